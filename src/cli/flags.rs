@@ -1,0 +1,147 @@
+//! The flags that every plugin shares.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use etcetera::BaseStrategy;
+
+use crate::cluster::Cluster;
+use crate::cluster::config::{ConnectionFlags, inside_pod};
+use crate::error::Notice;
+use crate::run::backup::Backup;
+use crate::ui::Format;
+
+/// For every command.
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Output and limits")]
+pub struct CommonFlags {
+    /// What to print on stdout
+    #[arg(short, long, global = true, value_enum, value_name = "FORMAT", default_value_t)]
+    pub output: Format,
+    /// Log each request
+    #[arg(short, long, global = true, value_name = "LEVEL", alias = "v", num_args = 0..=1, require_equals = true, default_missing_value = "6")]
+    pub verbose: Option<u8>,
+    /// Stop after this long, such as 90s or 1h30m; 0 means never [default: after a long time with no progress]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// The most requests in flight
+    #[arg(long, global = true, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    pub concurrency: u16,
+    #[command(flatten)]
+    pub connection: ConnectionFlags,
+}
+
+/// For commands that change something.
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Confirming")]
+pub struct ChangeFlags {
+    /// Show the plan and stop; =server also sends each write as a dry run
+    #[arg(long, value_enum, value_name = "MODE", num_args = 0..=1, require_equals = true, default_value_t, default_missing_value = "client", hide_default_value = true)]
+    pub dry_run: DryRun,
+    /// Skip the question; it overrides no blocker
+    #[arg(short, long)]
+    pub yes: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum DryRun {
+    #[default]
+    None,
+    Client,
+    Server,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Backup")]
+pub struct BackupFlags {
+    /// Where to make the backup folder [default: ~/.local/state/kubectl-teardown/backups]
+    #[arg(long, value_name = "DIR")]
+    pub backup_dir: Option<PathBuf>,
+    /// Delete without a backup
+    #[arg(long, conflicts_with_all = ["backup_dir", "backup_secrets"])]
+    pub no_backup: bool,
+    /// Put Secrets in the backup too
+    #[arg(long)]
+    pub backup_secrets: bool,
+}
+
+impl BackupFlags {
+    pub(super) fn open(&self, plugin: &str) -> Result<Backup> {
+        let no_place = |why: &str| {
+            Notice::new(why).hint("pass --backup-dir with a lasting folder, or --no-backup").usage()
+        };
+        let parent = match &self.backup_dir {
+            _ if self.no_backup => return Ok(Backup::default()),
+            Some(folder) => folder.clone(),
+            None if inside_pod() => {
+                return Err(no_place("inside a pod, the backup would be lost with the pod"));
+            }
+            None => {
+                let folders = etcetera::choose_base_strategy()
+                    .map_err(|_| no_place("there is no home folder for the backup"))?;
+                folders
+                    .state_dir()
+                    .unwrap_or_else(|| folders.data_dir())
+                    .join("kubectl-teardown")
+                    .join("backups")
+            }
+        };
+        Backup::under(&parent, plugin, self.backup_secrets)
+    }
+}
+
+/// `-n` and `-A`.
+#[derive(clap::Args, Clone, Default)]
+pub struct ScopeFlags {
+    /// The namespace to look in [default: the context's]
+    #[arg(short, long, global = true, value_parser = namespace)]
+    pub namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, global = true)]
+    pub all_namespaces: bool,
+}
+
+impl ScopeFlags {
+    /// The namespace to look in, or None for all of them.
+    pub fn scope<'a>(&'a self, cluster: &'a Cluster) -> Result<Option<&'a str>> {
+        // kubectl lets -A win, which would widen a delete that the user meant to narrow.
+        if self.all_namespaces && self.namespace.is_some() {
+            return Err(Notice::new("--namespace and --all-namespaces exclude each other").usage());
+        }
+        Ok((!self.all_namespaces).then(|| self.namespace(cluster)))
+    }
+
+    /// The namespace that names without one are in.
+    pub fn namespace<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        self.namespace.as_deref().unwrap_or(&cluster.config().namespace)
+    }
+}
+
+/// Parses `90s`, `1h30m`, `7d` or `0`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    // humantime reads M as months, which nobody means here.
+    let parsed = humantime::parse_duration(&text.to_lowercase());
+    parsed.map_err(|_| "expected a number with a unit, such as 90s, 10m, 1h30m or 7d".into())
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-');
+    let valid = (1..=63).contains(&text.len()) && text.chars().all(allowed);
+    valid
+        .then(|| text.into())
+        .ok_or("a namespace has 1 to 63 lower-case letters, digits and dashes")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_need_a_unit_unless_they_are_zero() {
+        let seconds = |text| duration(text).ok().map(|span| span.as_secs());
+        let read = ["0", "90s", "1h30m", "1.5h", "7d", "10M"].map(seconds);
+        assert_eq!(read, [0, 90, 5400, 5400, 604_800, 600].map(Some));
+        assert_eq!(["", "240", "-1s", "soon", "99999999999999999999d"].map(seconds), [None; 5]);
+    }
+}

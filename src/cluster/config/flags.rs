@@ -1,0 +1,116 @@
+//! kubectl's connection flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use kube::config::{AuthInfo, Cluster};
+
+// An empty value is refused: it is usually an unset shell variable, and ignoring it as kubectl does
+// would aim the command at the current context.
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Connection")]
+pub struct ConnectionFlags {
+    /// The kubeconfig file to use
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub context: Option<String>,
+    /// The kubeconfig cluster to use
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub cluster: Option<String>,
+    /// The kubeconfig user to use
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub user: Option<String>,
+    /// The address of the API server
+    #[arg(short, long, global = true, value_name = "URL", value_parser = NonEmpty::new())]
+    pub server: Option<String>,
+    /// A bearer token for the API server
+    #[arg(long, global = true, value_parser = NonEmpty::new())]
+    pub token: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER", value_parser = NonEmpty::new())]
+    pub as_user: Option<String>,
+    /// A group to impersonate; repeat it for several
+    #[arg(long, global = true, value_name = "GROUP", value_parser = NonEmpty::new())]
+    pub as_group: Vec<String>,
+    /// The UID to impersonate
+    #[arg(long, global = true, value_name = "UID", value_parser = NonEmpty::new())]
+    pub as_uid: Option<String>,
+    /// The certificate authority that signed the server's certificate
+    #[arg(long, global = true, value_name = "FILE", value_parser = NonEmpty::new())]
+    pub certificate_authority: Option<String>,
+    /// A client certificate
+    #[arg(long, global = true, value_name = "FILE", value_parser = NonEmpty::new())]
+    pub client_certificate: Option<String>,
+    /// The client certificate's key
+    #[arg(long, global = true, value_name = "FILE", value_parser = NonEmpty::new())]
+    pub client_key: Option<String>,
+    /// The name to expect in the server's certificate
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
+    pub tls_server_name: Option<String>,
+    /// Do not check the server's certificate
+    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub insecure_skip_tls_verify: Option<bool>,
+    /// How long the server may stay silent on one request; 0 means no limit [default: 35s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = seconds_or_duration)]
+    pub request_timeout: Option<Duration>,
+    /// Do not ask the server to compress its answers
+    #[arg(long, global = true)]
+    pub disable_compression: bool,
+}
+
+impl ConnectionFlags {
+    /// Overrides the kubeconfig, clearing what kubectl clears.
+    pub(super) fn apply(&self, cluster: &mut Cluster, user: &mut AuthInfo) {
+        if self.insecure_skip_tls_verify == Some(true) || self.certificate_authority.is_some() {
+            cluster.insecure_skip_tls_verify = self.insecure_skip_tls_verify;
+            cluster.certificate_authority = self.certificate_authority.clone();
+            cluster.certificate_authority_data = None;
+        }
+        if self.server.is_some() || self.tls_server_name.is_some() {
+            cluster.server = self.server.clone().or(cluster.server.take());
+            cluster.tls_server_name = self.tls_server_name.clone();
+        }
+        if self.disable_compression {
+            cluster.disable_compression = Some(true);
+        }
+        if let Some(token) = &self.token {
+            (user.token, user.token_file) = (Some(token.as_str().into()), None);
+        }
+        if self.client_certificate.is_some() {
+            (user.client_certificate, user.client_certificate_data) =
+                (self.client_certificate.clone(), None);
+        }
+        if self.client_key.is_some() {
+            (user.client_key, user.client_key_data) = (self.client_key.clone(), None);
+        }
+        user.impersonate = self.as_user.clone().or(user.impersonate.take());
+        user.impersonate_uid = self.as_uid.clone().or(user.impersonate_uid.take());
+        if !self.as_group.is_empty() {
+            user.impersonate_groups = Some(self.as_group.clone());
+        }
+    }
+
+    /// The flags that aim kubectl at the same cluster, for commands that we print. No credentials.
+    pub fn for_kubectl(&self, context: Option<&str>, server: &str) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.as_ref().and_then(|path| std::path::absolute(path).ok());
+        let flags = [
+            ("--kubeconfig", kubeconfig.as_ref().and_then(|path| path.to_str())),
+            ("--context", context),
+            ("--cluster", self.cluster.as_deref()),
+            ("--user", self.user.as_deref()),
+            ("--server", self.server.as_ref().map(|_| server)),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?.to_owned()]))
+            .flatten()
+            .collect()
+    }
+}
+
+fn seconds_or_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}

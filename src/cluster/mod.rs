@@ -1,0 +1,170 @@
+//! Everything that talks to an API server.
+
+mod access;
+mod client;
+pub mod config;
+mod credentials;
+mod discovery;
+mod error;
+mod exec;
+mod list;
+mod proxy;
+mod retry;
+mod tls;
+mod transport;
+mod watch;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kube::core::params::GetParams;
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::client::Client;
+pub use self::client::Request;
+use self::config::Config;
+pub use self::discovery::{Discovery, Served};
+pub use self::error::{ApiError, Refusal};
+pub use self::list::Query;
+pub use self::retry::backoff;
+pub(crate) use self::tls::install_default_provider;
+pub use self::watch::{Change, Feed, Watches};
+use crate::event::Events;
+use crate::object::{Malformed, Object, Resource};
+
+/// A connection to one cluster. Clones share it.
+#[derive(Clone)]
+pub struct Cluster {
+    shared: Arc<Shared>,
+    stop: CancellationToken,
+}
+
+struct Shared {
+    config: Arc<Config>,
+    client: Client,
+    /// The last discovery, and when it began.
+    discovery: Mutex<Option<(Instant, Arc<Discovery>)>>,
+}
+
+impl Cluster {
+    /// Gets a credential, and sends nothing yet.
+    pub async fn connect(
+        config: Config,
+        agent: &str,
+        concurrency: usize,
+        events: Events,
+    ) -> anyhow::Result<Self> {
+        let config = Arc::new(config);
+        let client = Client::new(config.clone(), agent, concurrency, events).await?;
+        Ok(Self {
+            shared: Arc::new(Shared { config, client, discovery: Mutex::default() }),
+            stop: Default::default(),
+        })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.shared.config
+    }
+
+    /// A handle that sends nothing more once `stop` is cancelled.
+    pub fn until(&self, stop: CancellationToken) -> Self {
+        Self { shared: self.shared.clone(), stop }
+    }
+
+    /// Sends a request that is safe to repeat.
+    pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
+        self.shared.client.send(request, true, &self.stop).await
+    }
+
+    /// Sends a request again only where it certainly had no effect. After an error that
+    /// [may have applied](ApiError::may_have_applied), the caller reads the effect first.
+    pub async fn send_once(&self, request: Request) -> Result<Bytes, ApiError> {
+        self.shared.client.send(request, false, &self.stop).await
+    }
+
+    pub async fn send_json<T: DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
+        let path = request.uri().path().to_owned();
+        let body = self.send(request).await?;
+        Ok(serde_json::from_slice(&body)
+            .map_err(|_| Malformed(format!("the server's answer for {path}")))?)
+    }
+
+    /// None if the object, or its whole kind, does not exist.
+    pub async fn get(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Object>, ApiError> {
+        let request =
+            |resource: &Resource| resource.requests(namespace).get(name, &GetParams::default());
+        let Some((resource, body)) = self.send_to_object(resource, request).await? else {
+            return Ok(None);
+        };
+        let json = serde_json::from_slice(&body)
+            .map_err(|_| Malformed(format!("{} {name}", resource.kind)))?;
+        Ok(Some(Object::new(resource, json)?))
+    }
+
+    /// The current state of `object`. None if it is gone, even where a namesake has taken its place.
+    pub async fn refresh(&self, object: &Object) -> Result<Option<Object>, ApiError> {
+        let current = self.get(&object.resource, object.namespace(), object.name()).await?;
+        Ok(current.filter(|current| current.uid() == object.uid()))
+    }
+
+    /// Sends a request about one object, in another version if its own is no longer served.
+    /// None if the object, or its whole kind, does not exist.
+    pub async fn send_to_object(
+        &self,
+        resource: &Resource,
+        request: impl Fn(&Resource) -> Result<Request, kube::core::request::Error>,
+    ) -> Result<Option<(Resource, Bytes)>, ApiError> {
+        let mut next = Some(resource.clone());
+        while let Some(resource) = next {
+            next = match self.send(request(&resource)?).await {
+                Ok(body) => return Ok(Some((resource, body))),
+                Err(error) if error.is_gone() => None,
+                Err(error) => self.relocate(&resource, error).await?,
+            };
+        }
+        Ok(None)
+    }
+
+    /// What the server serves now. Concurrent callers share the requests.
+    pub async fn discover(&self) -> Result<Arc<Discovery>, ApiError> {
+        let asked = Instant::now();
+        let mut last = self.shared.discovery.lock().await;
+        if let Some((_, discovery)) = last.as_ref().filter(|(began, _)| *began >= asked) {
+            return Ok(discovery.clone());
+        }
+        let began = Instant::now();
+        Ok(last.insert((began, Discovery::fetch(self).await?.into())).1.clone())
+    }
+
+    /// After `error`, finds the version in which a kind is served now, or None if it is not.
+    /// Unless discovery confirms one of the two, the error stands.
+    async fn relocate(
+        &self,
+        resource: &Resource,
+        error: ApiError,
+    ) -> Result<Option<Resource>, ApiError> {
+        if !error.is_unserved() {
+            return Err(error);
+        }
+        // Discovery trails the removal of a CRD by a moment.
+        for failures in 1..=4 {
+            let discovery = self.discover().await?;
+            match discovery.find(&resource.group, &resource.kind) {
+                None if discovery.is_failing(&resource.group) => break,
+                None => return Ok(None),
+                Some(_) if discovery.served.iter().any(|served| served.resource == *resource) => {}
+                Some(served) => return Ok(Some(served.resource.clone())),
+            }
+            tokio::time::sleep(backoff(failures)).await;
+        }
+        Err(error)
+    }
+}

@@ -1,0 +1,110 @@
+//! Labels and annotations that say an object is not ours to remove.
+
+use std::fmt;
+
+use super::Meta;
+
+/// As a label or an annotation, protects an object and whatever would take it along.
+pub const KEEP: &str = "teardown/keep";
+
+/// Any value but `false` protects: whoever typed `True` or `yes` meant to keep the object.
+pub fn is_kept(meta: &Meta) -> bool {
+    let marks = [meta.label(KEEP), meta.annotation(KEEP)];
+    marks.into_iter().flatten().any(|value| !value.trim().eq_ignore_ascii_case("false"))
+}
+
+/// A tool that would make an object again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Manager {
+    ArgoCd { application: String },
+    Flux { kind: &'static str, name: String },
+    Helm { release: String },
+}
+
+impl Manager {
+    /// GitOps comes before Helm: it is the one that acts by itself.
+    pub fn of(meta: &Meta) -> Option<Self> {
+        Self::gitops(meta).or_else(|| Self::helm(meta))
+    }
+
+    pub fn gitops(meta: &Meta) -> Option<Self> {
+        let tracked =
+            meta.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+        if let Some(application) = tracked.or(meta.label("argocd.argoproj.io/instance")) {
+            return Some(Self::ArgoCd { application: application.into() });
+        }
+        let flux = [
+            ("HelmRelease", "helm.toolkit.fluxcd.io/namespace", "helm.toolkit.fluxcd.io/name"),
+            (
+                "Kustomization",
+                "kustomize.toolkit.fluxcd.io/namespace",
+                "kustomize.toolkit.fluxcd.io/name",
+            ),
+        ];
+        flux.into_iter().find_map(|(kind, namespace, name)| {
+            let name = meta.label(name)?;
+            let name = meta
+                .label(namespace)
+                .map_or(name.into(), |namespace| format!("{namespace}/{name}"));
+            Some(Self::Flux { kind, name })
+        })
+    }
+
+    fn helm(meta: &Meta) -> Option<Self> {
+        let labelled = matches!(meta.label("app.kubernetes.io/managed-by"), Some("Helm"));
+        let instance = meta.label("app.kubernetes.io/instance").unwrap_or("<unknown>");
+        let release =
+            meta.annotation("meta.helm.sh/release-name").or(labelled.then_some(instance))?;
+        Some(Self::Helm { release: release.into() })
+    }
+}
+
+impl fmt::Display for Manager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ArgoCd { application } => write!(f, "Argo CD application {application}"),
+            Self::Flux { kind, name } => write!(f, "Flux {kind} {name}"),
+            Self::Helm { release } => write!(f, "Helm release {release}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn meta(place: &str, key: &str, value: &str) -> Meta {
+        serde_json::from_value(json!({place: {key: value}})).expect("valid metadata")
+    }
+
+    #[test]
+    fn the_keep_mark_protects_however_it_is_spelled() {
+        for place in ["labels", "annotations"] {
+            assert!(
+                ["true", "True", "yes", ""].iter().all(|value| is_kept(&meta(place, KEEP, value)))
+            );
+            assert!(!is_kept(&meta(place, KEEP, "False")));
+        }
+        assert!(!is_kept(&Meta::default()));
+    }
+
+    #[test]
+    fn managers_are_named() {
+        let named = |place, key, value| {
+            Manager::of(&meta(place, key, value)).map(|manager| manager.to_string())
+        };
+        let argo = named("annotations", "argocd.argoproj.io/tracking-id", "ml:/Service:a/b");
+        assert_eq!(argo.unwrap(), "Argo CD application ml");
+        assert_eq!(
+            named("labels", "kustomize.toolkit.fluxcd.io/name", "ml").unwrap(),
+            "Flux Kustomization ml"
+        );
+        assert_eq!(
+            named("annotations", "meta.helm.sh/release-name", "ml").unwrap(),
+            "Helm release ml"
+        );
+        assert_eq!(named("labels", "app.kubernetes.io/instance", "ml"), None);
+    }
+}

@@ -1,0 +1,159 @@
+//! Kubernetes objects as planners see them. Nothing here does I/O.
+
+pub mod marks;
+mod meta;
+mod owners;
+mod resource;
+pub mod selector;
+mod usage;
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::PodStatus;
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub use self::meta::{Labels, Meta, Owner, Uid};
+pub use self::owners::{Owners, Top};
+pub use self::resource::Resource;
+pub use self::usage::Usage;
+
+/// One object of any kind: typed metadata, and the server's JSON for views that need more.
+#[derive(Clone)]
+pub struct Object {
+    pub resource: Resource,
+    pub meta: Meta,
+    body: Option<Box<RawValue>>,
+}
+
+/// An object that does not have the form that its kind promises. It never quotes a value.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot read {0}")]
+pub struct Malformed(pub String);
+
+impl Object {
+    pub fn new(resource: Resource, json: Box<RawValue>) -> Result<Self, Malformed> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Meta,
+        }
+        let head: Head = read(&json, &format_args!("a {}", resource.kind))?;
+        Ok(Self { resource, meta: head.metadata, body: Some(json) })
+    }
+
+    pub fn from_value(resource: Resource, value: &Value) -> Result<Self, Malformed> {
+        Self::new(
+            resource,
+            serde_json::value::to_raw_value(value).map_err(|error| Malformed(error.to_string()))?,
+        )
+    }
+
+    /// Keeps the metadata alone, to save memory. A backup reads the rest again if it needs it.
+    pub fn without_body(self) -> Self {
+        Self { body: None, ..self }
+    }
+
+    pub fn has_body(&self) -> bool {
+        self.body.is_some()
+    }
+
+    /// A typed view of the whole object. A struct with few fields is the cheapest.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Malformed> {
+        let body = self
+            .body
+            .as_ref()
+            .ok_or_else(|| Malformed(format!("{self}: only its metadata was fetched")))?;
+        read(body, self)
+    }
+
+    /// The spec and the status in one pass; a missing one is its default.
+    pub fn spec_and_status<Spec, Status>(&self) -> Result<(Spec, Status), Malformed>
+    where
+        Spec: DeserializeOwned + Default,
+        Status: DeserializeOwned + Default,
+    {
+        #[derive(Deserialize)]
+        struct Parts<Spec, Status> {
+            spec: Option<Spec>,
+            status: Option<Status>,
+        }
+        let parts: Parts<Spec, Status> = self.parse()?;
+        Ok((parts.spec.unwrap_or_default(), parts.status.unwrap_or_default()))
+    }
+
+    pub fn spec<Spec: DeserializeOwned + Default>(&self) -> Result<Spec, Malformed> {
+        Ok(self.spec_and_status::<Spec, IgnoredAny>()?.0)
+    }
+
+    pub fn status<Status: DeserializeOwned + Default>(&self) -> Result<Status, Malformed> {
+        Ok(self.spec_and_status::<IgnoredAny, Status>()?.1)
+    }
+
+    /// The whole object, with the `apiVersion` and `kind` that list items lack.
+    pub fn to_value(&self) -> Result<Value, Malformed> {
+        let mut fields: serde_json::Map<_, _> = self.parse()?;
+        fields.insert("apiVersion".into(), self.resource.api_version().into());
+        fields.insert("kind".into(), self.resource.kind.as_str().into());
+        Ok(fields.into())
+    }
+
+    pub fn is<K: k8s_openapi::Resource>(&self) -> bool {
+        self.resource.is::<K>()
+    }
+
+    pub fn name(&self) -> &str {
+        &self.meta.name
+    }
+
+    pub fn namespace(&self) -> Option<&str> {
+        self.meta.namespace.as_deref()
+    }
+
+    pub fn uid(&self) -> &Uid {
+        &self.meta.uid
+    }
+
+    /// The arguments that name this object to kubectl, for hints.
+    pub fn kubectl_args(&self) -> String {
+        let scope =
+            self.namespace().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
+        format!("{} {}{scope}", self.resource, crate::text::shell_word(self.name()))
+    }
+}
+
+/// `Pod ml/worker-0`.
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&describe(&self.resource.kind, self.namespace(), self.name()))
+    }
+}
+
+/// Never the body, which may be a Secret's.
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// How messages name an object: `Pod ml/worker-0`, `Node a1`.
+pub fn describe(kind: &str, namespace: Option<&str>, name: &str) -> String {
+    match namespace {
+        Some(namespace) => format!("{kind} {namespace}/{name}"),
+        None => format!("{kind} {name}"),
+    }
+}
+
+/// Whether a pod's containers have ended for good, so that it holds nothing on its node.
+pub fn pod_is_finished(status: &PodStatus) -> bool {
+    matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))
+}
+
+fn read<T: DeserializeOwned>(json: &RawValue, what: &dyn fmt::Display) -> Result<T, Malformed> {
+    serde_json::from_str(json.get()).or_else(|_| {
+        // Tracking the path is slow, so only a failure pays for it.
+        serde_path_to_error::deserialize(json)
+            .map_err(|error| Malformed(format!("{what}: {} has an unexpected form", error.path())))
+    })
+}

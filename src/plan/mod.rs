@@ -1,0 +1,179 @@
+//! A plan: a graph of steps, with what is kept and what stands in the way. Building one does no I/O.
+
+pub mod rights;
+mod step;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use itertools::Itertools;
+use petgraph::graph::{DiGraph, NodeIndex};
+use serde::Serialize;
+
+pub use self::step::{Start, Step, StepId, Subject, Verb};
+use crate::error::Notice;
+use crate::run::actions::Spare;
+use crate::ui::Table;
+
+#[derive(Default)]
+pub struct Plan {
+    steps: Vec<Step>,
+    pub kept: Vec<Kept>,
+    pub blockers: Vec<Notice>,
+    pub warnings: Vec<Notice>,
+    /// Tables shown above the steps.
+    pub overview: Vec<Table>,
+    /// The names of what the user asked to remove. A lone one is what they type to confirm.
+    pub targets: Vec<String>,
+    /// Machines or data would go, so "y" is not enough.
+    pub irreversible: bool,
+    /// Nothing was asked for by name, so an item that we lack the rights for is kept, not a blocker.
+    pub sweep: bool,
+    /// What to say if there are no steps.
+    pub when_empty: Option<Notice>,
+}
+
+/// Something that the user might expect to go, and why it stays.
+#[derive(Clone, Debug, Serialize)]
+pub struct Kept {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub reason: String,
+}
+
+impl Plan {
+    pub fn add(&mut self, step: Step) -> StepId {
+        self.steps.push(step);
+        StepId(self.steps.len() - 1)
+    }
+
+    /// A point that is reached when all of `steps` are done. It saves an edge for each pair.
+    pub fn join(&mut self, steps: impl IntoIterator<Item = StepId>) -> StepId {
+        self.add(Step::hidden().after(steps))
+    }
+
+    /// Makes `then` wait for `first`.
+    pub fn order(&mut self, first: StepId, then: StepId) {
+        self.steps[then.0].after.push(first);
+    }
+
+    pub fn keep(&mut self, subject: impl Into<Subject>, reason: impl Into<String>) {
+        self.kept.push(Kept { subject: subject.into(), reason: reason.into() });
+    }
+
+    pub fn step(&self, id: StepId) -> &Step {
+        &self.steps[id.0]
+    }
+
+    /// Every step, hidden ones too.
+    pub fn graph(&self) -> impl Iterator<Item = (StepId, &Step)> {
+        self.steps.iter().enumerate().map(|(index, step)| (StepId(index), step))
+    }
+
+    /// The steps that users see.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| !step.hidden)
+    }
+
+    /// Whether `then` waits for `first`, directly or not.
+    pub fn precedes(&self, first: StepId, then: StepId) -> bool {
+        let (first, then) = (NodeIndex::new(first.0), NodeIndex::new(then.0));
+        first != then && petgraph::algo::has_path_connecting(&self.edges(), first, then, None)
+    }
+
+    /// A cycle is a planner's bug; finding it now keeps a run from stopping halfway.
+    pub fn check_order(&self) -> Result<()> {
+        let sorted = petgraph::algo::toposort(&self.edges(), None);
+        sorted.map(drop).map_err(|cycle| {
+            anyhow!("the step \"{}\" waits for itself", self.steps[cycle.node_id().index()])
+        })
+    }
+
+    fn edges(&self) -> DiGraph<(), ()> {
+        let mut graph = DiGraph::new();
+        let nodes = self.steps.iter().map(|_| graph.add_node(())).collect_vec();
+        for (id, step) in self.graph() {
+            graph.extend_with_edges(step.after.iter().map(|first| (nodes[first.0], nodes[id.0])));
+        }
+        graph
+    }
+
+    /// Turns a step into a kept thing. What waited for it now waits for its predecessors.
+    pub fn withdraw(&mut self, id: StepId, reason: impl Into<String>) {
+        let stand_in = Step::hidden().after(self.step(id).after.clone());
+        let step = std::mem::replace(&mut self.steps[id.0], stand_in);
+        if step.verb.changes_something() {
+            self.keep(step.subject, reason);
+        }
+    }
+
+    /// What the user must type to confirm, where "y" is not enough.
+    pub fn name_to_type<'a>(&'a self, context: &'a str) -> Option<&'a str> {
+        let deletes = self.steps().filter(|step| step.verb == Verb::DELETE);
+        let many_namespaces =
+            !deletes.filter_map(|step| step.subject.namespace.as_ref()).all_equal();
+        (self.irreversible || many_namespaces).then(|| match &self.targets[..] {
+            [only] => only,
+            _ => context,
+        })
+    }
+
+    /// Cuts a fresh plan down to what the user confirmed in an earlier one.
+    pub fn limit_to(&mut self, confirmed: &Self) {
+        let changes = |step: &&Step| step.verb.changes_something() && !step.is_forecast();
+        let key = |step: &Step| (step.verb, step.subject.clone());
+        let approved: HashSet<_> = confirmed.steps().filter(changes).map(key).collect();
+        let current: HashSet<_> = self.steps().map(key).collect();
+
+        for step in
+            self.steps.iter_mut().filter(|step| changes(&&**step) && !approved.contains(&key(step)))
+        {
+            // With no item, whatever confirmed step needed this one makes the run incomplete.
+            (step.after, step.item) = (Vec::new(), None);
+            step.action = Arc::new(Spare("it was not in the plan that you confirmed"));
+        }
+        for step in confirmed.steps().filter(changes).filter(|step| !current.contains(&key(step))) {
+            let spare = Spare("it went or changed after the plan was shown");
+            self.add(Step::new(step.verb, step.subject.clone(), &step.reason, spare));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::actions::Nothing;
+
+    fn delete(namespace: &str, name: &str) -> Step {
+        let subject = Subject { namespace: Some(namespace.into()), ..Subject::new("Pod", name) };
+        Step::new(Verb::DELETE, subject, "", Nothing)
+    }
+
+    #[test]
+    fn order_holds_through_joins_and_withdrawn_steps() {
+        let mut plan = Plan::default();
+        let first = plan.add(delete("a", "first"));
+        let middle = plan.add(delete("a", "middle").after([first]));
+        let joined = plan.join([middle]);
+        let last = plan.add(delete("a", "last").after([joined]));
+        plan.withdraw(middle, "no rights");
+        assert!(plan.precedes(first, last) && !plan.precedes(last, first));
+        assert_eq!((plan.steps().count(), plan.kept[0].subject.name.as_str()), (2, "middle"));
+
+        plan.check_order().unwrap();
+        plan.order(last, first);
+        assert!(plan.check_order().is_err());
+    }
+
+    #[test]
+    fn more_than_one_namespace_needs_a_typed_name() {
+        let mut plan = Plan { targets: vec!["mnist".into()], ..Plan::default() };
+        plan.add(delete("a", "x"));
+        assert_eq!(plan.name_to_type("prod"), None);
+        plan.add(delete("b", "x"));
+        assert_eq!(plan.name_to_type("prod"), Some("mnist"));
+        plan.targets.push("bert".into());
+        assert_eq!(plan.name_to_type("prod"), Some("prod"));
+    }
+}

@@ -1,0 +1,151 @@
+//! Rule steps: for work that cannot be listed in advance, such as evictions paced by a budget.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+
+use crate::cluster::{Change, Feed, Query};
+use crate::error::Notice;
+use crate::plan::Step;
+use crate::plan::rights::Right;
+use crate::run::{Action, Context, Outcome};
+
+/// How often a waiting rule is asked again with no event, and asked to explain itself.
+const TICK: Duration = Duration::from_millis(500);
+
+/// A state machine with no I/O: watched state, our own writes and the time go in, steps come out.
+pub trait Rule: Send + 'static {
+    /// Says which of its steps has ended.
+    type Ticket: Send;
+
+    fn feeds(&self) -> Vec<Query>;
+
+    /// What its steps may need, beyond those that the plan forecasts.
+    fn rights(&self) -> Vec<Right> {
+        Vec::new()
+    }
+
+    /// Called for everything in the feeds before the first decision, then for each change.
+    fn observe(&mut self, change: &Change) -> Result<()>;
+
+    /// A step that failed or was deferred leaves the run incomplete, unless it is issued again and done.
+    fn ended(&mut self, ticket: Self::Ticket, result: Result<Outcome>);
+
+    /// An error fails the rule once its running steps have ended.
+    fn decide(&mut self, now: Timestamp) -> Result<Decision<Self::Ticket>>;
+
+    /// What it waits for, and the way out.
+    fn stalls(&self, now: Timestamp) -> Vec<Notice>;
+
+    /// Lines for the live progress.
+    fn status(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub struct Decision<Ticket> {
+    pub steps: Vec<(Ticket, Step)>,
+    /// It takes effect once all of its steps have ended.
+    pub done: bool,
+    /// Something moved besides its own steps, or the user chose to wait: the run is not idle.
+    pub progressed: bool,
+}
+
+impl<Ticket> Default for Decision<Ticket> {
+    fn default() -> Self {
+        Self { steps: Vec::new(), done: false, progressed: false }
+    }
+}
+
+/// The action that drives a rule.
+pub struct RunRule<R> {
+    feeds: Vec<Query>,
+    rights: Vec<Right>,
+    rule: Mutex<Option<R>>,
+}
+
+impl<R: Rule> RunRule<R> {
+    pub fn new(rule: R) -> Self {
+        Self { feeds: rule.feeds(), rights: rule.rights(), rule: Some(rule).into() }
+    }
+}
+
+#[async_trait]
+impl<R: Rule> Action for RunRule<R> {
+    fn rights(&self) -> Vec<Right> {
+        self.rights.clone()
+    }
+
+    fn feeds(&self) -> Vec<Query> {
+        self.feeds.clone()
+    }
+
+    async fn perform(&self, context: &Context) -> Result<Outcome> {
+        if context.is_rehearsal() {
+            return Ok(Outcome::Done);
+        }
+        let mut rule = self.rule.lock().take().context("a rule runs only once")?;
+        let feeds = try_join_all(self.feeds.iter().map(|query| context.feed(query))).await?;
+        let (sender, mut changes) = mpsc::unbounded_channel();
+        for feed in &feeds {
+            let sender = sender.clone();
+            feed.subscribe(move |change| sender.send(change.clone()).is_ok());
+        }
+        let issue = async |(ticket, step)| (ticket, context.run_step(step).await);
+        let mut running = FuturesUnordered::new();
+        let mut explained = Instant::now();
+        let result: Result<Outcome> = async {
+            loop {
+                while let Ok(change) = changes.try_recv() {
+                    rule.observe(&change)?;
+                }
+                while let Some(Some((ticket, result))) = running.next().now_or_never() {
+                    rule.ended(ticket, result);
+                }
+                // A decision on a stale view could repeat a write or miss a newcomer.
+                if feeds.iter().all(|feed| feed.trouble().is_none()) {
+                    let decision = rule.decide(Timestamp::now())?;
+                    running.extend(decision.steps.into_iter().map(issue));
+                    if decision.progressed {
+                        context.progressed();
+                    }
+                    if decision.done && running.is_empty() {
+                        return Ok(Outcome::Done);
+                    }
+                }
+                if explained.elapsed() >= TICK {
+                    explained = Instant::now();
+                    explain(context, &rule, &feeds);
+                }
+                tokio::select! {
+                    biased;
+                    ticked = context.wait(sleep(TICK)) => ticked?,
+                    Some(change) = changes.recv() => rule.observe(&change)?,
+                    Some((ticket, result)) = running.next() => rule.ended(ticket, result),
+                }
+            }
+        }
+        .await;
+        while let Some((ticket, result)) = running.next().await {
+            rule.ended(ticket, result);
+        }
+        if result.is_err() {
+            explain(context, &rule, &feeds);
+        }
+        result
+    }
+}
+
+fn explain(context: &Context, rule: &impl Rule, feeds: &[std::sync::Arc<Feed>]) {
+    let troubles: Vec<_> = feeds.iter().filter_map(|feed| feed.trouble()).collect();
+    context.stalled(if troubles.is_empty() { rule.stalls(Timestamp::now()) } else { troubles });
+    context.status(rule.status());
+}

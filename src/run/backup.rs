@@ -1,0 +1,214 @@
+//! Writes what is about to be deleted to a private folder.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::Write;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use itertools::Itertools;
+use k8s_openapi::api::batch::v1::{Job, JobStatus};
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use parking_lot::Mutex;
+
+use super::restorable;
+use crate::cluster::Cluster;
+use crate::error::Notice;
+use crate::object::{Object, Uid, pod_is_finished};
+use crate::{text, yaml};
+
+/// A file of the backup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shelf {
+    /// Applied first, then awaited.
+    Prerequisites,
+    Objects,
+    /// Only a record: applying a finished job would run it again.
+    Finished,
+}
+
+impl Shelf {
+    /// Where an object belongs, as far as its kind tells. None if its controller makes it again.
+    pub fn of(object: &Object) -> Option<Self> {
+        let job_is_finished = |status: JobStatus| {
+            let mut conditions = status.conditions.into_iter().flatten();
+            conditions.any(|condition| {
+                condition.status == "True" && ["Complete", "Failed"].contains(&&*condition.type_)
+            })
+        };
+        let is_derived = object.is::<Pod>()
+            || ["ReplicaSet", "ControllerRevision"].contains(&&*object.resource.kind);
+        if is_derived && object.meta.controller().is_some() {
+            None
+        } else if object.is::<Namespace>() || object.is::<CustomResourceDefinition>() {
+            Some(Self::Prerequisites)
+        } else if (object.is::<Job>() && object.status().is_ok_and(job_is_finished))
+            || (object.is::<Pod>() && object.status().is_ok_and(|status| pod_is_finished(&status)))
+        {
+            Some(Self::Finished)
+        } else {
+            Some(Self::Objects)
+        }
+    }
+
+    /// For something that goes along with its owner, which would make it again unless it holds data.
+    pub fn of_dependent(object: &Object) -> Option<Self> {
+        let holds_data = object.is::<Secret>() || object.is::<PersistentVolumeClaim>();
+        Self::of(object).filter(|_| holds_data || object.meta.controller().is_none())
+    }
+
+    fn file(self) -> &'static str {
+        match self {
+            Self::Prerequisites => "prerequisites.yaml",
+            Self::Objects => "objects.yaml",
+            Self::Finished => "finished.yaml",
+        }
+    }
+}
+
+pub type Saved = (Shelf, Arc<Object>);
+
+/// The folder is made with the first write. The default writes nothing.
+#[derive(Default)]
+pub struct Backup {
+    folder: Option<PathBuf>,
+    secrets: bool,
+    made: OnceLock<()>,
+    /// Held while writing, so that documents never interleave.
+    writing: tokio::sync::Mutex<()>,
+    saved: Mutex<HashSet<(Uid, String)>>,
+    shelves: Mutex<HashSet<&'static str>>,
+}
+
+impl Backup {
+    pub fn under(parent: &Path, plugin: &str, secrets: bool) -> Result<Self> {
+        let name = format!(
+            "{}-{plugin}-{:06x}",
+            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+            fastrand::u32(..1 << 24)
+        );
+        Ok(Self {
+            folder: Some(std::path::absolute(parent)?.join(name)),
+            secrets,
+            ..Self::default()
+        })
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    /// None until something has been written.
+    pub fn folder(&self) -> Option<&Path> {
+        self.made.get().and(self.folder.as_deref())
+    }
+
+    /// Returns once the objects are on disk. A version that is saved already is not saved twice.
+    pub async fn save(&self, cluster: &Cluster, mut objects: Vec<Saved>) -> Result<()> {
+        objects.retain(|(_, object)| self.is_enabled() && (self.secrets || !object.is::<Secret>()));
+        if objects.is_empty() {
+            return Ok(());
+        }
+        let _writing = self.writing.lock().await;
+        let version =
+            |object: &Object| (object.uid().clone(), object.meta.resource_version.clone());
+        objects.retain(|(_, object)| !self.saved.lock().contains(&version(object)));
+        let objects = objects.into_iter().unique_by(|(_, object)| object.uid().clone());
+        let whole = objects.map(async |(shelf, object)| {
+            let whole = if object.has_body() {
+                Some(object)
+            } else {
+                cluster.refresh(&object).await?.map(Arc::new)
+            };
+            anyhow::Ok(whole.map(|object| (shelf, object)))
+        });
+        let objects = try_join_all(whole.collect_vec())
+            .await
+            .map_err(failed)?
+            .into_iter()
+            .flatten()
+            .collect_vec();
+
+        let mut files = BTreeMap::<_, String>::new();
+        for (shelf, object) in &objects {
+            let value = if *shelf == Shelf::Finished {
+                restorable::record(object)
+            } else {
+                restorable::restorable(object)
+            };
+            files.entry(shelf.file()).or_default().extend(["---\n", &yaml::to_string(&value?)?]);
+        }
+        for (file, documents) in files {
+            self.append(Path::new(file), documents.into_bytes()).await?;
+            self.shelves.lock().insert(file);
+        }
+        self.saved.lock().extend(objects.iter().map(|(_, object)| version(object)));
+        Ok(())
+    }
+
+    /// Adds to a file in the folder, such as a pod's log, and syncs it.
+    pub async fn append(&self, relative: &Path, bytes: Vec<u8>) -> Result<()> {
+        let Some(folder) = self.folder.clone() else { return Ok(()) };
+        let inside = relative.components().all(|part| matches!(part, Component::Normal(_)));
+        ensure!(inside, "{} would be outside the backup folder", relative.display());
+        let path = folder.join(relative);
+        let written = tokio::task::spawn_blocking(move || {
+            append_privately(&path, &folder, &bytes)
+                .map_err(|error| anyhow::anyhow!("{}: {error}", path.display()))
+        });
+        written.await?.map_err(failed)?;
+        self.made.get_or_init(|| ());
+        Ok(())
+    }
+
+    /// The commands that bring the objects back. `connection` aims kubectl at the cluster.
+    pub fn restore_commands(&self, connection: &[String]) -> Vec<String> {
+        let commands = [
+            (Shelf::Prerequisites, "apply --server-side"),
+            (Shelf::Prerequisites, "wait --for=jsonpath={.status}"),
+            (Shelf::Objects, "apply --server-side"),
+        ];
+        let connection: String =
+            connection.iter().map(|word| format!(" {}", text::shell_word(word))).collect();
+        let needed =
+            commands.into_iter().filter(|(shelf, _)| self.shelves.lock().contains(shelf.file()));
+        let lines = needed.filter_map(|(shelf, command)| {
+            let path = text::shell_word(&self.folder()?.join(shelf.file()).to_string_lossy());
+            Some(format!("kubectl{connection} {command} -f {path}"))
+        });
+        lines.collect()
+    }
+}
+
+fn failed(error: anyhow::Error) -> anyhow::Error {
+    let hint = "name a writable folder with --backup-dir, or pass --no-backup";
+    Notice::new(format!("cannot write the backup: {error:#}")).hint(hint).into()
+}
+
+#[cfg_attr(not(unix), allow(unused_mut, unused_variables))]
+fn append_privately(path: &Path, folder: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let (mut folders, mut files) = (DirBuilder::new(), OpenOptions::new());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+        std::os::unix::fs::OpenOptionsExt::mode(&mut files, 0o600);
+    }
+    folders.recursive(true).create(path.parent().unwrap_or(folder))?;
+    let mut file = files.create(true).append(true).open(path)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    // A new name survives a crash only once the folder that lists it is synced too.
+    #[cfg(unix)]
+    for listing in path
+        .ancestors()
+        .skip(1)
+        .take_while(|above| above.starts_with(folder))
+        .chain(folder.parent())
+    {
+        std::fs::File::open(listing)?.sync_all()?;
+    }
+    Ok(())
+}

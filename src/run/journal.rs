@@ -1,0 +1,185 @@
+//! Facts that a rerun needs after the run has destroyed their evidence, in a small ConfigMap.
+
+use std::marker::PhantomData;
+
+use anyhow::{Context as _, Result, bail};
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::core::ObjectMeta;
+use kube::core::params::{DeleteParams, PostParams, Preconditions};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Action, Context, Outcome};
+use crate::cluster::{Cluster, backoff};
+use crate::error::Notice;
+use crate::object::{Object, Resource};
+use crate::plan::rights::Right;
+use crate::plan::{Step, Subject, Verb};
+
+/// Marks a ConfigMap as a journal; its value names the plugin.
+pub const LABEL: &str = "teardown/journal";
+
+/// What one kind of run writes down. It must hold no secret.
+pub trait Facts: Serialize + DeserializeOwned + Send + Sync + 'static {
+    const PLUGIN: &'static str;
+    /// Raise it, with a migration, when older facts no longer deserialize.
+    const VERSION: u32;
+}
+
+pub struct Journal<F> {
+    namespace: String,
+    name: String,
+    facts: PhantomData<F>,
+}
+
+impl<F> Clone for Journal<F> {
+    fn clone(&self) -> Self {
+        Self { namespace: self.namespace.clone(), name: self.name.clone(), facts: PhantomData }
+    }
+}
+
+impl<F: Facts> Journal<F> {
+    /// `target` is any text that is the same for a rerun. `namespace` must outlive the run.
+    pub fn new(namespace: &str, target: &str) -> Self {
+        let words = target
+            .split(|character: char| !character.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
+        let readable: String = words.flat_map(|word| word.chars().chain(['-'])).take(60).collect();
+        let mut checksum = flate2::Crc::new();
+        checksum.update(target.as_bytes());
+        let name =
+            format!("teardown-{}-{}{:08x}", F::PLUGIN, readable.to_lowercase(), checksum.sum());
+        Self { namespace: namespace.into(), name, facts: PhantomData }
+    }
+
+    /// What an unfinished run left. A user who may not read the journal has written none.
+    pub async fn read(&self, cluster: &Cluster) -> Result<Option<F>> {
+        match cluster.get(&resource(), Some(&self.namespace), &self.name).await {
+            Err(error) if error.is_forbidden() => Ok(None),
+            found => found?.as_ref().map(Self::facts_in).transpose(),
+        }
+    }
+
+    /// Reads a journal that was found by listing [`LABEL`].
+    pub fn facts_in(object: &Object) -> Result<F> {
+        let data = object.parse::<ConfigMap>()?.data.unwrap_or_default();
+        if object.meta.label(LABEL) != Some(F::PLUGIN) {
+            bail!("{object} has the name of our journal, but is not ours");
+        }
+        if data.get("version") != Some(&F::VERSION.to_string()) {
+            bail!(
+                Notice::new(format!("another release of this plugin wrote {object}"))
+                    .hint("upgrade, and run again")
+            );
+        }
+        let facts = data.get("facts").and_then(|facts| serde_json::from_str(facts).ok());
+        let damaged = Notice::new(format!("the journal {object} is damaged"));
+        facts.context(
+            damaged.hint(format!("to start afresh: kubectl delete {}", object.kubectl_args())),
+        )
+    }
+
+    /// A step that writes `update(what is there)`. A user who may not write gets a warning.
+    pub fn write(
+        &self,
+        reason: impl Into<String>,
+        update: impl Fn(Option<F>) -> F + Send + Sync + 'static,
+    ) -> Step {
+        self.step(Verb("record", "recorded"), reason.into(), Some(Box::new(update)))
+    }
+
+    /// The step that goes last.
+    pub fn remove(&self) -> Step {
+        self.step(Verb("forget", "removed"), "the journal, once all else is done".into(), None)
+    }
+
+    fn step(&self, verb: Verb, reason: String, update: Option<Update<F>>) -> Step {
+        let subject = Subject::named(&resource(), Some(&self.namespace), &self.name);
+        Step::new(verb, subject, reason, Entry { journal: self.clone(), update }).optional(
+            "no journal is kept, and a rerun may not be able to finish an interrupted run",
+        )
+    }
+}
+
+type Update<F> = Box<dyn Fn(Option<F>) -> F + Send + Sync>;
+
+/// Writes the journal, or without an update removes it.
+struct Entry<F> {
+    journal: Journal<F>,
+    update: Option<Update<F>>,
+}
+
+#[async_trait]
+impl<F: Facts> Action for Entry<F> {
+    fn rights(&self) -> Vec<Right> {
+        let right = |verb| Right::new(verb, resource(), Some(&self.journal.namespace));
+        let named = ["get", "update", "delete"].map(|verb| right(verb).named(&self.journal.name));
+        named.into_iter().chain([right("create")]).collect()
+    }
+
+    async fn perform(&self, context: &Context) -> Result<Outcome> {
+        let Journal { namespace, name, .. } = &self.journal;
+        let (requests, dry_run) = (resource().requests(Some(namespace)), context.is_rehearsal());
+        let _slot = context.slot().await?;
+        for failures in 1.. {
+            let current = context.cluster().get(&resource(), Some(namespace), name).await?;
+            let request = match (&self.update, &current) {
+                (None, None) => break,
+                (None, Some(current)) => {
+                    Journal::<F>::facts_in(current)?;
+                    let pinned = Preconditions {
+                        uid: Some(current.uid().as_str().into()),
+                        resource_version: None,
+                    };
+                    requests.delete(
+                        name,
+                        &DeleteParams {
+                            dry_run,
+                            ..DeleteParams::background().preconditions(pinned)
+                        },
+                    )?
+                }
+                (Some(update), _) => {
+                    let facts = serde_json::to_string(&update(
+                        current.as_ref().map(Journal::facts_in).transpose()?,
+                    ))?;
+                    let metadata = ObjectMeta {
+                        name: Some(name.clone()),
+                        labels: Some([(LABEL.into(), F::PLUGIN.into())].into()),
+                        resource_version: current
+                            .as_ref()
+                            .map(|current| current.meta.resource_version.clone()),
+                        ..ObjectMeta::default()
+                    };
+                    let data =
+                        [("version".into(), F::VERSION.to_string()), ("facts".into(), facts)]
+                            .into();
+                    let body = serde_json::to_vec(&ConfigMap {
+                        metadata,
+                        data: Some(data),
+                        ..ConfigMap::default()
+                    })?;
+                    let params = PostParams { dry_run, ..PostParams::default() };
+                    if current.is_some() {
+                        requests.replace(name, &params, body)
+                    } else {
+                        requests.create(&params, body)
+                    }?
+                }
+            };
+            match context.cluster().send(request).await {
+                Ok(_) => break,
+                Err(error) if error.is_conflict() || (error.is_gone() && current.is_some()) => {
+                    context.sleep(backoff(failures)).await?;
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+fn resource() -> Resource {
+    Resource::of::<ConfigMap>()
+}

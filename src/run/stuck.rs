@@ -1,0 +1,109 @@
+//! Says why an object has not gone, and the way out.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{
+    Namespace, NamespaceStatus, NodeStatus, PersistentVolumeClaim, Pod, PodSpec,
+};
+
+use crate::error::Notice;
+use crate::object::Object;
+use crate::text;
+
+pub fn node_is_ready(status: &NodeStatus) -> bool {
+    status
+        .conditions
+        .iter()
+        .flatten()
+        .any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// `node_is_down` answers for the node that a pod is on; false where that is not known.
+pub fn explain(object: &Object, node_is_down: impl Fn(&str) -> bool, now: Timestamp) -> Notice {
+    let Some(due) = object.meta.deletion_timestamp else {
+        return Notice::new(format!("{object} is waiting for the garbage collector"));
+    };
+    let node = object.is::<Pod>().then(|| object.spec::<PodSpec>().ok()?.node_name).flatten();
+    // The kubelet sets the grace period to zero once the containers have stopped.
+    let running_on = node.filter(|_| object.meta.deletion_grace_period_seconds != Some(0));
+    match running_on {
+        Some(node) if node_is_down(&node) => {
+            Notice::new(format!("{object} cannot stop: its node {node} is not ready")).hint(format!(
+                "bring the node back; or, once the machine is certainly off, run: kubectl delete {} --force",
+                object.kubectl_args()
+            ))
+        }
+        Some(_) if now < due => {
+            let grace = object.meta.deletion_grace_period_seconds.unwrap_or_default().unsigned_abs();
+            let grace = text::duration(std::time::Duration::from_secs(grace));
+            Notice::new(format!("{object} is shutting down, within its grace period of {grace}"))
+        }
+        Some(node) => Notice::new(format!("{object} is past its grace period, and node {node} has not stopped it"))
+            .hint(format!("check the kubelet there: kubectl describe node {node}")),
+        None => held_namespace(object).unwrap_or_else(|| held_by_finalizers(object)),
+    }
+}
+
+fn held_namespace(object: &Object) -> Option<Notice> {
+    let status: NamespaceStatus = object.is::<Namespace>().then(|| object.status().ok())??;
+    let troubles = status.conditions?.into_iter().filter(|condition| condition.status == "True");
+    let causes = troubles.filter_map(|condition| condition.message).join("; ");
+    let hint = format!("kubectl describe {}", object.kubectl_args());
+    (!causes.is_empty())
+        .then(|| Notice::new(format!("{object} is not empty yet: {causes}")).hint(hint))
+}
+
+fn held_by_finalizers(object: &Object) -> Notice {
+    let finalizers = &object.meta.finalizers;
+    if finalizers.is_empty() {
+        return Notice::new(format!("{object} is terminating"));
+    }
+    let hint = match finalizers.iter().map(String::as_str).collect_vec()[..] {
+        ["kubernetes.io/pvc-protection"] if object.is::<PersistentVolumeClaim>() => {
+            format!(
+                "a pod still mounts it; see \"Used By\" in: kubectl describe {}",
+                object.kubectl_args()
+            )
+        }
+        ["customresourcecleanup.apiextensions.k8s.io"] => {
+            format!("it still has instances: kubectl get {} -A", object.name())
+        }
+        _ => format!(
+            "check the controller that set it; if that is gone for good, remove the finalizer: kubectl edit {}",
+            object.kubectl_args()
+        ),
+    };
+    Notice::new(format!("{object} is held by the finalizer {}", finalizers.join(", "))).hint(hint)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::object::Resource;
+
+    fn cause(mut metadata: Value, node_is_down: bool, now: &str) -> String {
+        metadata["name"] = "p".into();
+        let value = json!({"metadata": metadata, "spec": {"nodeName": "n1", "containers": []}});
+        let pod = Object::from_value(Resource::of::<Pod>(), &value).expect("a pod");
+        explain(&pod, |_| node_is_down, now.parse().expect("a time")).message
+    }
+
+    #[test]
+    fn a_pod_is_explained_by_what_holds_it_first() {
+        let (before, after) = ("2030-01-01T00:00:00Z", "2030-01-01T00:01:00Z");
+        let deleted = |grace: u32| json!({"deletionTimestamp": "2030-01-01T00:00:30Z", "deletionGracePeriodSeconds": grace, "finalizers": ["x.io/hold"]});
+        assert_eq!(cause(json!({}), true, before), "Pod p is waiting for the garbage collector");
+        assert_eq!(cause(deleted(30), true, before), "Pod p cannot stop: its node n1 is not ready");
+        assert_eq!(
+            cause(deleted(30), false, before),
+            "Pod p is shutting down, within its grace period of 30s"
+        );
+        assert_eq!(
+            cause(deleted(30), false, after),
+            "Pod p is past its grace period, and node n1 has not stopped it"
+        );
+        assert_eq!(cause(deleted(0), true, after), "Pod p is held by the finalizer x.io/hold");
+    }
+}

@@ -1,0 +1,245 @@
+//! The one way out: data goes to stdout, and everything else to stderr.
+//!
+//! Text from a cluster is escaped here, and a closed pipe is never an error.
+
+mod plan_view;
+mod progress;
+mod question;
+mod summary;
+mod table;
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Result;
+use console::{Color, style};
+use parking_lot::Mutex;
+use serde::Serialize;
+
+pub use self::question::can_ask;
+pub use self::table::Table;
+use crate::error::Notice;
+use crate::event::Event;
+use crate::plan::Plan;
+use crate::run::{Report, StepReport, StepResult};
+
+/// The most notices of one kind that are printed without `-o wide`.
+const MOST_NOTICES: usize = 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Wide,
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub fn is_document(self) -> bool {
+        matches!(self, Self::Json | Self::Yaml)
+    }
+}
+
+pub struct Ui {
+    format: Format,
+    verbose: bool,
+    live: bool,
+    view: Mutex<progress::View>,
+    warnings: Mutex<Vec<Notice>>,
+}
+
+impl Ui {
+    pub fn new(format: Format, verbose: bool) -> Self {
+        let live = io::stderr().is_terminal()
+            && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+        Self { format, verbose, live, view: Mutex::default(), warnings: Mutex::default() }
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    pub fn event(&self, event: Event) {
+        match event {
+            Event::Request(line) if self.verbose => self.say(&line),
+            Event::Request(_) => {}
+            Event::Warning(warning) => self.warn(&warning),
+            Event::Finished(step) => self.finished(&step),
+            Event::Progress(progress) => {
+                let (status, stalls) = self.view.lock().update(progress, self.live);
+                status.iter().for_each(|line| self.say(line));
+                stalls.iter().for_each(|stall| self.notice("Waiting", Color::Cyan, stall));
+            }
+        }
+    }
+
+    fn finished(&self, step: &StepReport) {
+        match (step.result, step.causes.first()) {
+            (StepResult::Done, _) if !self.live => {
+                self.say(&format!("{} {}", step.subject, step.action.1))
+            }
+            (StepResult::Skipped, Some(cause)) if !step.left => {
+                self.notice("Skipped", Color::Yellow, &summary::about(step, cause));
+            }
+            // The summary lists what is left, with the hints.
+            (StepResult::Failed, Some(cause)) if !self.live => {
+                self.say(&format!("Failed: {}", summary::about(step, cause)))
+            }
+            _ => {}
+        }
+    }
+
+    /// `to_person` sends it to stderr where stdout is taken, by a document or a redirection.
+    pub fn plan(&self, plan: &Plan, place: &str, to_person: bool) -> Result<()> {
+        let tables = plan_view::render(plan, self.format == Format::Wide);
+        if tables.is_empty() {
+            return Ok(());
+        }
+        let text = format!("Plan for {}\n\n{tables}\n\n", escape(place));
+        if to_person && (self.format.is_document() || !io::stdout().is_terminal()) {
+            self.write_stderr(&text);
+        }
+        if self.format.is_document() { Ok(()) } else { write_stdout(&text) }
+    }
+
+    pub async fn ask(&self, prompt: &str) -> Result<String> {
+        question::ask(escape(prompt)).await
+    }
+
+    pub fn tables(&self, tables: &[Table]) -> Result<()> {
+        let shown = tables.iter().filter(|table| !table.is_empty());
+        let rendered: Vec<_> =
+            shown.map(|table| table.render(self.format == Format::Wide) + "\n").collect();
+        write_stdout(&rendered.join("\n"))
+    }
+
+    /// Prints nothing unless the format is JSON or YAML.
+    pub fn document(&self, document: &impl Serialize) -> Result<()> {
+        match self.format {
+            Format::Json => {
+                write_stdout(&(escape_json(&serde_json::to_string_pretty(document)?) + "\n"))
+            }
+            Format::Yaml => write_stdout(&crate::yaml::to_string(document)?),
+            Format::Table | Format::Wide => Ok(()),
+        }
+    }
+
+    /// What a run left undone, how to undo it, and last what it did.
+    pub fn summary(&self, report: &Report, restore: &[String]) {
+        self.view.lock().clear();
+        self.notices("Left", Color::Red, &summary::left(report));
+        if let Some(folder) = &report.backup {
+            self.say(&format!("Backup: {}", folder.display()));
+        }
+        if !restore.is_empty() {
+            self.say("To restore it:");
+            restore.iter().for_each(|command| self.say(&format!("  {command}")));
+        }
+        let done = summary::done(report);
+        if !report.dry_run && !done.is_empty() {
+            self.say(&done);
+        }
+    }
+
+    /// Each warning is printed once.
+    pub fn warn(&self, warning: &Notice) {
+        let mut warnings = self.warnings.lock();
+        if !warnings.contains(warning) {
+            warnings.push(warning.clone());
+            self.notice("Warning", Color::Yellow, warning);
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<Notice> {
+        self.warnings.lock().clone()
+    }
+
+    pub fn blockers(&self, blockers: &[Notice]) {
+        self.notices("Blocked", Color::Red, blockers);
+    }
+
+    pub fn error(&self, error: &Notice) {
+        self.view.lock().clear();
+        self.notice("Error", Color::Red, error);
+    }
+
+    pub fn note(&self, note: &Notice) {
+        self.say(&note.message);
+        self.hint(&note.hint);
+    }
+
+    pub fn say(&self, line: &str) {
+        self.write_stderr(&(escape(line) + "\n"));
+    }
+
+    fn notices(&self, label: &str, color: Color, notices: &[Notice]) {
+        let limit = if self.format == Format::Wide { usize::MAX } else { MOST_NOTICES };
+        notices.iter().take(limit).for_each(|notice| self.notice(label, color, notice));
+        if notices.len() > limit {
+            self.say(&format!("… and {} more; -o wide lists them.", notices.len() - limit));
+        }
+    }
+
+    fn notice(&self, label: &str, color: Color, notice: &Notice) {
+        let label = style(format!("{label}:")).for_stderr().fg(color).bold();
+        self.write_stderr(&format!("{label} {}\n", indented(&notice.message)));
+        self.hint(&notice.hint);
+    }
+
+    fn hint(&self, hint: &str) {
+        if !hint.is_empty() {
+            self.write_stderr(&format!(
+                "  {} {}\n",
+                style("Hint:").for_stderr().bold(),
+                indented(hint)
+            ));
+        }
+    }
+
+    fn write_stderr(&self, text: &str) {
+        // With stderr gone there is no one to tell, and a run must not stop halfway for it.
+        let write = || drop(io::stderr().write_all(text.as_bytes()));
+        match &self.view.lock().bar {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+}
+
+fn write_stdout(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::from(error).context("cannot write to stdout"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Further lines, as of a log, are indented so that they cannot pass for ours.
+fn indented(text: &str) -> String {
+    text.lines().map(escape).collect::<Vec<_>>().join("\n    ")
+}
+
+/// Control characters, and those that reverse the direction of text.
+fn is_hazard(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str) -> String {
+    replace_hazards(text, |hazard| hazard.escape_default().to_string())
+}
+
+/// serde_json escapes only the ASCII controls, so a newline here is its own.
+fn escape_json(json: &str) -> String {
+    replace_hazards(json, |hazard| {
+        if hazard == '\n' { hazard.into() } else { format!("\\u{:04x}", u32::from(hazard)) }
+    })
+}
+
+fn replace_hazards(text: &str, replacement: impl Fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_hazard(character) { safe += &replacement(character) } else { safe.push(character) }
+    }
+    safe
+}
