@@ -1,0 +1,190 @@
+//! Groups a snapshot's tasks and Services into clusters.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use kube::core::SelectorExt;
+use teardown::object::marks::{self, Manager};
+use teardown::object::{Labels, Object, Owners, Uid};
+use teardown::text;
+
+use super::evidence::{self, Evidence};
+use super::label_index::LabelIndex;
+use super::{ClassicCluster, Found, Front, Task};
+use crate::args::Selection;
+use crate::survey::{Selecting, Snapshot, Workload};
+
+pub fn find<'a>(snapshot: &'a Snapshot, selection: &'a Selection) -> Found<'a> {
+    let owners = Owners::new(snapshot.workloads.iter().map(|workload| &workload.object));
+    let mut finder = Finder {
+        snapshot,
+        selection,
+        owners,
+        tasks: HashMap::new(),
+        clusters: BTreeMap::new(),
+        bystanders: Vec::new(),
+    };
+    let by_top = snapshot
+        .workloads
+        .iter()
+        .into_group_map_by(|workload| finder.owners.top(&workload.object).object.uid());
+    for top in &snapshot.workloads {
+        if let Some(family) = by_top.get(top.object.uid()) {
+            finder.add_task(top, family);
+        }
+    }
+    let index = LabelIndex::new(&snapshot.workloads);
+    for service in &snapshot.services {
+        let selected =
+            index.selected_by(service).map(|workload| finder.owners.top(&workload.object).object);
+        finder.add_service(service, selected.unique_by(|top| top.uid()).collect());
+    }
+    Found { clusters: finder.clusters.into_values().collect(), bystanders: finder.bystanders }
+}
+
+struct Finder<'a> {
+    snapshot: &'a Snapshot,
+    selection: &'a Selection,
+    owners: Owners<'a>,
+    /// Every task, and whether `-l` lets it through.
+    tasks: HashMap<&'a Uid, (Evidence, bool)>,
+    clusters: BTreeMap<(&'a str, String), ClassicCluster<'a>>,
+    bystanders: Vec<(&'a Arc<Object>, String)>,
+}
+
+impl<'a> Finder<'a> {
+    fn add_task(&mut self, top: &'a Workload, family: &[&'a Workload]) {
+        let object = &top.object;
+        let matches = self.matches([&object.meta.labels, top.pod_labels()]);
+        let evidence = if self.selection.prefix.is_some() {
+            self.by_prefix(object)
+        } else {
+            top.evidence.clone()
+        };
+        let Some(evidence) = evidence else { return self.add_bystander(object, matches, None) };
+        self.tasks.insert(object.uid(), (evidence.clone(), matches));
+        if !matches {
+            return;
+        }
+        let dependents = family
+            .iter()
+            .copied()
+            .filter(|member| member.object.uid() != object.uid())
+            .collect_vec();
+        let marked = self
+            .owners
+            .descendants(object.uid())
+            .into_iter()
+            .find(|dependent| marks::is_kept(&dependent.meta));
+        let protects = marked
+            .map(|marked| format!("it would take along {marked}, which is marked {}", marks::KEEP));
+        let task = Task {
+            top,
+            dependents,
+            sign: evidence.sign.into(),
+            veto: self.veto(object).or(protects),
+        };
+        self.cluster(object, evidence).tasks.push(task);
+    }
+
+    /// `selected` are the top owners of what it selects.
+    fn add_service(&mut self, service: &'a Selecting, selected: Vec<&'a Arc<Object>>) {
+        let object = &service.object;
+        if object.name() == "kubernetes" && object.namespace() == Some("default") {
+            return;
+        }
+        let (mut serves, others): (Vec<_>, Vec<_>) =
+            selected.into_iter().partition(|top| self.tasks.contains_key(top.uid()));
+        // The stock generator's selectors match the same task of every cluster in the namespace.
+        if let Some(namesake) = serves.iter().find(|task| task.name() == object.name()) {
+            serves = vec![*namesake];
+        }
+        let first_task =
+            serves.iter().map(|task| &self.tasks[task.uid()]).max_by_key(|(_, matches)| *matches);
+        let matches = first_task.is_some_and(|(_, matches)| *matches)
+            || self.matches([&object.meta.labels, &service.selector]);
+        let other =
+            others.first().map(|other| format!("it selects {other}, which is no TensorFlow task"));
+
+        let (evidence, sign, veto) = match (&self.selection.prefix, first_task) {
+            (Some(_), _) => (self.by_prefix(object), None, None),
+            (None, Some((evidence, _))) => {
+                let names = text::some_of(serves.iter().map(|task| task.name()));
+                let lookalike = evidence::lookalike(object.name())
+                    .map(|what| format!("it is named after {what}"));
+                (
+                    Some(evidence.clone()),
+                    Some(format!("selects only {names}")),
+                    other.clone().or(lookalike),
+                )
+            }
+            (None, None) if others.is_empty() => {
+                let evidence = evidence::of_service(object.name(), &service.selector);
+                let sign = evidence
+                    .as_ref()
+                    .map(|evidence| format!("{}, and its pods are gone", evidence.sign));
+                (evidence, sign, None)
+            }
+            (None, None) => (None, None, None),
+        };
+        match evidence.filter(|_| matches) {
+            Some(evidence) => {
+                let sign = sign.unwrap_or(evidence.sign.into());
+                let front = Front { service, serves, sign, veto: self.veto(object).or(veto) };
+                self.cluster(object, evidence).services.push(front);
+            }
+            None => self.add_bystander(object, matches, other),
+        }
+    }
+
+    fn add_bystander(&mut self, object: &'a Arc<Object>, matches: bool, why: Option<String>) {
+        if matches && self.selection.prefix.is_none() && object.name().starts_with("tf-") {
+            let known = evidence::lookalike(object.name()).map(|what| format!("it is {what}"));
+            let why = known.or(why).unwrap_or("nothing shows that it is a TensorFlow task".into());
+            let reason =
+                self.veto(object).unwrap_or_else(|| format!("{why}; --prefix selects by name"));
+            self.bystanders.push((object, reason));
+        }
+    }
+
+    fn by_prefix(&self, object: &Object) -> Option<Evidence> {
+        let prefix =
+            self.selection.prefix.as_ref().filter(|prefix| object.name().starts_with(*prefix))?;
+        Some(Evidence { cluster: prefix.clone(), sign: "has the prefix", is_stock: true })
+    }
+
+    fn matches(&self, label_sets: [&Labels; 2]) -> bool {
+        // As one set, so that `-l team!=a` is not met by a controller that has no labels of its own.
+        let merged = || label_sets.into_iter().rev().flat_map(Labels::clone).collect();
+        self.selection.selector.as_ref().is_none_or(|selector| selector.matches(&merged()))
+    }
+
+    /// Why an object at the top of its chain of owners is not ours to delete.
+    fn veto(&self, object: &Object) -> Option<String> {
+        let is_alive = |owner: &&teardown::object::Owner| {
+            !self.snapshot.covers(owner) || self.owners.get(&owner.uid).is_some()
+        };
+        if marks::is_kept(&object.meta) {
+            Some(format!("it is marked {}", marks::KEEP))
+        } else if let Some(owner) = object.meta.owner_references.iter().find(is_alive) {
+            Some(format!("it belongs to {} {}", owner.kind, owner.name))
+        } else {
+            Manager::of(&object.meta).map(|manager| format!("{manager} would make it again"))
+        }
+    }
+
+    fn cluster(&mut self, member: &'a Object, evidence: Evidence) -> &mut ClassicCluster<'a> {
+        let (namespace, name) = (member.namespace().unwrap_or_default(), evidence.cluster);
+        let new = || ClassicCluster {
+            namespace,
+            name: name.clone(),
+            is_stock: false,
+            tasks: vec![],
+            services: vec![],
+        };
+        let cluster = self.clusters.entry((namespace, name.clone())).or_insert_with(new);
+        cluster.is_stock |= evidence.is_stock;
+        cluster
+    }
+}
