@@ -1,4 +1,8 @@
 //! End-to-end tests: the real binaries against a real control plane. One binary, so that they share servers.
 
 mod harness;
+mod library;
+mod nodegroup;
 mod support;
+mod tfclean;
+mod uninstall;

@@ -1,0 +1,1 @@
+//! What all plugins share, tried through `kubectl tfclean`.
