@@ -17,6 +17,7 @@ use crate::plan::{Plan, Step, Subject, Verb};
 pub struct Board {
     state: Mutex<State>,
     events: Events,
+    rehearsal: bool,
 }
 
 struct State {
@@ -50,14 +51,14 @@ impl Row {
 }
 
 impl Board {
-    pub fn new(plan: &Plan, events: Events) -> Self {
+    pub fn new(plan: &Plan, events: Events, rehearsal: bool) -> Self {
         let forecasts = plan.graph().filter(|(_, step)| step.is_forecast());
         let state = State {
             rows: plan.graph().map(|(_, step)| Row::new(step)).collect(),
             issued: forecasts.map(|(id, step)| ((step.verb, step.subject.clone()), id.0)).collect(),
             last_progress: Instant::now(),
         };
-        Self { state: state.into(), events }
+        Self { state: state.into(), events, rehearsal }
     }
 
     /// A step that was forecast, or is tried again, keeps its row.
@@ -107,6 +108,11 @@ impl Board {
             state.last_progress = Instant::now();
         }
         let row = &mut state.rows[row];
+        if self.rehearsal && result == StepResult::Done {
+            // The server accepted it, and did nothing.
+            (row.running_since, row.report.left) = (None, false);
+            return;
+        }
         (row.running_since, row.report.result, row.report.causes, row.report.left) =
             (None, result, causes, left);
         if !row.hidden && result != StepResult::Planned {
@@ -166,7 +172,7 @@ impl Board {
         let rows = std::mem::take(&mut self.state.lock().rows);
         let closed = rows.into_iter().filter(|row| !row.hidden).map(
             |Row { mut report, asking_since, .. }| {
-                if report.result == StepResult::Planned {
+                if report.result == StepResult::Planned && report.left {
                     report.result = if asking_since.is_some() {
                         StepResult::Failed
                     } else {

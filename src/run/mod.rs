@@ -74,7 +74,7 @@ pub async fn execute(
         watches: Watches::new(cluster.clone()),
         lineage: Lineage::default(),
         backup,
-        board: Board::new(plan, events.clone()),
+        board: Board::new(plan, events.clone(), options.rehearsal),
         slots: Semaphore::new(options.concurrency),
         rehearsal: options.rehearsal,
         events,
