@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binaries against a real control plane. One binary, so that they share servers.
 
+mod classic;
 mod harness;
 mod library;
 mod nodegroup;
