@@ -9,6 +9,7 @@
 
 pub mod cli;
 pub mod cluster;
+pub mod conditions;
 pub mod error;
 pub mod event;
 pub mod object;

@@ -62,11 +62,13 @@ impl Client {
         Ok(client)
     }
 
-    /// After `stop`, a request in flight finishes and no other is sent.
+    /// After `stop`, a request in flight finishes and no other is sent. Of the answer, the last
+    /// `limit` bytes are returned.
     pub async fn send(
         &self,
         request: Request,
         idempotent: bool,
+        limit: usize,
         stop: &CancellationToken,
     ) -> Result<Bytes, ApiError> {
         let request = request.map(Bytes::from);
@@ -81,11 +83,12 @@ impl Client {
             if stop.is_cancelled() {
                 return Err(ApiError::Stopped);
             }
-            let error =
-                match async { self.read(self.open(&request, Lane::Request).await?).await }.await {
-                    Ok(body) => return Ok(body),
-                    Err(error) => error,
-                };
+            let answer =
+                async { self.read(self.open(&request, Lane::Request).await?, limit).await };
+            let error = match answer.await {
+                Ok(body) => return Ok(body),
+                Err(error) => error,
+            };
             failures += 1;
             let server_known = self.server_known.load(Ordering::Relaxed);
             let tries = Tries { failures, elapsed: started.elapsed(), idempotent, server_known };
@@ -144,20 +147,24 @@ impl Client {
         if head.status.is_success() {
             Ok(body)
         } else {
-            Err(ApiError::refused(&head, &self.read(body).await?))
+            Err(ApiError::refused(&head, &self.read(body, usize::MAX).await?))
         }
     }
 
     /// The deadline is on silence, so a large answer on a slow link still arrives.
-    async fn read(&self, mut body: Body) -> Result<Bytes, ApiError> {
+    async fn read(&self, mut body: Body, limit: usize) -> Result<Bytes, ApiError> {
         let mut whole = Vec::new();
         while let Some(frame) =
             timeout(self.silence, body.frame()).await.map_err(|_| ApiError::Silent(self.silence))?
         {
             let frame = frame.map_err(|error| ApiError::Lost(error.to_string()))?;
             whole.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            if whole.len() / 2 > limit {
+                whole.drain(..whole.len() - limit);
+            }
         }
-        Ok(whole.into())
+        let excess = whole.len().saturating_sub(limit);
+        Ok(Bytes::from(whole).slice(excess..))
     }
 }
 

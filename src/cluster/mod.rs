@@ -76,13 +76,18 @@ impl Cluster {
 
     /// Sends a request that is safe to repeat.
     pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
-        self.shared.client.send(request, true, &self.stop).await
+        self.send_for_tail(request, usize::MAX).await
+    }
+
+    /// Like [`Self::send`], for the last `limit` bytes of an answer that may not fit in memory.
+    pub async fn send_for_tail(&self, request: Request, limit: usize) -> Result<Bytes, ApiError> {
+        self.shared.client.send(request, true, limit, &self.stop).await
     }
 
     /// Sends a request again only where it certainly had no effect. After an error that
     /// [may have applied](ApiError::may_have_applied), the caller reads the effect first.
     pub async fn send_once(&self, request: Request) -> Result<Bytes, ApiError> {
-        self.shared.client.send(request, false, &self.stop).await
+        self.shared.client.send(request, false, usize::MAX, &self.stop).await
     }
 
     pub async fn send_json<T: DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {

@@ -46,13 +46,18 @@ impl<'a> Owners<'a> {
         Top { object, beyond: object.meta.owner() }
     }
 
+    /// What names `owner` among its owners.
+    pub fn dependents(&self, owner: &Uid) -> &[&'a Arc<Object>] {
+        self.dependents.get(owner).map_or(&[], Vec::as_slice)
+    }
+
     /// Everything that garbage collection may take along with `root`.
     pub fn descendants(&self, root: &Uid) -> Vec<&'a Arc<Object>> {
         let mut seen = HashSet::from([root]);
         let mut pending = vec![root];
         let mut found = Vec::new();
         while let Some(uid) = pending.pop() {
-            for &dependent in self.dependents.get(uid).into_iter().flatten() {
+            for &dependent in self.dependents(uid) {
                 if seen.insert(dependent.uid()) {
                     pending.push(dependent.uid());
                     found.push(dependent);

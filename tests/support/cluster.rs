@@ -17,7 +17,9 @@ use super::relay::{self, Fault, Relay};
 use super::tools;
 use super::users::User;
 
-static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
+static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(start_with_nodes);
+
+fn start_with_nodes() -> Arc<ControlPlane> {
     let plane = ControlPlane::start();
     // Tests leave their pods behind.
     let roomy = |name| {
@@ -29,7 +31,23 @@ static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
     };
     plane.api.create_all(["node-1", "node-2", "node-3"].map(roomy));
     Arc::new(plane)
-});
+}
+
+/// Like the shared cluster, for a group of tests that need something installed which others must not see.
+pub struct Prepared(Arc<ControlPlane>);
+
+impl Prepared {
+    pub fn by(set_up: impl FnOnce(&Cluster)) -> Self {
+        let plane = start_with_nodes();
+        set_up(&Cluster::enter(plane.clone(), Tenure::Owned));
+        Self(plane)
+    }
+
+    /// A new namespace in it. Touch nothing outside that.
+    pub fn enter(&self) -> Cluster {
+        Cluster::enter(self.0.clone(), Tenure::Shared)
+    }
+}
 
 static IDLE: Mutex<Vec<Arc<ControlPlane>>> = Mutex::new(Vec::new());
 

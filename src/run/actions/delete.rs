@@ -92,6 +92,12 @@ impl Delete {
         self
     }
 
+    /// Keeps a record of dependents that hold results, and that must not be applied again.
+    pub fn also_recording(mut self, objects: impl IntoIterator<Item = Arc<Object>>) -> Self {
+        self.also_saved.extend(objects.into_iter().map(|object| (Shelf::Finished, object)));
+        self
+    }
+
     pub fn grace_seconds(self, grace_seconds: Option<u32>) -> Self {
         Self { grace_seconds, ..self }
     }

@@ -69,7 +69,8 @@ impl AwaitGone {
         Self { everywhere, ..self }
     }
 
-    fn query(&self, resource: &Resource) -> Query {
+    /// The watch through which it follows objects of this kind.
+    pub fn query(&self, resource: &Resource) -> Query {
         let query =
             Query::new(resource.clone(), self.object.namespace().filter(|_| !self.everywhere));
         // Only these two have more than metadata to say about why they are stuck.
