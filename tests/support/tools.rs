@@ -32,7 +32,8 @@ fn folder_of(program: &Path) -> &Path {
     program.parent().expect("a program is in a folder")
 }
 
-fn installed(prefix: &str, program: &str) -> PathBuf {
+/// A program that `tests/install-tools` put under `prefix`.
+pub fn installed(prefix: &str, program: &str) -> PathBuf {
     let path = cache().join(prefix).join("bin").join(program);
     assert!(
         path.exists(),
@@ -48,4 +49,9 @@ fn cache() -> PathBuf {
         let cache = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         cache.expect("set HOME or TEARDOWN_TOOLS").join("kubectl-teardown")
     })
+}
+
+/// The Python that installed the tools, which need not be on the system's `PATH`.
+pub fn python() -> PathBuf {
+    installed("moto", "python")
 }
