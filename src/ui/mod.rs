@@ -113,6 +113,10 @@ impl Ui {
         write_stdout(&rendered.join("\n"))
     }
 
+    pub fn lines(&self, lines: &[String]) -> Result<()> {
+        write_stdout(&lines.iter().map(|line| escape(line) + "\n").collect::<String>())
+    }
+
     /// Prints nothing unless the format is JSON or YAML.
     pub fn document(&self, document: &impl Serialize) -> Result<()> {
         match self.format {

@@ -4,7 +4,8 @@
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::{env, fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use kube::config::Kubeconfig;
 use serde_json::Value;
 
@@ -25,6 +26,24 @@ impl Loaded {
             && clusters.is_empty()
             && contexts.is_empty()
             && auth_infos.is_empty()
+    }
+}
+
+/// One of a kubeconfig's lists.
+#[derive(Clone, Copy)]
+pub enum Entries {
+    Clusters,
+    Contexts,
+    Users,
+}
+
+impl Entries {
+    pub(super) fn names(self, config: &Kubeconfig) -> Vec<&String> {
+        match self {
+            Self::Clusters => config.clusters.iter().map(|entry| &entry.name).collect(),
+            Self::Contexts => config.contexts.iter().map(|entry| &entry.name).collect(),
+            Self::Users => config.auth_infos.iter().map(|entry| &entry.name).collect(),
+        }
     }
 }
 
@@ -63,13 +82,12 @@ fn parse(bytes: &[u8], path: &Path) -> Result<Kubeconfig> {
     drop_blanks(&mut document);
     let mut config: Kubeconfig = yaml::typed(document)?;
     ensure!(config.kind.as_deref().is_none_or(|kind| kind == "Config"), "its kind is not Config");
-    for (what, names) in [
-        ("cluster", config.clusters.iter().map(|entry| &entry.name).collect::<Vec<_>>()),
-        ("context", config.contexts.iter().map(|entry| &entry.name).collect()),
-        ("user", config.auth_infos.iter().map(|entry| &entry.name).collect()),
-    ] {
-        let twice = itertools::Itertools::duplicates(names.into_iter()).next();
-        ensure!(twice.is_none(), "it defines {what} {:?} twice", twice.map_or("", String::as_str));
+    for (what, entries) in
+        [("cluster", Entries::Clusters), ("context", Entries::Contexts), ("user", Entries::Users)]
+    {
+        if let Some(twice) = entries.names(&config).into_iter().duplicates().next() {
+            bail!("it defines {what} {twice:?} twice");
+        }
     }
     anchor_paths(&mut config, std::path::absolute(path)?.parent().unwrap_or(path));
     Ok(config)

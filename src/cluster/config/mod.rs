@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail, ensure};
 use kube::config::{AuthInfo, Cluster, Context, Kubeconfig};
 
+pub use self::files::Entries;
 pub use self::flags::ConnectionFlags;
 use self::pod::ServiceAccount;
 pub use self::pod::inside_pod;
@@ -34,11 +35,11 @@ impl Config {
         loaded.map_err(|error| Notice::of(&error).usage())
     }
 
-    /// The names of the kubeconfig's clusters.
-    pub fn cluster_names(flags: &ConnectionFlags) -> Result<Vec<String>> {
-        let file =
+    /// The names that the kubeconfig defines.
+    pub fn names(flags: &ConnectionFlags, entries: Entries) -> Result<Vec<String>> {
+        let loaded =
             files::load(flags.kubeconfig.as_deref()).map_err(|error| Notice::of(&error).usage())?;
-        Ok(file.kubeconfig.clusters.into_iter().map(|cluster| cluster.name).collect())
+        Ok(entries.names(&loaded.kubeconfig).into_iter().cloned().collect())
     }
 
     fn resolve(loaded: files::Loaded, flags: &ConnectionFlags) -> Result<Self> {
