@@ -3,6 +3,7 @@
 //! Errors give a line or a field's path and never quote the input, which may hold credentials.
 
 use anyhow::{Result, anyhow, bail};
+use itertools::Itertools;
 use serde::Serialize;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer};
 use serde_json::{Map, Value};
@@ -23,19 +24,65 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 
 /// Every document in `text` that is not empty.
 pub fn documents(text: &str) -> Result<Vec<Value>> {
+    Ok(numbered_documents(text)?.into_iter().map(|(_, document)| document).collect())
+}
+
+/// Like [`documents`], each with the line that it starts on.
+pub fn numbered_documents(text: &str) -> Result<Vec<(usize, Value)>> {
     if text.len() > SIZE_LIMIT {
         bail!("{TOO_LARGE}");
     }
-    // A stream of JSON values is not YAML, but YAML may start with a brace too.
-    if text.trim_start().starts_with('{')
-        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
-    {
-        return Ok(values);
-    }
     let mut room = SIZE_LIMIT.min(EXPANSION_ALLOWED.saturating_mul(text.len()).max(16 << 20));
-    let parsed = serde_yaml::Deserializer::from_str(text)
-        .map(|document| Tree(&mut room).deserialize(document));
-    Ok(parsed.filter(|value| !matches!(value, Ok(Value::Null))).collect::<Result<_, _>>()?)
+    let (mut found, mut lines_before) = (Vec::new(), 0);
+    for part in parts(text) {
+        let room_before = room;
+        let documents = json_stream(part).map_or_else(|| yaml_stream(part, &mut room), Ok);
+        // The parser counts lines from the start of what it is given.
+        let in_place = || yaml_stream(&("\n".repeat(lines_before) + part), &mut { room_before });
+        let documents = documents.map_err(|error| in_place().err().unwrap_or(error))?;
+        found.extend(documents.into_iter().map(|(line, value)| (lines_before + line, value)));
+        lines_before += part.matches('\n').count();
+    }
+    Ok(found)
+}
+
+/// Cuts before each `---` line, as kubectl does. Files that were joined keep their byte order marks.
+fn parts(text: &str) -> impl Iterator<Item = &str> {
+    let is_marker = |at: &usize| {
+        text[..*at].trim_end_matches('\u{feff}').ends_with('\n')
+            && text[at + 3..].chars().next().is_none_or(char::is_whitespace)
+    };
+    let cuts = text.match_indices("---").map(|(at, _)| at).filter(is_marker);
+    let bounds = [0].into_iter().chain(cuts).chain([text.len()]).tuple_windows();
+    bounds.map(|(start, end)| text[start..end].trim_matches('\u{feff}'))
+}
+
+/// A stream of JSON values is not YAML, but YAML may start with a brace too.
+fn json_stream(text: &str) -> Option<Vec<(usize, Value)>> {
+    let mut rest = text.strip_prefix("---").unwrap_or(text);
+    let (mut values, mut line) = (Vec::new(), 1);
+    while !rest.trim_start().is_empty() {
+        let start = rest.len() - rest.trim_start().len();
+        let mut stream = serde_json::Deserializer::from_str(rest).into_iter();
+        let value = rest[start..].starts_with('{').then(|| stream.next())??.ok()?;
+        values.push((line + rest[..start].matches('\n').count(), value));
+        line += rest[..stream.byte_offset()].matches('\n').count();
+        rest = &rest[stream.byte_offset()..];
+    }
+    Some(values)
+}
+
+fn yaml_stream(text: &str, room: &mut usize) -> Result<Vec<(usize, Value)>, serde_yaml::Error> {
+    let is_content = |line: &str| {
+        let line = line.strip_prefix("---").unwrap_or(line).trim_start();
+        !line.is_empty() && !line.starts_with('#')
+    };
+    let line = 1 + text.lines().position(is_content).unwrap_or_default();
+    serde_yaml::Deserializer::from_str(text)
+        .map(|document| Tree(room).deserialize(document))
+        .filter(|value| !matches!(value, Ok(Value::Null)))
+        .map_ok(|value| (line, value))
+        .collect()
 }
 
 /// Gives a document its type.
@@ -60,7 +107,9 @@ pub fn typed<T: DeserializeOwned>(document: Value) -> Result<T> {
 
 /// serde_yaml leaves strings such as `yes` and `1_000` bare, and kubectl would change their type.
 pub fn to_string(value: &impl Serialize) -> Result<String> {
-    Ok(serde_saphyr::to_string(value)?)
+    // serde-saphyr makes block scalars of strings such as "\t\n", which kubectl cannot read.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    Ok(serde_saphyr::to_string_with_options(value, options)?)
 }
 
 const TOO_LARGE: &str = "the input is larger than 256 MB, or its aliases expand too far";
@@ -185,6 +234,15 @@ mod tests {
             assert_eq!(documents(text).unwrap(), [json!({"a": 1}), json!({"a": 2})]);
         }
         assert!(documents("").unwrap().is_empty());
+    }
+
+    #[test]
+    fn documents_and_errors_know_their_lines() {
+        let text = "# one\na: 1\n---\n\n{\"a\": 2}\n{\"a\": 3}\n--- # four\n\na: |\n  ---\n";
+        let lines = numbered_documents(text).unwrap().into_iter().map(|(line, _)| line);
+        assert_eq!(lines.collect_vec(), [2, 5, 6, 9]);
+        let error = documents("a: 1\n---\na: 2\n---\na: b: c\n").unwrap_err().to_string();
+        assert!(error.contains("line 5"), "{error}");
     }
 
     #[test]
