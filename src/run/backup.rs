@@ -1,6 +1,6 @@
 //! Writes what is about to be deleted to a private folder.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
@@ -81,6 +81,8 @@ pub struct Backup {
     writing: tokio::sync::Mutex<()>,
     saved: Mutex<HashSet<(Uid, String)>>,
     shelves: Mutex<HashSet<&'static str>>,
+    /// The CRDs that were saved, as kubectl names them.
+    definitions: Mutex<BTreeSet<String>>,
 }
 
 impl Backup {
@@ -146,6 +148,10 @@ impl Backup {
             self.shelves.lock().insert(file);
         }
         self.saved.lock().extend(objects.iter().map(|(_, object)| version(object)));
+        let definitions = objects.iter().filter(|(shelf, object)| {
+            *shelf == Shelf::Prerequisites && object.is::<CustomResourceDefinition>()
+        });
+        self.definitions.lock().extend(definitions.map(|(_, crd)| format!("crd/{}", crd.name())));
         Ok(())
     }
 
@@ -166,20 +172,18 @@ impl Backup {
 
     /// The commands that bring the objects back. `connection` aims kubectl at the cluster.
     pub fn restore_commands(&self, connection: &[String]) -> Vec<String> {
-        let commands = [
-            (Shelf::Prerequisites, "apply --server-side"),
-            (Shelf::Prerequisites, "wait --for=jsonpath={.status}"),
-            (Shelf::Objects, "apply --server-side"),
-        ];
         let connection: String =
             connection.iter().map(|word| format!(" {}", text::shell_word(word))).collect();
-        let needed =
-            commands.into_iter().filter(|(shelf, _)| self.shelves.lock().contains(shelf.file()));
-        let lines = needed.filter_map(|(shelf, command)| {
+        let apply = |shelf: Shelf| {
             let path = text::shell_word(&self.folder()?.join(shelf.file()).to_string_lossy());
-            Some(format!("kubectl{connection} {command} -f {path}"))
-        });
-        lines.collect()
+            let written = self.shelves.lock().contains(shelf.file());
+            written.then(|| format!("kubectl{connection} apply --server-side -f {path}"))
+        };
+        // By name, since no one condition fits the whole file: a Namespace is usable at once.
+        let definitions = self.definitions.lock().iter().join(" ");
+        let wait = (!definitions.is_empty())
+            .then(|| format!("kubectl{connection} wait --for=condition=Established {definitions}"));
+        [apply(Shelf::Prerequisites), wait, apply(Shelf::Objects)].into_iter().flatten().collect()
     }
 }
 

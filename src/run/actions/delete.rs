@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use kube::core::params::{DeleteParams, Preconditions};
+use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
 use serde::Deserialize;
 
 use super::AwaitGone;
@@ -45,6 +45,7 @@ pub struct Delete {
     grace_seconds: Option<u32>,
     honours_keep_mark: bool,
     waits: bool,
+    propagation: PropagationPolicy,
 }
 
 impl Delete {
@@ -57,6 +58,8 @@ impl Delete {
             grace_seconds: None,
             honours_keep_mark: true,
             waits: true,
+            // Without a policy, a Job or a ReplicationController orphans its pods.
+            propagation: PropagationPolicy::Background,
         }
     }
 
@@ -105,6 +108,11 @@ impl Delete {
     /// For pods that a drain moves: the mark protects from removal, not from moving.
     pub fn ignoring_keep_mark(self) -> Self {
         Self { honours_keep_mark: false, ..self }
+    }
+
+    /// Its dependents stay, even if a controller has just restored an owner reference that we removed.
+    pub fn orphaning(self) -> Self {
+        Self { propagation: PropagationPolicy::Orphan, ..self }
     }
 
     /// For `--wait=false`, and for rules that watch the effect themselves.
@@ -177,8 +185,7 @@ impl Delete {
                     uid: Some(current.uid().as_str().into()),
                     resource_version: Some(current.meta.resource_version.clone()),
                 }),
-                // Without a policy, a Job or a ReplicationController orphans its pods.
-                ..DeleteParams::background()
+                propagation_policy: Some(self.propagation.clone()),
             };
             let request = |resource: &crate::object::Resource| {
                 resource.requests(current.namespace()).delete(current.name(), &params)
