@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::context::EXPLAIN_EVERY;
 use super::{Outcome, StepReport, StepResult};
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, Query};
 use crate::error::Notice;
 use crate::event::{Event, Events, Progress};
 use crate::plan::{Plan, Step, Subject, Verb};
@@ -32,6 +32,8 @@ struct Row {
     hidden: bool,
     running_since: Option<Instant>,
     asking_since: Option<Instant>,
+    /// The first list that it is waiting for.
+    reading: Option<String>,
     stalls: Vec<Notice>,
     status: Vec<String>,
 }
@@ -44,6 +46,7 @@ impl Row {
             hidden: step.hidden,
             running_since: None,
             asking_since: None,
+            reading: None,
             stalls: vec![],
             status: vec![],
         }
@@ -124,6 +127,10 @@ impl Board {
         self.state.lock().rows[row].asking_since = asking.then(Instant::now);
     }
 
+    pub fn set_reading(&self, row: usize, query: Option<&Query>) {
+        self.state.lock().rows[row].reading = query.map(Query::to_string);
+    }
+
     pub fn set_stalls(&self, row: usize, stalls: Vec<Notice>) {
         self.state.lock().rows[row].stalls = stalls;
     }
@@ -152,9 +159,13 @@ impl Board {
                 row.report.action.0, row.report.subject
             ))
         });
-        let stalls = running()
-            .filter(|row| long(row.running_since))
-            .flat_map(|row| row.stalls.iter().cloned());
+        let stalls = running().filter(|row| long(row.running_since)).flat_map(|row| {
+            let unlisted = row
+                .reading
+                .iter()
+                .map(|query| Notice::new(format!("the server has not listed {query} yet")));
+            row.stalls.iter().cloned().chain(unlisted)
+        });
         Progress {
             ended: visible().filter(|row| row.report.result != StepResult::Planned).count(),
             total: visible().count(),

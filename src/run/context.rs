@@ -76,7 +76,12 @@ impl Context {
     /// A shared watch, once it has been listed.
     pub async fn feed(&self, query: &Query) -> Result<Arc<Feed>> {
         let feed = self.run.watches.feed(query);
-        self.wait(feed.listed()).await??;
+        if !feed.is_listed() {
+            self.run.board.set_reading(self.row, Some(query));
+            let listed = self.wait(feed.listed()).await;
+            self.run.board.set_reading(self.row, None);
+            listed??;
+        }
         Ok(feed)
     }
 

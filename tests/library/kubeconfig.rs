@@ -12,8 +12,8 @@ use crate::support::{Cluster, pki};
 #[test]
 fn a_list_of_files_is_merged() {
     let cluster = Cluster::shared();
-    let blank =
-        json!({"kind": "Config", "apiVersion": "v1", "current-context": "", "clusters": null});
+    let blank = json!({"kind": "Config", "apiVersion": "v1", "current-context": "", "clusters": null,
+        "contexts": [{"name": "unfinished", "context": {"namespace": "x"}}]});
     cluster.home().write("first", blank.to_string());
     cluster.home().write("empty", "");
     let loser = Object::from(cluster.kubeconfig()).set("/contexts/0/context/namespace", "default");

@@ -80,6 +80,12 @@ fn parse(bytes: &[u8], path: &Path) -> Result<Kubeconfig> {
         return Ok(Kubeconfig::default());
     };
     drop_blanks(&mut document);
+    // kube insists on a context's cluster, which kubectl can take from a flag.
+    for entry in document.get_mut("contexts").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(Value::Object(context)) = entry.get_mut("context") {
+            context.entry("cluster").or_insert("".into());
+        }
+    }
     let mut config: Kubeconfig = yaml::typed(document)?;
     ensure!(config.kind.as_deref().is_none_or(|kind| kind == "Config"), "its kind is not Config");
     for (what, entries) in
@@ -98,7 +104,7 @@ fn drop_blanks(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_blanks),
         Value::Object(fields) => {
-            let may_be_blank = |key: &str| ["name", "cluster", "value"].contains(&key);
+            let may_be_blank = |key: &str| ["name", "value"].contains(&key);
             fields.retain(|key, field| !field.is_null() && (field != "" || may_be_blank(key)));
             fields.values_mut().for_each(drop_blanks);
         }
