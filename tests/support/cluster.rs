@@ -209,6 +209,18 @@ impl Cluster {
         self.plane.start_controllers().expect("restart the controllers");
     }
 
+    /// Lets a test make a controller's objects itself, which is quicker in bulk.
+    pub fn stop_controllers(&self) {
+        assert!(self.tenure == Tenure::Owned, "only a fresh cluster's controllers may be stopped");
+        self.plane.stop("kube-controller-manager");
+        self.plane.stop("kube-scheduler");
+    }
+
+    /// The CPU time that the API server has used so far.
+    pub fn api_server_cpu(&self) -> std::time::Duration {
+        self.plane.cpu_time("kube-apiserver")
+    }
+
     pub fn stop_api_server(&self) {
         assert!(self.tenure == Tenure::Owned, "only a fresh cluster's API server may be stopped");
         self.plane.stop("kube-apiserver");

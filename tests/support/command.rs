@@ -109,7 +109,11 @@ impl Command {
     }
 
     pub fn via(self, relay: &Relay) -> Self {
-        self.retarget(|target| target.server = relay.url())
+        self.server(&relay.url())
+    }
+
+    pub fn server(self, url: &str) -> Self {
+        self.retarget(|target| target.server = url.into())
     }
 
     #[track_caller]

@@ -65,6 +65,14 @@ impl ControlPlane {
         self.servers.lock().remove(server);
     }
 
+    pub fn cpu_time(&self, server: &str) -> std::time::Duration {
+        let process = self.servers.lock()[server].child.id();
+        let stat = fs::read_to_string(format!("/proc/{process}/stat")).expect("the server runs");
+        // User and system time, in hundredths of a second.
+        let ticks = stat.split(' ').skip(13).take(2).filter_map(|field| field.parse::<u64>().ok());
+        std::time::Duration::from_millis(ticks.sum::<u64>() * 10)
+    }
+
     fn try_start() -> Result<Self> {
         let port = free_port();
         let rest = Rest::new(format!("https://127.0.0.1:{port}"), Some(User::harness().token));
