@@ -151,9 +151,41 @@ pub fn pod_is_finished(status: &PodStatus) -> bool {
 }
 
 fn read<T: DeserializeOwned>(json: &RawValue, what: &dyn fmt::Display) -> Result<T, Malformed> {
-    serde_json::from_str(json.get()).or_else(|_| {
-        // Tracking the path is slow, so only a failure pays for it.
-        serde_path_to_error::deserialize(json)
-            .map_err(|error| Malformed(format!("{what}: {} has an unexpected form", error.path())))
+    serde_json::from_str(json.get()).map_err(|error| malformed(json.get(), &error, what))
+}
+
+/// Names the field that was being read. serde's own message would quote its value.
+fn malformed(json: &str, error: &serde_json::Error, what: &dyn fmt::Display) -> Malformed {
+    let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let before = line.get(..error.column()).and_then(|before| before.rsplit_once("\":"));
+    let key = before.and_then(|(before, _)| before.rsplit('"').next());
+    let field = key.filter(|key| key.chars().all(char::is_alphanumeric)).unwrap_or("a field");
+    Malformed(match error.to_string().strip_prefix("missing field ") {
+        Some(rest) => format!("{what}: it lacks {}", rest.split(' ').next().unwrap_or(rest)),
+        None => format!("{what}: {field} has an unexpected form"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::{Pod, PodSpec};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_odd_object_is_reported_without_its_values() {
+        for odd in ["hunter2", r#"{"hunter2": 1}"#] {
+            let value = json!({"metadata": {"name": "p"}, "spec": {"priority": odd}});
+            let error = Object::from_value(Resource::of::<Pod>(), &value)
+                .unwrap()
+                .spec::<PodSpec>()
+                .unwrap_err();
+            let field = if odd == "hunter2" { "priority" } else { "a field" };
+            assert_eq!(
+                error.to_string(),
+                format!("cannot read Pod p: {field} has an unexpected form")
+            );
+        }
+    }
 }
