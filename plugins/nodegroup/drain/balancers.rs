@@ -1,0 +1,59 @@
+//! Which nodes may leave external load balancers without cutting a Service off.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::core::v1::ServiceSpec;
+use kube::core::{Selector, SelectorExt};
+use teardown::object::{Malformed, Object};
+
+use super::{Scope, cordon};
+use crate::world::{Node, World};
+
+/// A Service with `externalTrafficPolicy: Local`: only the nodes that run its pods can serve it.
+pub struct LocalService {
+    namespace: String,
+    name: String,
+    selector: Selector,
+}
+
+impl LocalService {
+    pub fn of(object: Object) -> Result<Option<Self>, Malformed> {
+        let spec: ServiceSpec = object.spec()?;
+        let is_local = spec.external_traffic_policy.as_deref() == Some("Local");
+        Ok(spec.selector.filter(|labels| is_local && !labels.is_empty()).map(|labels| Self {
+            namespace: object.meta.namespace.unwrap_or_default(),
+            name: object.meta.name,
+            selector: labels.into_iter().collect(),
+        }))
+    }
+}
+
+pub struct Balancers<'a> {
+    /// False where no other node could take the traffic, or the Services are unknown.
+    may_exclude: bool,
+    /// The selected nodes that are the last to serve a Service, with that Service.
+    pub last: HashMap<&'a str, String>,
+}
+
+impl<'a> Balancers<'a> {
+    pub fn new(world: &'a World, services: Option<&[LocalService]>, scope: &Scope) -> Self {
+        let stays = |node: &Node| node.is_ready() && !cordon::is_excluded(node) && !scope.has(node);
+        let mut last = HashMap::new();
+        for service in services.unwrap_or_default() {
+            let pods = world.pods_in(&service.namespace);
+            let pods = pods.filter(|pod| service.selector.matches(&pod.meta().labels));
+            let nodes = pods.filter(|pod| world.is_serving(pod)).filter_map(|it| world.node_of(it));
+            let nodes: Vec<_> = nodes.collect();
+            if !nodes.iter().any(|node| stays(node)) {
+                let name = format!("{}/{}", service.namespace, service.name);
+                let selected = nodes.into_iter().filter(|node| scope.has(node));
+                last.extend(selected.map(|node| (node.name(), name.clone())));
+            }
+        }
+        Self { may_exclude: services.is_some() && world.nodes.values().any(|it| stays(it)), last }
+    }
+
+    pub fn can_lose(&self, node: &Node) -> bool {
+        self.may_exclude && !self.last.contains_key(node.name())
+    }
+}

@@ -1,0 +1,184 @@
+//! What a running drain says about itself: progress, stalls, and why it gave up.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::run::stuck;
+use teardown::text;
+
+use super::fate::{self, Fate};
+use super::guards;
+use super::pace::{Attempt, Lane};
+use super::rule::Draining;
+use super::standing::{NodeState, Obstacle, Standing};
+use crate::world::{Pod, World};
+
+/// The progress view has few lines, and the nodes should get some of them.
+const BUDGETS_FIRST: usize = 4;
+
+pub fn status(drain: &Draining, states: &[NodeState]) -> Vec<String> {
+    let mut budgets = queues(drain, states).into_iter().filter_map(|(lane, pods)| {
+        let Lane::Budget(budget) = lane else { return None };
+        let (waiting, healthy) = (text::count(pods.len(), "pod"), budget.healthy);
+        Some(format!(
+            "{}: {waiting} to evict, {healthy} of {} healthy",
+            budget.object, budget.expected
+        ))
+    });
+    let first = budgets.by_ref().take(BUDGETS_FIRST).collect_vec();
+    let nodes = states.iter().filter_map(|state| {
+        let count = |standing| state.pods(standing).count();
+        let parts = [
+            (count(Standing::Due), "pod", "to evict"),
+            (count(Standing::Leaving), "pod", "stopping"),
+            (count(Standing::Awaited), "pod", "left to finish"),
+            (state.attached.len(), "volume", "detaching"),
+        ];
+        let parts = parts.into_iter().filter(|(number, ..)| *number > 0);
+        let said =
+            parts.map(|(n, noun, doing)| format!("{} {doing}", text::count(n, noun))).join(", ");
+        (!said.is_empty()).then(|| format!("{}: {said}", state.node.object))
+    });
+    first.into_iter().chain(nodes).chain(budgets).collect()
+}
+
+pub fn stalls(drain: &Draining, states: &[NodeState]) -> Vec<Notice> {
+    let queued =
+        queues(drain, states).into_iter().filter_map(|(lane, pods)| queue(drain, lane, &pods));
+    let waits = states.iter().flat_map(|state| {
+        let leaving = state.pods(Standing::Leaving).filter(|pod| pod.is_terminating());
+        let leaving = leaving.map(|pod| stopping(drain, state, pod));
+        let awaited = state.pods(Standing::Awaited).map(|pod| {
+            let workload = drain.world.workload_of(pod);
+            Notice::new(format!("Pod {pod} of {workload} has not finished"))
+                .hint("--evict-jobs would evict it")
+        });
+        leaving.chain(awaited).chain(volumes(state))
+    });
+    obstacles(drain, states).into_iter().chain(queued).chain(waits).collect()
+}
+
+/// Everything that could move has moved.
+pub fn failure(drain: &Draining, states: &[NodeState]) -> Notice {
+    let left = states.iter().filter(|state| !state.is_drained());
+    let causes = obstacles(drain, states).into_iter().chain(left.clone().filter_map(volumes));
+    let causes = causes.collect_vec();
+    let nodes = text::some_of(left.map(|state| state.node.name()));
+    let hints = causes.iter().map(|cause| &cause.hint).filter(|hint| !hint.is_empty());
+    Notice::new(format!("cannot drain {nodes}:\n{}", causes.iter().take(20).join("\n")))
+        .hint(hints.unique().take(3).join("\n"))
+}
+
+/// The pods that are due, by what limits them.
+fn queues<'a>(drain: &'a Draining, states: &'a [NodeState]) -> Vec<(Lane<'a>, Vec<&'a Arc<Pod>>)> {
+    let due = states.iter().flat_map(|state| state.pods(Standing::Due));
+    let lanes = due.map(|pod| (drain.pacer.limits.lane(&drain.world, pod), pod));
+    let grouped = lanes.into_group_map_by(|(lane, pod)| lane.key().unwrap_or(pod.uid()).clone());
+    let queues = grouped.into_values().map(|it| (it[0].0, it.iter().map(|it| it.1).collect_vec()));
+    queues.sorted_by_key(|(_, pods)| (pods[0].namespace(), pods[0].name())).collect()
+}
+
+/// None for pods that merely wait for their node's turn.
+fn queue(drain: &Draining, lane: Lane, pods: &[&Arc<Pod>]) -> Option<Notice> {
+    let (world, first) = (&drain.world, pods[0]);
+    let waits = match pods.len() {
+        1 => format!("Pod {first} waits"),
+        count => format!("Pod {first} and {} more wait", count - 1),
+    };
+    match lane {
+        Lane::Budget(budget) if budget.allowed == 0 => {
+            let (why, hint) = not_ready(world, world.pods_under(budget)).unwrap_or_else(|| {
+                (budget.limit(), format!("kubectl describe {}", budget.object.kubectl_args()))
+            });
+            let health = format!("{} healthy, {} needed", budget.healthy, budget.needed);
+            Some(Notice::new(format!("{waits} for {} ({health}): {why}", budget.object)).hint(hint))
+        }
+        Lane::Paced { owner, replicas, slack }
+            if drain.pacer.serving(world, owner) <= replicas - slack =>
+        {
+            let (why, hint) = not_ready(world, world.pods_of(owner)).unwrap_or_else(|| {
+                let events = format!("kubectl get events -n {}", first.namespace());
+                ("no replacement has been created yet".into(), events)
+            });
+            let (workload, keeps) = (world.workload_of(first), replicas - slack);
+            let message =
+                format!("{waits} so that {workload} keeps {keeps} of {replicas} ready: {why}");
+            Some(
+                Notice::new(message)
+                    .hint(format!("{hint}; --max-unavailable 100% turns pacing off")),
+            )
+        }
+        _ => pods.iter().find_map(|pod| match drain.pacer.attempt(pod)? {
+            Attempt::Refused { why, .. } => {
+                Some(Notice::new(format!("Pod {pod} may not be evicted yet: {why}")))
+            }
+            _ => None,
+        }),
+    }
+}
+
+/// The pod that the others wait for, why it is not ready, and where to look.
+fn not_ready<'a>(
+    world: &World,
+    pods: impl Iterator<Item = &'a Arc<Pod>>,
+) -> Option<(String, String)> {
+    let down = pods.filter(|pod| !pod.finished && !world.is_serving(pod));
+    // The newest is the replacement.
+    let pod =
+        down.max_by_key(|pod| (!pod.is_terminating(), pod.meta().creation_timestamp, pod.pending))?;
+    let why = match pod {
+        _ if pod.is_terminating() => "is still stopping",
+        _ if pod.ready => "is on a node that is not ready",
+        _ => &pod.trouble,
+    };
+    Some((
+        format!("{} {why}", pod.name()),
+        format!("kubectl describe {}", pod.object.kubectl_args()),
+    ))
+}
+
+fn stopping(drain: &Draining, state: &NodeState, pod: &Pod) -> Notice {
+    stuck::explain(&pod.object, |_| !state.node.is_ready(), drain.now)
+}
+
+fn volumes(state: &NodeState) -> Option<Notice> {
+    let (node, names) = (&state.node.object, text::some_of(&state.attached));
+    let notice = Notice::new(format!("{node} is empty, but still has attached volumes: {names}"));
+    let hint = "check the storage driver: kubectl get volumeattachments";
+    (!state.attached.is_empty()).then(|| notice.hint(hint))
+}
+
+fn obstacles(drain: &Draining, states: &[NodeState]) -> Vec<Notice> {
+    let (world, mut notices, mut blocked) = (&drain.world, Vec::new(), Vec::new());
+    for (state, (pod, standing)) in
+        states.iter().flat_map(|it| it.standings.iter().map(move |pod| (it, pod)))
+    {
+        let Standing::Hopeless(obstacle) = standing else { continue };
+        match obstacle {
+            Obstacle::Guard => {
+                if let Fate::Block(objections) =
+                    fate::fate(world, pod, &drain.drain.flags, drain.now)
+                {
+                    blocked.push((pod, objections));
+                }
+            }
+            Obstacle::TwoBudgets => notices.push(guards::overlap(&[pod], &world.budgets_of(pod))),
+            Obstacle::DeadNode => notices.push(stopping(drain, state, pod)),
+            Obstacle::KeepsReturning => notices.push(
+                Notice::new(format!(
+                    "{} keeps placing pods on cordoned nodes",
+                    world.workload_of(pod)
+                ))
+                .hint("point it at other nodes, or scale it down"),
+            ),
+            Obstacle::EvictionFailed => {
+                if let Some(Attempt::Failed(cause)) = drain.pacer.attempt(pod) {
+                    notices.push(Notice::new(format!("Pod {pod} could not be evicted: {cause}")));
+                }
+            }
+        }
+    }
+    let blocked = blocked.iter().map(|(pod, objections)| (*pod, &objections[..]));
+    fate::blockers(world, blocked, drain.now).into_iter().chain(notices).unique().collect()
+}

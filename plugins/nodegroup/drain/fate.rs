@@ -1,0 +1,142 @@
+//! What a drain does with one pod. The plan and the run judge by the same function.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use kube::core::SelectorExt;
+use teardown::error::Notice;
+use teardown::text;
+
+use super::DrainFlags;
+use crate::world::{Kind, Pod, World};
+
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fate {
+    Stay(&'static str),
+    /// It is left to finish.
+    Await,
+    Evict,
+    Block(Vec<Objection>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Objection {
+    NoController,
+    DoNotDisrupt,
+    RunningJob,
+    LocalData,
+}
+
+pub fn fate(world: &World, pod: &Pod, flags: &DrainFlags, now: Timestamp) -> Fate {
+    let kind = world.workload_of(pod).kind;
+    let is_job = matches!(kind, Kind::Job | Kind::OperatorJob);
+    let selected = flags.pod_selector.as_ref().is_none_or(|it| it.matches(&pod.meta().labels));
+    let asks_to_finish = pod.meta().annotation(SAFE_TO_EVICT) == Some("on-completion");
+    match kind {
+        Kind::Mirror => return Fate::Stay("a static pod, which only its node can stop"),
+        Kind::Daemon => return Fate::Stay("a DaemonSet's pod"),
+        _ if !selected => return Fate::Stay("--pod-selector leaves it out"),
+        Kind::OperatorJob if pod.finished => {
+            return Fate::Stay("finished; without it, its operator might run it again");
+        }
+        _ if pod.finished || pod.is_terminating() => return Fate::Evict,
+        _ if flags.evict_jobs => {}
+        Kind::CronJob => return Fate::Await,
+        _ if asks_to_finish || (is_job && flags.wait_for_jobs) => return Fate::Await,
+        _ => {}
+    }
+    let objections = [
+        (Objection::NoController, kind == Kind::Bare && !flags.force),
+        (Objection::DoNotDisrupt, !flags.ignore_do_not_disrupt && forbids_disruption(pod, now)),
+        (Objection::RunningJob, is_job && !flags.evict_jobs),
+        (Objection::LocalData, !flags.delete_emptydir_data && loses_data(pod, kind)),
+    ];
+    let raised = objections.into_iter().filter(|(_, holds)| *holds).map(|(it, _)| it).collect_vec();
+    if raised.is_empty() { Fate::Evict } else { Fate::Block(raised) }
+}
+
+/// Whether it has an emptyDir on disk that it has not declared expendable.
+pub fn has_scratch(pod: &Pod) -> bool {
+    let expendable = pod.meta().annotation(SAFE_VOLUMES).unwrap_or_default();
+    pod.meta().annotation(SAFE_TO_EVICT) != Some("true")
+        && pod.scratch.iter().any(|name| !expendable.split(',').any(|safe| safe.trim() == name))
+}
+
+/// A Deployment's pods lose their emptyDir at every rollout, so it cannot hold much.
+pub fn loses_data(pod: &Pod, kind: Kind) -> bool {
+    kind != Kind::Replicated && has_scratch(pod)
+}
+
+fn forbids_disruption(pod: &Pod, now: Timestamp) -> bool {
+    let annotation = |key| pod.meta().annotation(key);
+    // Karpenter also takes a duration, counted from the pod's start.
+    let protected = |value: &str| match (value.parse::<SignedDuration>(), pod.started) {
+        (Ok(span), Some(started)) => now.duration_since(started) < span,
+        _ => value == "true",
+    };
+    annotation(SAFE_TO_EVICT) == Some("false")
+        || annotation("karpenter.sh/do-not-disrupt").is_some_and(protected)
+        || annotation("karpenter.sh/do-not-evict") == Some("true")
+        || annotation("pod.alpha.kubernetes.io/drain") == Some("never")
+}
+
+/// One blocker for each objection and workload; bare pods count as one workload.
+pub fn blockers<'a>(
+    world: &World,
+    blocked: impl IntoIterator<Item = (&'a Arc<Pod>, &'a [Objection])>,
+    now: Timestamp,
+) -> Vec<Notice> {
+    let mut grouped = BTreeMap::<_, Vec<&Pod>>::new();
+    for (pod, objections) in blocked {
+        let workload = Some(world.workload_of(pod)).filter(|it| it.kind != Kind::Bare);
+        for objection in objections {
+            grouped.entry((*objection, workload.map(|it| it.to_string()))).or_default().push(pod);
+        }
+    }
+    let notices = grouped.into_iter().map(|((objection, workload), pods)| {
+        let of = workload.map(|workload| format!(" of {workload}")).unwrap_or_default();
+        objection.notice(&format!("{}{of}", text::count(pods.len(), "pod")), &pods, now)
+    });
+    notices.collect()
+}
+
+impl Objection {
+    fn notice(self, counted: &str, pods: &[&Pod], now: Timestamp) -> Notice {
+        let names = text::some_of(pods);
+        let (message, hint) = match self {
+            Self::NoController => (
+                format!("no controller would bring back {counted}: {names}"),
+                "pass --force to evict them for good",
+            ),
+            Self::DoNotDisrupt => (
+                format!(
+                    "an annotation (safe-to-evict, do-not-disrupt) protects {counted}: {names}"
+                ),
+                "pass --ignore-do-not-disrupt to evict them anyway",
+            ),
+            Self::RunningJob => (
+                format!(
+                    "an eviction would interrupt {counted}: {}",
+                    text::some_of(pods.iter().map(|pod| with_age_and_gpus(pod, now)))
+                ),
+                "pass --wait-for-jobs to cordon and let them finish, or --evict-jobs",
+            ),
+            Self::LocalData => (
+                format!("an eviction would lose the emptyDir data of {counted}: {names}"),
+                "pass --delete-emptydir-data to give it up",
+            ),
+        };
+        Notice::new(message).hint(hint)
+    }
+}
+
+/// `ml/worker-0 (age 2d3h, 8 nvidia.com/gpu)`.
+fn with_age_and_gpus(pod: &Pod, now: Timestamp) -> String {
+    let gpus = Some(pod.requests.accelerators()).filter(|gpus| gpus != "0");
+    format!("{pod} (age {}, {})", text::age(pod.started, now), gpus.as_deref().unwrap_or("no GPU"))
+}

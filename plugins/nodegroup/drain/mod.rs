@@ -1,0 +1,194 @@
+//! Draining: guards judge a snapshot, the plan forecasts the work, and one [rule](rule::Draining) does it.
+
+mod autoscalers;
+mod balancers;
+pub mod cordon;
+mod evict;
+mod explain;
+mod fate;
+mod flags;
+mod guards;
+mod overview;
+mod pace;
+mod placement;
+mod rule;
+mod standing;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::core::{Selector, SelectorExt};
+use teardown::object::Uid;
+use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
+use teardown::run::actions::RunRule;
+use teardown::text;
+
+pub use self::autoscalers::Autoscalers;
+use self::balancers::Balancers;
+pub use self::balancers::LocalService;
+use self::fate::{Fate, fate};
+pub use self::flags::DrainFlags;
+use self::guards::Fit;
+pub use self::guards::Host;
+use self::pace::Limits;
+use self::rule::Draining;
+use crate::groups::{Group, GroupId, Groups, Membership};
+use crate::survey::Snapshot;
+use crate::world::{Health, Node, Pod};
+
+/// The nodes to drain.
+#[derive(Clone)]
+pub enum Scope {
+    /// With any node that joins them.
+    Groups(Vec<GroupId>, Membership),
+    /// With any node that comes to match.
+    Labelled(Selector),
+}
+
+impl Scope {
+    pub fn of_groups(selected: &[&Group], groups: &Groups) -> Self {
+        let ids = selected.iter().map(|group| group.id.clone()).collect();
+        Self::Groups(ids, groups.membership.clone())
+    }
+
+    pub fn has(&self, node: &Node) -> bool {
+        match self {
+            Self::Groups(ids, membership) => {
+                membership.group_of(node).is_some_and(|id| ids.contains(&id))
+            }
+            Self::Labelled(selector) => selector.matches(node.labels()),
+        }
+    }
+
+    fn has_group(&self, id: &GroupId) -> bool {
+        matches!(self, Self::Groups(ids, _) if ids.contains(id))
+    }
+
+    /// What the drain's own step is about, and what it does.
+    fn describe(&self) -> (Subject, &'static str) {
+        let joiners = "until all are drained; a node that joins is cordoned and drained too";
+        match self {
+            Self::Groups(ids, _) => {
+                (Subject::new("NodeGroup", text::some_of(ids.iter().map(|id| &id.name))), joiners)
+            }
+            Self::Labelled(selector) => (Subject::new("Nodes", selector.to_string()), joiners),
+        }
+    }
+}
+
+/// A drain that a command asks for.
+#[derive(Clone)]
+pub struct Drain {
+    pub scope: Scope,
+    pub flags: DrainFlags,
+    /// The machines are terminated afterwards.
+    removes_machines: bool,
+    /// Nodes of which the plan said that they cannot be drained.
+    unreachable: HashSet<Uid>,
+}
+
+impl Drain {
+    pub fn new(scope: Scope, flags: DrainFlags) -> Self {
+        Self { scope, flags, removes_machines: false, unreachable: HashSet::new() }
+    }
+
+    /// One that comes back to life is drained like any other.
+    fn writes_off(&self, node: &Node) -> bool {
+        node.health == Health::Unreachable && self.unreachable.contains(node.object.uid())
+    }
+
+    /// Adds the drain, its blockers and its warnings to a plan. Returns the step that ends with it.
+    pub fn plan(
+        &self,
+        plan: &mut Plan,
+        snapshot: &Snapshot,
+        groups: &Groups,
+        now: Timestamp,
+    ) -> StepId {
+        let assessment = Assessment::new(self, snapshot, groups, now);
+        guards::ALL.iter().for_each(|guard| guard(&assessment, plan));
+        plan.overview.push(overview::table(&assessment));
+
+        let rule = Draining::new(self.clone(), assessment.limits.clone(), snapshot, now);
+        let (subject, reason) = self.scope.describe();
+        let drain = plan.add(Step::new(Verb::WAIT, subject, reason, RunRule::new(rule)));
+        for step in assessment.forecast() {
+            plan.add(step.start(Start::ByRule(drain)));
+        }
+        for (pod, fate) in &assessment.pods {
+            if let Fate::Stay(reason) = fate {
+                plan.keep(&pod.object, *reason);
+            }
+        }
+        drain
+    }
+}
+
+/// A drain as it looks from a snapshot.
+struct Assessment<'a> {
+    drain: &'a Drain,
+    snapshot: &'a Snapshot,
+    groups: &'a Groups,
+    now: Timestamp,
+    nodes: Vec<&'a Arc<Node>>,
+    pods: Vec<(&'a Arc<Pod>, Fate)>,
+    limits: Limits,
+    fit: Fit<'a>,
+}
+
+impl<'a> Assessment<'a> {
+    fn new(drain: &'a Drain, snapshot: &'a Snapshot, groups: &'a Groups, now: Timestamp) -> Self {
+        let world = &snapshot.world;
+        let nodes: Vec<_> = world.nodes.values().filter(|node| drain.scope.has(node)).collect();
+        let drainable = nodes.iter().filter(|node| !drain.writes_off(node));
+        let pods = drainable.flat_map(|node| world.pods_on(node));
+        let pods = pods.map(|pod| (pod, fate(world, pod, &drain.flags, now))).collect();
+        let (limits, fit) = (Limits::new(&drain.flags), Fit::default());
+        let mut assessment = Self { drain, snapshot, groups, now, nodes, pods, limits, fit };
+        assessment.fit = Fit::new(&assessment);
+        if drain.flags.allow_pending {
+            let stranded = assessment.fit.homeless.iter().filter(|it| it.rescuer.is_none());
+            assessment.limits.unpaced = stranded.filter_map(|it| it.pod.owner()).cloned().collect();
+        }
+        assessment
+    }
+
+    /// The pods to evict, blocked ones too, so that every blocker is found at once.
+    fn evicted(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let going =
+            self.pods.iter().filter(|(_, fate)| matches!(fate, Fate::Evict | Fate::Block(_)));
+        going.map(|(pod, _)| *pod).filter(|pod| !pod.is_terminating())
+    }
+
+    /// Those of them that still run.
+    fn moving(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
+        self.evicted().filter(|pod| !pod.finished)
+    }
+
+    fn forecast(&self) -> Vec<Step> {
+        let Snapshot { world, local_services, .. } = self.snapshot;
+        let balancers = Balancers::new(world, local_services.as_deref(), &self.drain.scope);
+        let nodes = || self.nodes.iter().map(|node| (node, balancers.can_lose(node)));
+        let cordons = nodes().filter(|(node, exclude)| cordon::is_needed(node, *exclude));
+        let evictions = self.evicted().map(|pod| {
+            let workload = world.workload_of(pod);
+            let reason = match pod {
+                _ if pod.finished => "it has finished".into(),
+                _ if pod.owner().is_none() => "it has no controller, and will not come back".into(),
+                _ if pod.critical => {
+                    format!("of {} {}; system-critical, so last", workload.kind_name, workload.name)
+                }
+                _ => format!("of {} {}", workload.kind_name, workload.name),
+            };
+            evict::step(pod, &self.drain.flags, reason)
+        });
+        let drained = nodes().filter(|(node, _)| !self.drain.writes_off(node));
+        (cordons.map(|(node, exclude)| cordon::cordon(node, exclude)))
+            .chain(evictions)
+            .chain(drained.map(|(node, _)| cordon::drained(node, false)))
+            .collect()
+    }
+}

@@ -1,0 +1,221 @@
+//! The eviction scheduler: which of the pods that are due may go now.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use teardown::error::Notice;
+use teardown::object::Uid;
+
+use super::DrainFlags;
+use crate::world::{Amount, Budget, Pod, World};
+
+/// An eviction that its budget has not shown after this long drew nothing from it, or we missed
+/// the event. Being wrong costs one refusal.
+const UNSEEN_FOR_AT_MOST: SignedDuration = SignedDuration::from_secs(3);
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
+
+/// What limits a pod's eviction.
+#[derive(Clone, Copy)]
+pub enum Lane<'a> {
+    Free,
+    Budget(&'a Budget),
+    /// Our own limit, for a workload with no budget.
+    Paced {
+        owner: &'a Uid,
+        replicas: usize,
+        slack: usize,
+    },
+}
+
+impl Lane<'_> {
+    pub fn key(&self) -> Option<&Uid> {
+        match self {
+            Self::Free => None,
+            Self::Budget(budget) => Some(budget.object.uid()),
+            Self::Paced { owner, .. } => Some(owner),
+        }
+    }
+}
+
+/// Sorts pods into lanes.
+#[derive(Clone)]
+pub struct Limits {
+    max_unavailable: Amount,
+    honours_budgets: bool,
+    /// Controllers whose replacements will stay Pending, so that waiting for them is pointless.
+    pub unpaced: HashSet<Uid>,
+}
+
+impl Limits {
+    pub fn new(flags: &DrainFlags) -> Self {
+        Self {
+            max_unavailable: flags.max_unavailable,
+            honours_budgets: !flags.disable_eviction,
+            unpaced: HashSet::new(),
+        }
+    }
+
+    pub fn budgets_of<'a>(&self, world: &'a World, pod: &Pod) -> Vec<&'a Budget> {
+        if self.honours_budgets && pod.is_running() { world.budgets_of(pod) } else { Vec::new() }
+    }
+
+    pub fn lane<'a>(&self, world: &'a World, pod: &'a Pod) -> Lane<'a> {
+        if let Some(budget) = self.budgets_of(world, pod).first() {
+            return Lane::Budget(budget);
+        }
+        let owner = pod.owner().filter(|owner| pod.is_running() && !self.unpaced.contains(owner));
+        let replicas = world.controller_of(pod).and_then(|controller| controller.replicas);
+        let Some((owner, replicas)) = owner.zip(replicas) else { return Lane::Free };
+        match self.max_unavailable.at_least_one_of(replicas) {
+            slack if slack < replicas => Lane::Paced { owner, replicas, slack },
+            _ => Lane::Free,
+        }
+    }
+}
+
+/// How far a pod's eviction has come.
+pub enum Attempt {
+    Sent,
+    Accepted,
+    Refused { why: String, retry_at: Timestamp },
+    Failed(Notice),
+}
+
+pub struct Eviction {
+    pub pod: Arc<Pod>,
+    pub attempt: Attempt,
+    refusals: u32,
+    /// The version of its budget when it was sent.
+    budget_version: Option<String>,
+}
+
+/// An eviction that the budget's `disruptionsAllowed` does not reflect yet.
+struct Unseen {
+    pod: Arc<Pod>,
+    /// When we first saw that the server had accepted it.
+    accepted: Option<Timestamp>,
+}
+
+pub struct Pacer {
+    pub limits: Limits,
+    pub evictions: HashMap<Uid, Eviction>,
+    /// By budget.
+    unseen: HashMap<Uid, Vec<Unseen>>,
+}
+
+impl Pacer {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, evictions: HashMap::new(), unseen: HashMap::new() }
+    }
+
+    pub fn attempt(&self, pod: &Pod) -> Option<&Attempt> {
+        self.evictions.get(pod.uid()).map(|eviction| &eviction.attempt)
+    }
+
+    pub fn is_leaving(&self, pod: &Pod) -> bool {
+        pod.is_terminating() || matches!(self.attempt(pod), Some(Attempt::Sent | Attempt::Accepted))
+    }
+
+    /// The pods of `owner` that serve and that we have not asked to go.
+    pub fn serving(&self, world: &World, owner: &Uid) -> usize {
+        world.pods_of(owner).filter(|pod| world.is_serving(pod) && !self.is_leaving(pod)).count()
+    }
+
+    pub fn budget_changed(&mut self, budget: &Budget) {
+        if let Some(unseen) = self.unseen.get_mut(budget.object.uid()) {
+            unseen.retain(|it| !budget.disrupted.contains(it.pod.name()));
+        }
+    }
+
+    /// Picks the pods to evict now, and counts them as sent.
+    pub fn admit<'a>(
+        &mut self,
+        world: &'a World,
+        due: impl IntoIterator<Item = &'a Arc<Pod>>,
+        now: Timestamp,
+    ) -> Vec<&'a Arc<Pod>> {
+        let mut allowances = HashMap::new();
+        let mut admitted = Vec::new();
+        for pod in due {
+            let lane = self.limits.lane(world, pod);
+            let draws = match lane {
+                Lane::Free => false,
+                Lane::Budget(_) => pod.ready,
+                Lane::Paced { .. } => world.is_serving(pod),
+            };
+            if self.is_held_back(pod, lane, now) {
+                continue;
+            }
+            if let Some(key) = lane.key().filter(|_| draws) {
+                let left = allowances
+                    .entry(key.clone())
+                    .or_insert_with(|| self.allowance(world, lane, now));
+                let Some(rest) = left.checked_sub(1) else { continue };
+                *left = rest;
+            }
+            self.send(pod, lane, draws);
+            admitted.push(pod);
+        }
+        admitted
+    }
+
+    fn allowance(&mut self, world: &World, lane: Lane, now: Timestamp) -> usize {
+        let budget = match lane {
+            Lane::Free => return usize::MAX,
+            Lane::Paced { owner, replicas, slack } => {
+                return self.serving(world, owner).saturating_sub(replicas - slack);
+            }
+            Lane::Budget(budget) => budget,
+        };
+        let mut unseen = self.unseen.remove(budget.object.uid()).unwrap_or_default();
+        unseen.retain_mut(|it| match self.attempt(&it.pod) {
+            Some(Attempt::Sent) => true,
+            Some(Attempt::Accepted) => {
+                now.duration_since(*it.accepted.get_or_insert(now)) < UNSEEN_FOR_AT_MOST
+            }
+            // The server knows better than the status; trying the next pod would be refused too.
+            Some(Attempt::Refused { .. }) => self.is_held_back(&it.pod, lane, now),
+            Some(Attempt::Failed(_)) | None => false,
+        });
+        let allowance = budget.allowed.saturating_sub(unseen.len());
+        self.unseen.insert(budget.object.uid().clone(), unseen);
+        allowance
+    }
+
+    /// A refused pod waits out a pause, unless its budget changes in its favour first.
+    fn is_held_back(&self, pod: &Pod, lane: Lane, now: Timestamp) -> bool {
+        let Some(eviction) = self.evictions.get(pod.uid()) else { return false };
+        let Attempt::Refused { retry_at, .. } = eviction.attempt else { return false };
+        let reopened = matches!(lane, Lane::Budget(budget)
+            if eviction.budget_version.as_ref() != Some(&budget.object.meta.resource_version)
+                && (budget.allowed > 0 || (!pod.ready && budget.waives_unready())));
+        now < retry_at && !reopened
+    }
+
+    fn send(&mut self, pod: &Arc<Pod>, lane: Lane, draws: bool) {
+        let mut budget_version = None;
+        if let Lane::Budget(budget) = lane {
+            budget_version = Some(budget.object.meta.resource_version.clone());
+            let unseen = self.unseen.entry(budget.object.uid().clone()).or_default();
+            unseen.retain(|it| it.pod.uid() != pod.uid());
+            unseen.extend(draws.then(|| Unseen { pod: pod.clone(), accepted: None }));
+        }
+        let refusals = self.evictions.get(pod.uid()).map_or(0, |earlier| earlier.refusals);
+        let sent = Eviction { pod: pod.clone(), attempt: Attempt::Sent, refusals, budget_version };
+        self.evictions.insert(pod.uid().clone(), sent);
+    }
+
+    pub fn answered(&mut self, pod: &Uid, attempt: Attempt) {
+        if let Some(eviction) = self.evictions.get_mut(pod) {
+            eviction.attempt = attempt;
+        }
+    }
+
+    pub fn refused(&mut self, pod: &Uid, why: String, now: Timestamp) {
+        let Some(eviction) = self.evictions.get_mut(pod) else { return };
+        let pause = SignedDuration::from_secs(1 << eviction.refusals.min(4)).min(LONGEST_RETRY);
+        eviction.refusals += 1;
+        eviction.attempt = Attempt::Refused { why, retry_at: now + pause };
+    }
+}

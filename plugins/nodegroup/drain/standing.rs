@@ -1,0 +1,153 @@
+//! Where each node and pod of a running drain stands at one moment.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use teardown::object::Uid;
+
+use super::fate::{Fate, fate};
+use super::pace::Attempt;
+use super::placement;
+use super::rule::Draining;
+use crate::world::{Node, Pod};
+
+const DEAD_NODE_WAIT: Duration = Duration::from_secs(30);
+const DETACH_WAIT: Duration = Duration::from_secs(2 * 60);
+/// A scheduler that lags may put a few replacements on a cordoned node. More is a loop.
+const MOST_RETURNS: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It does not hold the drain up.
+    Stays,
+    /// A replacement that ignores the cordon. Like a DaemonSet's pod, it would only come back again.
+    Returned,
+    Due,
+    Leaving,
+    Awaited,
+    Hopeless(Obstacle),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Guard,
+    TwoBudgets,
+    EvictionFailed,
+    KeepsReturning,
+    DeadNode,
+}
+
+pub struct NodeState {
+    pub node: Arc<Node>,
+    pub standings: Vec<(Arc<Pod>, Standing)>,
+    /// Volumes still attached although their pods have gone.
+    pub attached: Vec<String>,
+    pub detach_overdue: bool,
+    /// Terminating the machine frees a volume too, so one that is stuck need not stop a removal.
+    tolerates_attached: bool,
+}
+
+impl NodeState {
+    pub fn pods(&self, wanted: Standing) -> impl Iterator<Item = &Arc<Pod>> {
+        self.standings.iter().filter(move |(_, it)| *it == wanted).map(|(pod, _)| pod)
+    }
+
+    fn moving(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods(Standing::Due).chain(self.pods(Standing::Leaving))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.moving().next().is_some()
+    }
+
+    /// Pods that may still need the system-critical ones while they stop.
+    pub fn has_ordinary_pods(&self) -> bool {
+        self.node.is_ready() && self.moving().any(|pod| !pod.critical)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.standings.iter().all(|(_, it)| matches!(it, Standing::Stays | Standing::Returned))
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.is_empty()
+            && (self.attached.is_empty() || (self.detach_overdue && self.tolerates_attached))
+    }
+
+    /// Whether waiting can still change anything here.
+    pub fn has_hope(&self) -> bool {
+        self.is_busy()
+            || self.pods(Standing::Awaited).next().is_some()
+            || (!self.attached.is_empty() && !self.detach_overdue)
+    }
+}
+
+impl Draining {
+    pub(super) fn state_of(&self, node: &Arc<Node>) -> NodeState {
+        let pods = self.world.pods_on(node);
+        let mut state = NodeState {
+            node: node.clone(),
+            standings: pods.map(|pod| (pod.clone(), self.standing_of(pod, node))).collect(),
+            attached: Vec::new(),
+            detach_overdue: self.is_overdue(node.object.uid(), DETACH_WAIT),
+            tolerates_attached: self.drain.removes_machines,
+        };
+        if state.is_empty() {
+            state.attached = self.volumes_to_detach(node);
+        }
+        state
+    }
+
+    fn standing_of(&self, pod: &Pod, node: &Node) -> Standing {
+        let hopeless = Standing::Hopeless;
+        let fate = fate(&self.world, pod, &self.drain.flags, self.now);
+        if matches!(fate, Fate::Stay(_)) || self.is_only_a_record(pod) {
+            return Standing::Stays;
+        }
+        if self.pacer.is_leaving(pod) {
+            let given_up = !node.is_ready() && self.is_overdue(pod.uid(), DEAD_NODE_WAIT);
+            return if given_up { hopeless(Obstacle::DeadNode) } else { Standing::Leaving };
+        }
+        match (fate, self.returned.get(pod.uid())) {
+            (_, Some(_)) if placement::ignores_cordon(&self.world, pod) => Standing::Returned,
+            (_, Some(count)) if *count > MOST_RETURNS => hopeless(Obstacle::KeepsReturning),
+            (Fate::Await, _) => Standing::Awaited,
+            (Fate::Block(_), _) => hopeless(Obstacle::Guard),
+            _ if matches!(self.pacer.attempt(pod), Some(Attempt::Failed(_))) => {
+                hopeless(Obstacle::EvictionFailed)
+            }
+            _ if self.pacer.limits.budgets_of(&self.world, pod).len() > 1 => {
+                hopeless(Obstacle::TwoBudgets)
+            }
+            _ => Standing::Due,
+        }
+    }
+
+    /// It finished by itself and has been deleted, but a finalizer keeps it. It holds nothing.
+    fn is_only_a_record(&self, pod: &Pod) -> bool {
+        let evicted = self.pacer.evictions.get(pod.uid());
+        pod.finished
+            && pod.is_terminating()
+            && !pod.meta().finalizers.is_empty()
+            && evicted.is_none_or(|eviction| eviction.pod.finished)
+    }
+
+    fn volumes_to_detach(&self, node: &Node) -> Vec<String> {
+        let staying = self.world.pods_on(node).filter(|pod| !pod.finished);
+        let claims = staying.flat_map(|pod| {
+            let claims = pod.claims.iter().chain(&pod.ephemeral_claims);
+            claims.map(|claim| (pod.namespace().to_owned(), claim.clone()))
+        });
+        let in_use: HashSet<_> =
+            claims.filter_map(|claim| self.volumes.get(&claim)).map(|it| &it.name).collect();
+        let attached = self.world.attachments_of(node).filter_map(|it| it.volume.as_ref());
+        attached.filter(|volume| !in_use.contains(volume)).cloned().collect()
+    }
+
+    fn is_overdue(&self, what: &Uid, default: Duration) -> bool {
+        let limit = self.drain.flags.give_up_after.unwrap_or(default);
+        let since = self.waiting_since.get(what);
+        since.is_some_and(|since| self.now.duration_since(*since).unsigned_abs() >= limit)
+    }
+}

@@ -1,0 +1,121 @@
+//! Reads what the planners need: one list for each kind, all at once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, Pod, ReplicationController, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::VolumeAttachment;
+use teardown::cluster::{ApiError, Cluster, Query};
+use teardown::error::Notice;
+
+use crate::drain::{Autoscalers, Host, LocalService};
+use crate::world::{Item, Volume, World};
+
+/// Volumes by the namespace and name of their claims.
+pub type Volumes = HashMap<(String, String), Volume>;
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub world: World,
+    pub volumes: Arc<Volumes>,
+    /// None where the user may not list Services.
+    pub local_services: Option<Arc<[LocalService]>>,
+    pub sees_attachments: bool,
+    pub autoscalers: Autoscalers,
+    pub host: Host,
+    pub warnings: Vec<Notice>,
+}
+
+/// What a drain cannot be paced without.
+pub fn essentials() -> Vec<Query> {
+    vec![
+        Query::of::<Node>(None),
+        Query::of::<Pod>(None),
+        Query::of::<PodDisruptionBudget>(None),
+        Query::of::<ReplicaSet>(None),
+        Query::of::<ReplicationController>(None),
+        Query::of::<StatefulSet>(None),
+        Query::of::<Job>(None).metadata_only(),
+    ]
+}
+
+pub async fn read(cluster: &Cluster, queries: &[Query]) -> Result<World> {
+    let lists = try_join_all(queries.iter().map(async |query| {
+        items(cluster, query).await.with_context(|| format!("cannot list {query}"))
+    }));
+    let mut world = World::default();
+    lists.await?.into_iter().flatten().for_each(|item| world.insert(item));
+    Ok(world)
+}
+
+pub async fn nodes(cluster: &Cluster) -> Result<World> {
+    read(cluster, &[Query::of::<Node>(None)]).await
+}
+
+/// Nodes, and the pods that hold something on them.
+pub async fn for_listing(cluster: &Cluster) -> Result<Snapshot> {
+    let live = Query::of::<Pod>(None)
+        .field_not("status.phase", "Succeeded")
+        .field_not("status.phase", "Failed");
+    let (world, pods) = futures::join!(nodes(cluster), items(cluster, &live));
+    let mut snapshot = Snapshot { world: world?, ..Snapshot::default() };
+    let pods = snapshot.unless_forbidden(pods, &live, "their requests are not counted")?;
+    pods.into_iter().flatten().for_each(|pod| snapshot.world.insert(pod));
+    Ok(snapshot)
+}
+
+pub async fn for_draining(cluster: &Cluster) -> Result<Snapshot> {
+    let essentials = essentials();
+    let volumes = Query::of::<PersistentVolume>(None);
+    let attachments = Query::of::<VolumeAttachment>(None);
+    let services = Query::of::<Service>(None);
+    let (world, bound, attached, local, autoscalers) = futures::join!(
+        read(cluster, &essentials),
+        cluster.list_map(&volumes, Volume::of),
+        items(cluster, &attachments),
+        cluster.list_map(&services, LocalService::of),
+        Autoscalers::survey(cluster),
+    );
+    let mut snapshot = Snapshot {
+        world: world?,
+        autoscalers: autoscalers?,
+        host: Host::find(),
+        ..Snapshot::default()
+    };
+    let bound = snapshot.unless_forbidden(bound, &volumes, "volumes are not checked or awaited")?;
+    let attached = snapshot.unless_forbidden(attached, &attachments, "volumes are not awaited")?;
+    let local =
+        snapshot.unless_forbidden(local, &services, "nodes stay in their load balancers")?;
+    snapshot.sees_attachments = bound.is_some() && attached.is_some();
+    snapshot.local_services = local.map(Into::into);
+    let by_claim = bound.into_iter().flatten().map(|volume| (volume.claim.clone(), volume));
+    snapshot.volumes = Arc::new(by_claim.collect());
+    Ok(snapshot)
+}
+
+async fn items(cluster: &Cluster, query: &Query) -> Result<Vec<Item>, ApiError> {
+    cluster.list_map(query, |object| Item::of(&object.into()).map(Some)).await
+}
+
+impl Snapshot {
+    fn unless_forbidden<T>(
+        &mut self,
+        list: Result<T, ApiError>,
+        query: &Query,
+        consequence: &str,
+    ) -> Result<Option<T>> {
+        match list {
+            Err(error) if error.is_forbidden() => {
+                self.warnings
+                    .push(Notice::new(format!("you may not list {query}, so {consequence}")));
+                Ok(None)
+            }
+            list => list.map(Some).with_context(|| format!("cannot list {query}")),
+        }
+    }
+}

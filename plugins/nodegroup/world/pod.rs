@@ -1,0 +1,136 @@
+//! What is kept of a Pod.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{NodeSelector, PodSpec, PodStatus, Toleration};
+use teardown::object::{Malformed, Meta, Object, Uid, Usage, pod_is_finished};
+
+pub struct Pod {
+    /// With its body only while it terminates, when a stall may have to be explained.
+    pub object: Arc<Object>,
+    pub node: Option<String>,
+    pub pending: bool,
+    pub finished: bool,
+    pub ready: bool,
+    /// Why it is not ready, to follow its name in a sentence.
+    pub trouble: String,
+    pub critical: bool,
+    pub started: Option<Timestamp>,
+    pub grace_seconds: Option<u32>,
+    pub requests: Usage,
+    /// The names of its emptyDir volumes that are on disk.
+    pub scratch: Vec<String>,
+    /// Claims that its replacement would mount too.
+    pub claims: Vec<String>,
+    /// Claims that are made for this pod alone.
+    pub ephemeral_claims: Vec<String>,
+    pub placement: Placement,
+}
+
+/// What a pod asks of a node, apart from room.
+#[derive(PartialEq)]
+pub struct Placement {
+    pub selector: teardown::object::Labels,
+    pub affinity: Option<NodeSelector>,
+    pub tolerations: Vec<Toleration>,
+}
+
+impl Pod {
+    pub fn of(object: &Arc<Object>) -> Result<Self, Malformed> {
+        let (spec, status) = object.spec_and_status::<PodSpec, PodStatus>()?;
+        let volumes = || spec.volumes.iter().flatten();
+        let on_disk = volumes().filter(|volume| {
+            volume
+                .empty_dir
+                .as_ref()
+                .is_some_and(|dir| dir.medium.as_deref().is_none_or(str::is_empty))
+        });
+        let claims = volumes().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let ephemeral = volumes().filter(|volume| volume.ephemeral.is_some());
+        let mut conditions = status.conditions.iter().flatten();
+        Ok(Self {
+            object: match object.meta.is_terminating() {
+                true => object.clone(),
+                false => Object::clone(object).without_body().into(),
+            },
+            pending: status.phase.as_deref().is_none_or(|phase| phase == "Pending"),
+            finished: pod_is_finished(&status),
+            ready: conditions.any(|it| it.type_ == "Ready" && it.status == "True"),
+            trouble: trouble(&status),
+            critical: matches!(
+                spec.priority_class_name.as_deref(),
+                Some("system-cluster-critical" | "system-node-critical")
+            ),
+            started: status.start_time.map(|time| time.0).or(object.meta.creation_timestamp),
+            grace_seconds: spec.termination_grace_period_seconds.and_then(|it| it.try_into().ok()),
+            requests: Usage::requested_by(&spec),
+            scratch: on_disk.map(|volume| volume.name.clone()).collect(),
+            claims: claims.map(|claim| claim.claim_name.clone()).collect(),
+            ephemeral_claims: ephemeral
+                .map(|it| format!("{}-{}", object.name(), it.name))
+                .collect(),
+            node: spec.node_name.filter(|name| !name.is_empty()),
+            placement: Placement {
+                selector: spec.node_selector.unwrap_or_default(),
+                affinity: spec.affinity.and_then(|affinity| {
+                    affinity.node_affinity?.required_during_scheduling_ignored_during_execution
+                }),
+                tolerations: spec.tolerations.unwrap_or_default(),
+            },
+        })
+    }
+
+    pub fn meta(&self) -> &Meta {
+        &self.object.meta
+    }
+
+    pub fn name(&self) -> &str {
+        self.object.name()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.object.namespace().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &Uid {
+        self.object.uid()
+    }
+
+    pub fn owner(&self) -> Option<&Uid> {
+        self.meta().owner().map(|owner| &owner.uid)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.meta().is_terminating()
+    }
+
+    /// The eviction API consults budgets for no other pod.
+    pub fn is_running(&self) -> bool {
+        !self.pending && !self.finished && !self.is_terminating()
+    }
+}
+
+/// `ml/worker-0`.
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace(), self.name())
+    }
+}
+
+fn trouble(status: &PodStatus) -> String {
+    let mut conditions = status.conditions.iter().flatten();
+    if let Some(it) = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False") {
+        let why = it.message.as_deref().or(it.reason.as_deref()).unwrap_or("no node fits");
+        let why = why.split(" preemption:").next().unwrap_or(why);
+        return format!("is Pending and cannot be scheduled: {why}");
+    }
+    let containers = [&status.init_container_statuses, &status.container_statuses];
+    let mut containers = containers.into_iter().flatten().flatten();
+    match containers.find_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.as_ref()) {
+        Some(reason) => format!("is not ready: {reason}"),
+        None if status.phase.as_deref() == Some("Running") => "runs but is not ready".into(),
+        None => "has not started".into(),
+    }
+}

@@ -1,0 +1,100 @@
+//! What runs a pod, and so what an eviction does to it.
+
+use std::fmt;
+
+use k8s_openapi::api::batch::v1::Job;
+use serde::Deserialize;
+use teardown::object::{Malformed, Object, Owner};
+
+use super::Pod;
+
+/// Besides every kind that ends in `Job`, these run work that an eviction can ruin.
+const JOB_KINDS: [&str; 5] = ["JobSet", "RayCluster", "SparkApplication", "TaskRun", "Workflow"];
+
+/// A ReplicaSet, ReplicationController, StatefulSet or Job.
+#[derive(Default)]
+pub struct Controller {
+    /// None for a Job.
+    pub replicas: Option<usize>,
+    /// The node that its template names, past the scheduler.
+    pub pinned_to: Option<String>,
+    owner: Option<Owner>,
+}
+
+impl Controller {
+    pub fn of(object: &Object) -> Result<Self, Malformed> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Spec {
+            replicas: Option<usize>,
+            template: Option<Box<Template>>,
+            node_name: Option<String>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Template {
+            spec: Spec,
+        }
+        let owner = object.meta.owner().cloned();
+        if object.is::<Job>() {
+            return Ok(Self { owner, ..Self::default() });
+        }
+        let spec: Spec = object.spec()?;
+        let pinned_to = spec.template.and_then(|template| template.spec.node_name);
+        Ok(Self { replicas: Some(spec.replicas.unwrap_or(1)), pinned_to, owner })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    /// Nothing would make it again.
+    Bare,
+    Mirror,
+    Daemon,
+    Stateful,
+    Job,
+    /// A job that an operator follows by counting its pods.
+    OperatorJob,
+    CronJob,
+    /// A Deployment, or any other controller that replaces its pods.
+    Replicated,
+}
+
+/// A pod's workload as users know it: the Deployment, not its ReplicaSet.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Workload<'a> {
+    pub namespace: &'a str,
+    pub kind_name: &'a str,
+    pub name: &'a str,
+    pub kind: Kind,
+}
+
+impl<'a> Workload<'a> {
+    pub(super) fn of(pod: &'a Pod, controller: Option<&'a Controller>) -> Self {
+        let direct = pod.meta().owner();
+        let top = controller.and_then(|controller| controller.owner.as_ref()).or(direct);
+        let (kind_name, name) = top.map_or(("Pod", pod.name()), |top| (&top.kind, &top.name));
+        let direct = direct.map_or("", |owner| &owner.kind);
+        let is_job = |kind: &str| kind.ends_with("Job") || JOB_KINDS.contains(&kind);
+        let kind = match direct {
+            _ if pod.meta().annotation("kubernetes.io/config.mirror").is_some() => Kind::Mirror,
+            "DaemonSet" => Kind::Daemon,
+            "Job" if kind_name == "CronJob" => Kind::CronJob,
+            "Job" if pod.meta().owner().is_some_and(Owner::is::<Job>) => Kind::Job,
+            // A Spark driver owns its executors.
+            "Pod" => Kind::OperatorJob,
+            _ if is_job(direct) || is_job(kind_name) => Kind::OperatorJob,
+            _ if pod.meta().controller().is_none() => Kind::Bare,
+            "StatefulSet" => Kind::Stateful,
+            _ => Kind::Replicated,
+        };
+        Self { namespace: pod.namespace(), kind_name, name, kind }
+    }
+}
+
+/// `Deployment shop/web`.
+impl fmt::Display for Workload<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind_name, self.namespace, self.name)
+    }
+}
