@@ -1,70 +1,106 @@
 //! `kubectl tfclean list`, and the same table at the head of a plan.
 
 use std::cmp::Reverse;
+use std::fmt;
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 use teardown::cli::Listing;
-use teardown::object::Usage;
+use teardown::object::{Object, Usage};
 use teardown::text;
 use teardown::ui::Table;
 
 use crate::args::Selection;
 use crate::classic::{self, ClassicCluster};
-use crate::survey::Snapshot;
+use crate::jobs::Orphans;
+use crate::plan::Found;
+use crate::snapshot::{Snapshot, Tree};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
-    name: String,
-    namespace: String,
-    kind: &'static str,
-    state: &'static str,
-    tasks: usize,
-    services: usize,
-    live_pods: usize,
-    holds: Usage,
-    created: Option<Timestamp>,
+    pub name: String,
+    pub namespace: String,
+    pub kind: &'static str,
+    pub state: String,
+    /// For a job, its pods, finished ones included.
+    pub tasks: usize,
+    pub services: usize,
+    pub live_pods: usize,
+    pub holds: Usage,
+    pub created: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished: Option<Timestamp>,
+    /// The state of an Experiment's Suggestion.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Its work is over, so what it holds is wasted.
+    #[serde(skip)]
+    pub is_idle: bool,
 }
 
-impl From<&ClassicCluster<'_>> for Entry {
-    fn from(cluster: &ClassicCluster) -> Self {
-        Self {
-            name: cluster.name.clone(),
-            namespace: cluster.namespace.into(),
-            kind: "Classic",
-            state: cluster.state(),
-            tasks: cluster.tasks.len(),
-            services: cluster.services.len(),
-            live_pods: cluster.live_pods(),
-            holds: cluster.holds(),
-            created: cluster.created(),
+impl Entry {
+    /// Counts the pods themselves: an operator reports none as active once its job has ended.
+    pub fn counting<'a>(
+        kind: &'static str,
+        namespace: Option<&str>,
+        name: &str,
+        tree: &Tree,
+        members: impl Iterator<Item = &'a Object>,
+    ) -> Self {
+        let namespace = namespace.unwrap_or_default().into();
+        let mut entry = Self { kind, namespace, name: name.into(), ..Self::default() };
+        for member in members {
+            entry.services += usize::from(tree.service(member).is_some());
+            if let Some(pod) = tree.workload(member).filter(|workload| workload.is_pod()) {
+                entry.tasks += 1;
+                entry.live_pods += usize::from(pod.is_live_pod());
+                entry.holds += &pod.holds;
+            }
         }
+        entry
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
     }
 }
 
 pub fn list(snapshot: &Snapshot, selection: &Selection, now: Timestamp) -> Listing<Entry> {
-    let clusters = classic::find(snapshot, selection).clusters;
-    let items = clusters
-        .iter()
-        .map(Entry::from)
-        .sorted_by_key(|entry| Reverse(entry.holds.cost()))
-        .collect_vec();
+    let tree = Tree::new(snapshot);
+    let found = Found::new(&tree, selection);
+    let jobs = found.families.iter().map(|family| family.entry(now));
+    let orphans = found.orphans.iter().map(Orphans::entry);
+    let clusters = found.classic.clusters.iter().map(ClassicCluster::entry);
+    let items = most_wasteful_first(jobs.chain(orphans).chain(clusters));
     Listing {
-        tables: vec![table(&items, snapshot.namespace.is_none(), now)],
+        tables: vec![table(&items, snapshot.is_everywhere(), now)],
         items,
         warnings: snapshot.warnings.clone(),
         when_empty: format!("No training workloads {}.", snapshot.place()),
     }
 }
 
+/// Live pods whose work is over come before any that may be working.
+pub fn most_wasteful_first(entries: impl IntoIterator<Item = Entry>) -> Vec<Entry> {
+    let waste =
+        |it: &Entry| Reverse((it.is_idle && it.live_pods > 0, it.holds.cost(), it.live_pods));
+    entries.into_iter().sorted_by_cached_key(waste).collect()
+}
+
+/// A column that says nothing about these entries shows only with `-o wide`.
 pub fn table(entries: &[Entry], with_namespace: bool, now: Timestamp) -> Table {
     let headers = [
         "NAMESPACE",
         "NAME",
         "KIND",
         "STATE",
+        "FINISHED",
         "TASKS",
         "SERVICES",
         "PODS",
@@ -72,14 +108,24 @@ pub fn table(entries: &[Entry], with_namespace: bool, now: Timestamp) -> Table {
         "MEMORY",
         "ACCELERATORS",
         "AGE",
+        "SUGGESTION",
+        "NOTE",
     ];
-    Table::new(&headers).wide_only_if(!with_namespace, "NAMESPACE").wide_only("SERVICES").rows(
-        entries.iter().map(|entry| {
+    let none = |has: fn(&Entry) -> bool| !entries.iter().any(has);
+    Table::new(&headers)
+        .wide_only("SERVICES")
+        .wide_only_if(!with_namespace, "NAMESPACE")
+        .wide_only_if(none(|entry| entry.kind != classic::KIND), "FINISHED")
+        .wide_only_if(none(|entry| entry.kind == classic::KIND), "TASKS")
+        .wide_only_if(none(|entry| entry.suggestion.is_some()), "SUGGESTION")
+        .wide_only_if(none(|entry| entry.note.is_some()), "NOTE")
+        .rows(entries.iter().map(|entry| {
             [
                 entry.namespace.clone(),
                 entry.name.clone(),
                 entry.kind.into(),
-                entry.state.into(),
+                entry.state.clone(),
+                entry.finished.map(|time| text::age(Some(time), now) + " ago").unwrap_or_default(),
                 entry.tasks.to_string(),
                 entry.services.to_string(),
                 entry.live_pods.to_string(),
@@ -87,7 +133,8 @@ pub fn table(entries: &[Entry], with_namespace: bool, now: Timestamp) -> Table {
                 entry.holds.memory(),
                 entry.holds.accelerators(),
                 text::age(entry.created, now),
+                entry.suggestion.unwrap_or_default().into(),
+                entry.note.clone().unwrap_or_default(),
             ]
-        }),
-    )
+        }))
 }

@@ -1,49 +1,76 @@
 //! From a snapshot and the user's selection to a plan.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
 use teardown::error::Notice;
-use teardown::plan::Plan;
+use teardown::plan::{Plan, Verb};
 use teardown::text;
 
-use crate::args::Selection;
-use crate::classic;
-use crate::list::{self, Entry};
-use crate::survey::Snapshot;
+use crate::args::{Args, Selection};
+use crate::classic::{self, ClassicCluster};
+use crate::jobs::{self, Family, Orphans};
+use crate::list;
+use crate::planner::Planner;
+use crate::snapshot::{Snapshot, Tree};
+use crate::target::Named;
 
-pub fn plan(snapshot: &Snapshot, selection: &Selection, now: Timestamp) -> Result<Plan> {
-    let found = classic::find(snapshot, selection);
-    let known = found.clusters.iter().map(|cluster| cluster.name.as_str()).collect_vec();
-    if let Some(name) = selection
-        .names
-        .iter()
-        .find(|name| !selection.ignore_not_found && !known.contains(&name.as_str()))
-    {
-        bail!(not_found(name, &known, snapshot));
+/// The training workloads in a snapshot that pass `-l` and `--prefix`.
+pub struct Found<'a> {
+    pub families: Vec<Family<'a>>,
+    pub orphans: Vec<Orphans<'a>>,
+    pub classic: classic::Found<'a>,
+}
+
+impl<'a> Found<'a> {
+    pub fn new(tree: &'a Tree<'a>, selection: &'a Selection) -> Self {
+        let (families, orphans) = match selection.prefix {
+            Some(_) => Default::default(),
+            None => (jobs::families(tree, selection), jobs::orphans(tree, selection)),
+        };
+        Self { families, orphans, classic: classic::find(tree, selection) }
     }
 
-    let mut plan = Plan::default();
-    plan.sweep = snapshot.namespace.is_none() && selection.names.is_empty();
-    plan.warnings.clone_from(&snapshot.warnings);
+    fn check_targets(&self, selection: &Selection, snapshot: &Snapshot) -> Result<()> {
+        let clusters = self.classic.clusters.iter().map(ClassicCluster::aliases);
+        let workloads = self.families.iter().map(Family::aliases).chain(clusters).collect_vec();
+        let orphans = self.orphans.iter().flat_map(Orphans::aliases).collect_vec();
+        selection.check_targets(&workloads, &orphans, &snapshot.place())
+    }
+}
+
+pub fn plan(snapshot: &Snapshot, args: &Args, now: Timestamp) -> Result<Plan> {
+    let (tree, selection) = (Tree::new(snapshot), &args.selection);
+    let found = Found::new(&tree, selection);
+    found.check_targets(selection, snapshot)?;
+
+    let mut planner = Planner::new(&tree, (selection, &args.extent, args.logs()?), now);
+    planner.plan.sweep = planner.is_sweep() && !selection.is_by_name();
+    planner.plan.warnings.clone_from(&snapshot.warnings);
+    for family in found.families.iter().filter(|family| selection.picks(*family)) {
+        jobs::plan(&mut planner, family);
+    }
+    for orphans in found.orphans.iter().filter(|orphans| selection.picks(*orphans)) {
+        orphans.plan(&mut planner);
+    }
+    classic::plan::add(&mut planner, found.classic);
+
+    let touched = list::most_wasteful_first(std::mem::take(&mut planner.touched));
+    let mut plan = planner.finish();
     plan.when_empty = Some(Notice::new(format!("Nothing to remove {}.", snapshot.place())));
-    let going = classic::plan::add(&mut plan, &found.clusters, snapshot, selection);
-    plan.targets = going.iter().map(|cluster| cluster.name.clone()).collect();
-    plan.overview.push(list::table(&going.into_iter().map(Entry::from).collect_vec(), true, now));
-    if selection.names.is_empty() {
-        found.bystanders.into_iter().for_each(|(object, reason)| plan.keep(object, reason));
-    }
+    plan.targets = touched.iter().map(|entry| entry.name.clone()).collect();
+    plan.overview.push(list::table(&touched, true, now));
+    plan.warnings.extend(jobs::metrics_warning(&plan));
+    plan.blockers.extend(args.extent.max_deletions.and_then(|most| excess(&plan, most)));
     Ok(plan)
 }
 
-fn not_found(name: &str, known: &[&str], snapshot: &Snapshot) -> Notice {
-    // TensorFlow's delete_tf_cluster.sh took its number of polling steps here.
-    let hint = if name.parse::<u64>().is_ok() {
-        format!("to limit the wait, pass --timeout {name}s")
-    } else if let Some(nearest) = text::nearest(name, known.iter().copied()) {
-        format!("did you mean {nearest}?")
-    } else {
-        "kubectl tfclean list shows the names; --ignore-not-found goes on without this one".into()
-    };
-    Notice::new(format!("nothing is named {name:?} {}", snapshot.place())).hint(hint)
+fn excess(plan: &Plan, most: usize) -> Option<Notice> {
+    let steps = plan.steps();
+    let size = steps.filter(|it| it.verb == Verb::DELETE || !it.action.takes().is_empty()).count();
+    (size > most).then(|| {
+        let size = text::count(size, "deletion");
+        Notice::new(format!("the plan has {size}, and --max-deletions allows {most}"))
+            .hint("review it, then narrow the selection or raise --max-deletions")
+    })
 }

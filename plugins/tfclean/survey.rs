@@ -1,153 +1,120 @@
 //! Reads what the planner needs: one list for each kind, all at once.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
-use futures::future::{join, join_all};
-use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{
-    Pod, PodSpec, PodStatus, PodTemplateSpec, ReplicationController, Service,
-};
-use serde::Deserialize;
-use teardown::cluster::{Cluster, Query};
+use futures::future::{join_all, try_join};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use teardown::cluster::{ApiError, Cluster, Query};
 use teardown::error::Notice;
-use teardown::object::{Labels, Malformed, Object, Owner, Resource, Usage, pod_is_finished};
+use teardown::object::{Object, Resource};
 
-use crate::classic::evidence::{self, Evidence};
+use crate::args::{Args, Logs};
+use crate::snapshot::{Digest, Life, PARTS, Snapshot, workload_kinds};
+use crate::workloads::{EXPERIMENT, KINDS};
+use crate::{actions, katib};
 
-#[derive(Default)]
-pub struct Snapshot {
-    /// None for all of them.
-    pub namespace: Option<String>,
-    pub workloads: Vec<Workload>,
-    pub services: Vec<Selecting>,
-    /// The kinds of workload that were listed.
-    pub listed: Vec<Resource>,
-    pub warnings: Vec<Notice>,
+type Listed = (Query, Result<Vec<Digest>, ApiError>);
+
+/// Enough for `list`.
+pub async fn workloads(cluster: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
+    survey(cluster, namespace, false).await
 }
 
-impl Snapshot {
-    /// Whether an owner of this kind would be in the snapshot if it existed.
-    pub fn covers(&self, owner: &Owner) -> bool {
-        self.listed
-            .iter()
-            .any(|resource| resource.kind == owner.kind && resource.group == owner.group())
-    }
+/// With what only a plan needs.
+pub async fn for_plan(cluster: &Cluster, namespace: Option<&str>, args: &Args) -> Result<Snapshot> {
+    let (extent, selection) = (&args.extent, &args.selection);
+    let deletes_jobs = extent.delete_jobs
+        || extent.delete_experiments
+        || (selection.running && selection.is_by_name());
+    let mut snapshot = survey(cluster, namespace, deletes_jobs).await?;
 
-    /// `in namespace ml`.
-    pub fn place(&self) -> String {
-        self.namespace
-            .as_ref()
-            .map_or("in any namespace".into(), |namespace| format!("in namespace {namespace}"))
-    }
-}
-
-/// A pod, or a controller of pods.
-pub struct Workload {
-    pub object: Arc<Object>,
-    /// None for a pod.
-    template_labels: Option<Labels>,
-    pub evidence: Option<Evidence>,
-    /// A pod that has not finished.
-    pub is_live_pod: bool,
-    pub holds: Usage,
-}
-
-impl Workload {
-    pub fn of(object: Object) -> Result<Self, Malformed> {
-        #[derive(Default, Deserialize)]
-        struct Controller {
-            #[serde(default)]
-            template: PodTemplateSpec,
-        }
-        let (template_labels, spec, status) = if object.is::<Pod>() {
-            let (spec, status) = object.spec_and_status::<PodSpec, PodStatus>()?;
-            (None, spec, Some(status))
-        } else {
-            let template = object.spec::<Controller>()?.template;
-            let labels = template.metadata.and_then(|metadata| metadata.labels).unwrap_or_default();
-            (Some(labels), template.spec.unwrap_or_default(), None)
-        };
-        Ok(Self {
-            evidence: evidence::of_task(
-                &object.meta,
-                template_labels.as_ref().unwrap_or(&object.meta.labels),
-                &spec,
-            ),
-            is_live_pod: status.as_ref().is_some_and(|status| !pod_is_finished(status)),
-            holds: status.map(|status| Usage::held_by(&spec, &status)).unwrap_or_default(),
-            template_labels,
-            // What has an owner is not backed up, and is most of a large cluster.
-            object: if object.meta.owner().is_some() { object.without_body() } else { object }
-                .into(),
-        })
-    }
-
-    /// The labels by which a Service would select it, or its pods.
-    pub fn pod_labels(&self) -> &Labels {
-        self.template_labels.as_ref().unwrap_or(&self.object.meta.labels)
-    }
-}
-
-/// A Service and its selector.
-pub struct Selecting {
-    pub object: Arc<Object>,
-    pub selector: Labels,
-}
-
-impl Selecting {
-    pub fn of(object: Object) -> Result<Self, Malformed> {
-        Ok(Self { selector: selector_of(&object)?, object: object.into() })
-    }
-}
-
-pub fn selector_of(service: &Object) -> Result<Labels, Malformed> {
-    #[derive(Default, Deserialize)]
-    struct Spec {
-        selector: Option<Labels>,
-    }
-    Ok(service.spec::<Spec>()?.selector.unwrap_or_default())
-}
-
-pub fn workload_kinds() -> [Resource; 6] {
-    [
-        Resource::of::<Pod>(),
-        Resource::of::<ReplicationController>(),
-        Resource::of::<ReplicaSet>(),
-        Resource::of::<Deployment>(),
-        Resource::of::<StatefulSet>(),
-        Resource::of::<Job>(),
-    ]
-}
-
-pub async fn survey(cluster: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
-    let (queries, services) =
-        (workload_kinds().map(|kind| Query::new(kind, namespace)), Query::of::<Service>(namespace));
-    let (lists, selecting) = join(
-        join_all(
-            queries
-                .iter()
-                .map(|query| cluster.list_map(query, |object| Workload::of(object).map(Some))),
-        ),
-        cluster.list_map(&services, |object| Selecting::of(object).map(Some)),
-    )
-    .await;
-
-    let mut snapshot = Snapshot { namespace: namespace.map(Into::into), ..Snapshot::default() };
-    for (query, list) in queries.into_iter().zip(lists) {
-        match list {
-            Err(error) if error.is_forbidden() && !query.resource.is::<Pod>() => {
-                snapshot.warnings.push(Notice::new(format!(
-                    "you may not list {query}, so those and their pods are kept"
-                )));
-            }
-            list => {
-                snapshot.workloads.extend(list.with_context(|| format!("cannot list {query}"))?);
-                snapshot.listed.push(query.resource);
-            }
-        }
-    }
-    snapshot.services = selecting.with_context(|| format!("cannot list {services}"))?;
+    let has_experiments = snapshot.jobs.iter().any(|job| job.is(&EXPERIMENT));
+    let katib = async { Ok(if has_experiments { katib::outage(cluster).await } else { None }) };
+    let logs = actions::closed_logs(cluster, logging_namespaces(&snapshot, args.logs()?));
+    (snapshot.katib_is_down, snapshot.closed_logs) = try_join(katib, logs).await?;
     Ok(snapshot)
+}
+
+async fn survey(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    deletes_jobs: bool,
+) -> Result<Snapshot> {
+    let mut snapshot = Snapshot { namespace: namespace.map(Into::into), ..Snapshot::default() };
+    let others = [Resource::of::<Service>(), Resource::of::<PersistentVolumeClaim>()];
+    let built_in = workload_kinds().into_iter().chain(others);
+    let built_in = async { Ok(list(cluster, built_in.map(|it| Query::new(it, namespace))).await) };
+    let custom = async {
+        let mut queries = discover(cluster, &mut snapshot).await?;
+        if deletes_jobs && !queries.is_empty() {
+            let along = [Query::of::<ConfigMap>(namespace), Query::of::<Secret>(namespace)];
+            queries.extend(along.map(Query::metadata_only));
+        }
+        anyhow::Ok(list(cluster, queries).await)
+    };
+    let (built_in, custom) = try_join(built_in, custom).await?;
+    built_in.into_iter().chain(custom).try_for_each(|listed| absorb(&mut snapshot, listed))?;
+    Ok(snapshot)
+}
+
+/// Each kind is looked up by itself, since one group serves different kinds in different versions.
+async fn discover(cluster: &Cluster, snapshot: &mut Snapshot) -> Result<Vec<Query>> {
+    let discovery = cluster.discover().await.context("cannot list the server's APIs")?;
+    let mut queries = Vec::new();
+    for (group, kind) in KINDS.iter().map(|kind| (kind.group, kind.name)).chain(PARTS) {
+        if let Some(served) = discovery.find(group, kind) {
+            queries.push(snapshot.query_for(&served.resource));
+        } else if discovery.is_failing(group) {
+            snapshot.unseen.insert(kind.into());
+            snapshot.warnings.extend(discovery.warnings());
+        }
+    }
+    Ok(queries)
+}
+
+async fn list(cluster: &Cluster, queries: impl IntoIterator<Item = Query>) -> Vec<Listed> {
+    let lists = queries.into_iter().map(async |query| {
+        let (digest, only_owned) = (Digest::for_kind(&query.resource), is_baggage(&query.resource));
+        let keep = |object: Object| {
+            (!only_owned || object.meta.owner().is_some()).then(|| digest(object)).transpose()
+        };
+        let digests = cluster.list_map(&query, keep).await;
+        (query, digests)
+    });
+    join_all(lists).await
+}
+
+/// Such objects matter only for going along with their owner.
+fn is_baggage(kind: &Resource) -> bool {
+    kind.is::<PersistentVolumeClaim>() || kind.is::<ConfigMap>() || kind.is::<Secret>()
+}
+
+fn absorb(snapshot: &mut Snapshot, (query, digests): Listed) -> Result<()> {
+    let kind = &query.resource;
+    match digests {
+        Err(error) if error.is_forbidden() && !kind.is::<Pod>() && !kind.is::<Service>() => {
+            snapshot.unseen.insert(kind.kind.clone());
+            let consequence = match is_baggage(kind) {
+                // What may own a claim is kept, and its reason says so.
+                true if kind.is::<PersistentVolumeClaim>() => return Ok(()),
+                true => "those that a deleted job owns go with it unseen",
+                false => "those and their pods are kept",
+            };
+            let warning = format!("you may not list {query}, so {consequence}");
+            snapshot.warnings.push(Notice::new(warning));
+        }
+        digests => {
+            let digests = digests.with_context(|| format!("cannot list {query}"))?;
+            digests.into_iter().for_each(|digest| snapshot.add(digest));
+            snapshot.listed.push(query.resource);
+        }
+    }
+    Ok(())
+}
+
+/// Where logs may have to be saved.
+fn logging_namespaces(snapshot: &Snapshot, logs: Logs) -> Vec<&str> {
+    let failed_jobs = snapshot.jobs.iter().filter(|job| job.has_failed()).map(|job| &job.object);
+    let pods = snapshot.workloads.iter().filter(|it| logs == Logs::All || it.life == Life::Failed);
+    let wanted = failed_jobs.chain(pods.map(|pod| &pod.object)).filter(|_| logs != Logs::None);
+    wanted.filter_map(|object| object.namespace()).collect()
 }

@@ -4,49 +4,46 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use kube::core::SelectorExt;
 use teardown::object::marks::{self, Manager};
-use teardown::object::{Labels, Object, Owners, Uid};
+use teardown::object::{Labels, Object, Owner, Uid};
 use teardown::text;
 
 use super::evidence::{self, Evidence};
 use super::label_index::LabelIndex;
 use super::{ClassicCluster, Found, Front, Task};
 use crate::args::Selection;
-use crate::survey::{Selecting, Snapshot, Workload};
+use crate::jobs;
+use crate::snapshot::{Selecting, Tree, Workload};
 
-pub fn find<'a>(snapshot: &'a Snapshot, selection: &'a Selection) -> Found<'a> {
-    let owners = Owners::new(snapshot.workloads.iter().map(|workload| &workload.object));
+pub fn find<'a>(tree: &'a Tree<'a>, selection: &'a Selection) -> Found<'a> {
     let mut finder = Finder {
-        snapshot,
+        tree,
         selection,
-        owners,
         tasks: HashMap::new(),
         clusters: BTreeMap::new(),
         bystanders: Vec::new(),
     };
-    let by_top = snapshot
-        .workloads
-        .iter()
-        .into_group_map_by(|workload| finder.owners.top(&workload.object).object.uid());
+    let snapshot = tree.snapshot;
     for top in &snapshot.workloads {
-        if let Some(family) = by_top.get(top.object.uid()) {
-            finder.add_task(top, family);
+        if tree.owners.top(&top.object).object.uid() == top.object.uid()
+            && !finder.is_a_jobs(&top.object)
+        {
+            finder.add_task(top);
         }
     }
-    let index = LabelIndex::new(&snapshot.workloads);
-    for service in &snapshot.services {
-        let selected =
-            index.selected_by(service).map(|workload| finder.owners.top(&workload.object).object);
+    let services =
+        snapshot.services.iter().filter(|it| !finder.is_a_jobs(&it.object)).collect_vec();
+    let index = LabelIndex::new(&snapshot.workloads, &services);
+    for service in services {
+        let selected = index.selected_by(service).map(|it| tree.owners.top(&it.object).object);
         finder.add_service(service, selected.unique_by(|top| top.uid()).collect());
     }
     Found { clusters: finder.clusters.into_values().collect(), bystanders: finder.bystanders }
 }
 
 struct Finder<'a> {
-    snapshot: &'a Snapshot,
+    tree: &'a Tree<'a>,
     selection: &'a Selection,
-    owners: Owners<'a>,
     /// Every task, and whether `-l` lets it through.
     tasks: HashMap<&'a Uid, (Evidence, bool)>,
     clusters: BTreeMap<(&'a str, String), ClassicCluster<'a>>,
@@ -54,7 +51,13 @@ struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    fn add_task(&mut self, top: &'a Workload, family: &[&'a Workload]) {
+    /// An operator's pods set TF_CONFIG too. They are judged by their job, or as its orphans.
+    fn is_a_jobs(&self, object: &'a Arc<Object>) -> bool {
+        self.tree.jobs_above(object).next().is_some()
+            || (self.selection.prefix.is_none() && jobs::is_operators(self.tree, object))
+    }
+
+    fn add_task(&mut self, top: &'a Workload) {
         let object = &top.object;
         let matches = self.matches([&object.meta.labels, top.pod_labels()]);
         let evidence = if self.selection.prefix.is_some() {
@@ -67,24 +70,8 @@ impl<'a> Finder<'a> {
         if !matches {
             return;
         }
-        let dependents = family
-            .iter()
-            .copied()
-            .filter(|member| member.object.uid() != object.uid())
-            .collect_vec();
-        let marked = self
-            .owners
-            .descendants(object.uid())
-            .into_iter()
-            .find(|dependent| marks::is_kept(&dependent.meta));
-        let protects = marked
-            .map(|marked| format!("it would take along {marked}, which is marked {}", marks::KEEP));
-        let task = Task {
-            top,
-            dependents,
-            sign: evidence.sign.into(),
-            veto: self.veto(object).or(protects),
-        };
+        let workloads = self.tree.family(object).filter_map(|it| self.tree.workload(it)).collect();
+        let task = Task { top, workloads, sign: evidence.sign.into(), veto: self.veto(object) };
         self.cluster(object, evidence).tasks.push(task);
     }
 
@@ -157,13 +144,13 @@ impl<'a> Finder<'a> {
     fn matches(&self, label_sets: [&Labels; 2]) -> bool {
         // As one set, so that `-l team!=a` is not met by a controller that has no labels of its own.
         let merged = || label_sets.into_iter().rev().flat_map(Labels::clone).collect();
-        self.selection.selector.as_ref().is_none_or(|selector| selector.matches(&merged()))
+        self.selection.matches(merged)
     }
 
     /// Why an object at the top of its chain of owners is not ours to delete.
     fn veto(&self, object: &Object) -> Option<String> {
-        let is_alive = |owner: &&teardown::object::Owner| {
-            !self.snapshot.covers(owner) || self.owners.get(&owner.uid).is_some()
+        let is_alive = |owner: &&Owner| {
+            !self.tree.snapshot.covers(owner) || self.tree.owners.get(&owner.uid).is_some()
         };
         if marks::is_kept(&object.meta) {
             Some(format!("it is marked {}", marks::KEEP))

@@ -2,19 +2,22 @@
 
 use std::collections::HashMap;
 
-use crate::survey::{Selecting, Workload};
+use crate::snapshot::{Selecting, Workload};
 
 pub struct LabelIndex<'a>(HashMap<(Option<&'a str>, &'a str, &'a str), Vec<&'a Workload>>);
 
 impl<'a> LabelIndex<'a> {
-    pub fn new(workloads: &'a [Workload]) -> Self {
+    /// Indexes only the labels that one of `services` asks for.
+    pub fn new(workloads: &'a [Workload], services: &[&'a Selecting]) -> Self {
         let mut index = HashMap::<_, Vec<_>>::new();
+        for Selecting { object, selector } in services {
+            let keys = selector.iter().map(|(key, value)| (object.namespace(), &**key, &**value));
+            index.extend(keys.map(|key| (key, Vec::new())));
+        }
         for workload in workloads {
             for (key, value) in workload.pod_labels() {
-                index
-                    .entry((workload.object.namespace(), key.as_str(), value.as_str()))
-                    .or_default()
-                    .push(workload);
+                let selected = index.get_mut(&(workload.object.namespace(), key, value));
+                selected.into_iter().for_each(|selected| selected.push(workload));
             }
         }
         Self(index)
@@ -27,12 +30,7 @@ impl<'a> LabelIndex<'a> {
         };
         let fewest =
             service.selector.iter().map(with_label).min_by_key(|workloads| workloads.len());
-        let matches = |workload: &&Workload| {
-            service
-                .selector
-                .iter()
-                .all(|(key, value)| workload.pod_labels().get(key) == Some(value))
-        };
-        fewest.unwrap_or_default().iter().copied().filter(matches)
+        let candidates = fewest.unwrap_or_default().iter().copied();
+        candidates.filter(|workload| service.selects(workload.pod_labels()))
     }
 }

@@ -11,10 +11,15 @@ mod tests;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use teardown::object::{Object, Usage};
+use teardown::object::Object;
 
 pub use self::find::find;
-use crate::survey::{Selecting, Workload};
+use crate::list::Entry;
+use crate::snapshot::{Selecting, Workload};
+use crate::target::{Alias, Named};
+
+/// What `list` and KIND/NAME call such a cluster.
+pub const KIND: &str = "Classic";
 
 pub struct Found<'a> {
     pub clusters: Vec<ClassicCluster<'a>>,
@@ -34,7 +39,8 @@ pub struct ClassicCluster<'a> {
 /// A top-level controller with all that it owns, or a bare pod.
 pub struct Task<'a> {
     pub top: &'a Workload,
-    pub dependents: Vec<&'a Workload>,
+    /// With the top one.
+    pub workloads: Vec<&'a Workload>,
     /// Completes "it …".
     pub sign: String,
     /// Why it must stay.
@@ -51,33 +57,41 @@ pub struct Front<'a> {
     pub veto: Option<String>,
 }
 
-impl<'a> Task<'a> {
-    fn workloads(&self) -> impl Iterator<Item = &'a Workload> {
-        [self.top].into_iter().chain(self.dependents.iter().copied())
+impl ClassicCluster<'_> {
+    fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.tasks.iter().flat_map(|task| task.workloads.iter().copied())
     }
 
-    pub fn holds(&self) -> Usage {
-        self.workloads().map(|workload| &workload.holds).sum()
+    fn live_pods(&self) -> usize {
+        self.workloads().filter(|workload| workload.is_live_pod()).count()
+    }
+
+    fn creation_times(&self) -> impl Iterator<Item = Timestamp> {
+        let services = self.services.iter().map(|front| &front.service.object);
+        let objects = self.tasks.iter().map(|task| &task.top.object).chain(services);
+        objects.filter_map(|object| object.meta.creation_timestamp)
+    }
+
+    pub fn entry(&self) -> Entry {
+        let live_pods = self.live_pods();
+        Entry {
+            name: self.name.clone(),
+            namespace: self.namespace.into(),
+            kind: KIND,
+            // It never reports that it has finished.
+            state: if live_pods > 0 { "Running" } else { "NoPods" }.into(),
+            tasks: self.tasks.len(),
+            services: self.services.len(),
+            live_pods,
+            holds: self.workloads().map(|workload| &workload.holds).sum(),
+            created: self.creation_times().min(),
+            ..Entry::default()
+        }
     }
 }
 
-impl ClassicCluster<'_> {
-    pub fn live_pods(&self) -> usize {
-        self.tasks.iter().flat_map(Task::workloads).filter(|workload| workload.is_live_pod).count()
-    }
-
-    /// It never reports that it has finished.
-    pub fn state(&self) -> &'static str {
-        if self.live_pods() > 0 { "Running" } else { "NoPods" }
-    }
-
-    pub fn holds(&self) -> Usage {
-        self.tasks.iter().flat_map(Task::workloads).map(|workload| &workload.holds).sum()
-    }
-
-    pub fn created(&self) -> Option<Timestamp> {
-        let services = self.services.iter().map(|front| &front.service.object);
-        let objects = self.tasks.iter().map(|task| &task.top.object).chain(services);
-        objects.filter_map(|object| object.meta.creation_timestamp).min()
+impl Named for ClassicCluster<'_> {
+    fn aliases(&self) -> Vec<Alias<'_>> {
+        vec![(KIND, &self.name)]
     }
 }

@@ -2,114 +2,134 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::object::Uid;
-use teardown::plan::{Plan, StepId};
+use teardown::plan::StepId;
 use teardown::run::actions::{Delete, Verdict};
 
-use super::{ClassicCluster, Front, Task};
-use crate::args::Selection;
-use crate::survey::{Snapshot, Workload, selector_of};
+use super::{ClassicCluster, Found, Front, Task};
+use crate::planner::Planner;
+use crate::snapshot::{Workload, selector_of};
 
-/// Returns the clusters of which something goes.
-pub fn add<'a>(
-    plan: &mut Plan,
-    clusters: &'a [ClassicCluster<'a>],
-    snapshot: &Snapshot,
-    selection: &Selection,
-) -> Vec<&'a ClassicCluster<'a>> {
-    let everywhere = snapshot.namespace.is_none();
-    let named = |cluster: &&ClassicCluster| {
-        selection.names.is_empty() || selection.names.contains(&cluster.name)
-    };
-    let judged: Vec<_> = clusters
-        .iter()
-        .filter(named)
-        .map(|cluster| (cluster, unrequested(cluster, selection, everywhere)))
-        .collect();
-    let requested = || {
-        judged.iter().filter(|(_, unrequested)| unrequested.is_none()).map(|(cluster, _)| *cluster)
-    };
-    let going: HashSet<_> = requested()
-        .flat_map(|cluster| &cluster.tasks)
-        .filter(|task| task.veto.is_none())
-        .map(|task| task.top.object.uid())
-        .collect();
+/// A cluster, with what is decided about it so far.
+struct Judged<'c, 'a> {
+    cluster: &'c ClassicCluster<'a>,
+    item: String,
+    /// Why all of it stays.
+    stays: Option<String>,
+    going: Vec<&'c Task<'a>>,
+    /// The point at which the logs of those tasks are saved.
+    saved: Option<StepId>,
+    is_touched: bool,
+}
+
+pub fn add<'a>(planner: &mut Planner<'a>, found: Found<'a>) {
+    let selection = planner.selection;
+    let picked = found.clusters.iter().filter(|cluster| selection.picks(*cluster));
+    let mut judged = picked.map(|cluster| judge(planner, cluster)).collect_vec();
+    // One Service can select tasks of several clusters.
+    let going = judged.iter().flat_map(|it| &it.going).map(|task| task.top.object.uid()).collect();
 
     // A Service goes first: once its tasks are gone, a rerun might not recognise it.
-    let mut fronts = HashMap::<&Uid, Vec<StepId>>::new();
-    let mut touched = HashSet::new();
-    for (index, (cluster, unrequested)) in judged.iter().enumerate() {
-        for front in &cluster.services {
-            let staying = front
-                .serves
-                .iter()
-                .find(|task| selection.prefix.is_none() && !going.contains(task.uid()));
-            let in_use = staying.map(|task| format!("it selects {task}, which stays"));
-            if let Some(reason) = front.veto.clone().or(unrequested.clone()).or(in_use) {
-                plan.keep(&front.service.object, reason);
-                continue;
-            }
-            let step =
-                plan.add(delete_service(front, everywhere).step(&front.sign).item(item(cluster)));
-            front.serves.iter().for_each(|task| fronts.entry(task.uid()).or_default().push(step));
-            touched.insert(index);
-        }
+    let mut fronts = HashMap::new();
+    judged.iter_mut().for_each(|it| add_services(planner, it, &going, &mut fronts));
+    judged.iter().for_each(|it| add_tasks(planner, it, &mut fronts));
+    if !selection.is_by_name() {
+        found.bystanders.into_iter().for_each(|(object, reason)| planner.plan.keep(object, reason));
     }
-    for (index, (cluster, unrequested)) in judged.iter().enumerate() {
-        let state = if cluster.live_pods() > 0 { "running" } else { "idle" };
-        for task in &cluster.tasks {
-            if let Some(reason) = task.veto.as_ref().or(unrequested.as_ref()) {
-                plan.keep(&task.top.object, reason);
-                continue;
-            }
-            let reason = format!("{}, in {state} cluster {}", task.sign, cluster.name);
-            let step = delete_task(task, selection, everywhere)
-                .step(reason)
-                .item(item(cluster))
-                .frees(task.holds());
-            plan.add(step.after(fronts.remove(task.top.object.uid()).unwrap_or_default()));
-            touched.insert(index);
-        }
-        if !selection.names.is_empty() && !touched.contains(&index) {
-            let hint =
-                unrequested.as_deref().unwrap_or("the plan gives the reason for each object");
-            plan.blockers
-                .push(Notice::new(format!("all of cluster {} is kept", item(cluster))).hint(hint));
-        }
-    }
-    judged
+}
+
+fn judge<'c, 'a>(planner: &mut Planner<'a>, cluster: &'c ClassicCluster<'a>) -> Judged<'c, 'a> {
+    let item = format!("{}/{}", cluster.namespace, cluster.name);
+    let (tree, mut stays, mut saved) = (planner.tree, unrequested(planner, cluster), None);
+    let vetoes = cluster
+        .tasks
         .iter()
-        .enumerate()
-        .filter(|(index, _)| touched.contains(index))
-        .map(|(_, (cluster, _))| *cluster)
-        .collect()
+        .map(|task| (task, task.veto.clone().or_else(|| planner.obstacle(&task.top.object))));
+    let vetoes = vetoes.collect_vec();
+    if stays.is_none() {
+        let free = vetoes.iter().filter(|(_, veto)| veto.is_none());
+        let pods = free.flat_map(|(task, _)| tree.pods(&task.top.object));
+        match planner.logs_to_save(&item, pods, false) {
+            Ok(pods) => saved = planner.save_logs(&item, &pods),
+            Err(reason) => stays = Some(reason),
+        }
+    }
+    let mut going = Vec::new();
+    for (task, veto) in vetoes {
+        match veto.or(stays.clone()) {
+            Some(reason) => planner.plan.keep(&task.top.object, reason),
+            None => going.push(task),
+        }
+    }
+    Judged { cluster, item, stays, is_touched: !going.is_empty(), going, saved }
 }
 
 /// A classic cluster never reports that it has finished, so taking one down is always a request.
-fn unrequested(
-    cluster: &ClassicCluster,
-    selection: &Selection,
-    everywhere: bool,
-) -> Option<String> {
-    if selection.running {
-        None
-    } else if everywhere {
+fn unrequested(planner: &Planner, cluster: &ClassicCluster) -> Option<String> {
+    if planner.selection.running {
+        planner.too_recent("was created", cluster.creation_times().max(), false)
+    } else if planner.is_sweep() {
         Some("a sweep takes only finished work; pass --running".into())
-    } else if cluster.is_stock || !selection.names.is_empty() {
+    } else if cluster.is_stock || planner.selection.is_by_name() {
         None
     } else {
         Some(format!("cluster {} may be training; name it, or pass --running", cluster.name))
     }
 }
 
-fn item(cluster: &ClassicCluster) -> String {
-    format!("{}/{}", cluster.namespace, cluster.name)
+/// `fronts` gets, for each task, the steps that delete its Services.
+fn add_services<'a>(
+    planner: &mut Planner<'a>,
+    judged: &mut Judged<'_, 'a>,
+    going: &HashSet<&Uid>,
+    fronts: &mut HashMap<&'a Uid, Vec<StepId>>,
+) {
+    for front in &judged.cluster.services {
+        let by_evidence = planner.selection.prefix.is_none();
+        let staying = front.serves.iter().find(|task| by_evidence && !going.contains(task.uid()));
+        let in_use = staying.map(|task| format!("it selects {task}, which stays"));
+        if let Some(reason) = front.veto.clone().or(judged.stays.clone()).or(in_use) {
+            planner.plan.keep(&front.service.object, reason);
+            continue;
+        }
+        let step = delete_service(planner, front).step(&front.sign);
+        let step = planner.plan.add(step.item(&*judged.item).after(judged.saved));
+        front.serves.iter().for_each(|task| fronts.entry(task.uid()).or_default().push(step));
+        judged.is_touched = true;
+    }
 }
 
-fn delete_service(front: &Front, everywhere: bool) -> Delete {
+fn add_tasks<'a>(
+    planner: &mut Planner<'a>,
+    judged: &Judged<'_, 'a>,
+    fronts: &mut HashMap<&Uid, Vec<StepId>>,
+) {
+    let Judged { cluster, item, .. } = judged;
+    let state = if cluster.live_pods() > 0 { "running" } else { "idle" };
+    for task in &judged.going {
+        let reason = format!("{}, in {state} cluster {}", task.sign, cluster.name);
+        let delete = delete_task(planner, task);
+        let step = planner.removal(&task.top.object, delete, &reason).step.item(&**item);
+        let services = fronts.remove(task.top.object.uid()).unwrap_or_default();
+        planner.plan.add(step.after(services).after(judged.saved));
+    }
+    if judged.is_touched {
+        planner.touched.push(cluster.entry());
+    } else if planner.selection.is_by_name() {
+        let hint = judged.stays.as_deref().unwrap_or("the plan gives the reason for each object");
+        planner
+            .plan
+            .blockers
+            .push(Notice::new(format!("all of cluster {item} is kept")).hint(hint));
+    }
+}
+
+fn delete_service(planner: &Planner, front: &Front) -> Delete {
     let planned = front.service.selector.clone();
-    Delete::new(&front.service.object).watching_all_namespaces(everywhere).guard(
+    let delete = Delete::new(&front.service.object);
+    delete.watching_all_namespaces(planner.snapshot.is_everywhere()).guard(
         Vec::new(),
         move |service, _| {
             Ok(if selector_of(service)? == planned {
@@ -121,11 +141,9 @@ fn delete_service(front: &Front, everywhere: bool) -> Delete {
     )
 }
 
-fn delete_task(task: &Task, selection: &Selection, everywhere: bool) -> Delete {
-    let dependents = task.dependents.iter().map(|dependent| dependent.object.clone());
-    let delete =
-        Delete::new(&task.top.object).taking(dependents).watching_all_namespaces(everywhere);
-    if selection.prefix.is_some() {
+fn delete_task<'a>(planner: &mut Planner<'a>, task: &Task<'a>) -> Delete {
+    let delete = planner.delete(&task.top.object, &[]);
+    if planner.selection.prefix.is_some() {
         return delete;
     }
     let (version, planned) =

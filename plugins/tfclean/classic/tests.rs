@@ -1,26 +1,12 @@
 //! The rules for classic clusters, on the pure planner.
 
-use clap::Parser;
 use itertools::Itertools;
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
-use teardown::object::{Object, Resource};
-use teardown::plan::Plan;
 
-use crate::args::Args;
-use crate::survey::{Selecting, Snapshot, Workload, workload_kinds};
-
-fn object(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"kind": kind, "metadata": {"name": name, "namespace": "ml", "uid": format!("{kind}/{name}")}, "spec": spec})
-}
+use crate::fixtures::*;
 
 fn controller(name: &str, labels: Value) -> Value {
     object("ReplicationController", name, json!({"template": {"metadata": {"labels": labels}}}))
-}
-
-fn service(name: &str, selector: Value) -> Value {
-    object("Service", name, json!({"selector": selector}))
 }
 
 fn pod_of(kind: &str, owner: &str, labels: Value) -> Value {
@@ -36,50 +22,11 @@ fn pod_of(kind: &str, owner: &str, labels: Value) -> Value {
     )
 }
 
-fn with(mut object: Value, field: &str, value: Value) -> Value {
-    object["metadata"][field] = value;
-    object
-}
-
 /// A task of the ecosystem generator, with its Service.
 fn ecosystem(cluster: &str) -> Vec<Value> {
     let (name, labels) =
         (format!("{cluster}-ps-0"), json!({"name": cluster, "job": "ps", "task": "0"}));
     vec![controller(&name, labels.clone()), service(&name, labels)]
-}
-
-fn try_plan(objects: &[Value], arguments: &str) -> anyhow::Result<Plan> {
-    let args = Args::try_parse_from(["tfclean"].into_iter().chain(arguments.split_whitespace()))?;
-    let namespace = (!args.scope.all_namespaces).then(|| "ml".into());
-    let mut snapshot =
-        Snapshot { namespace, listed: workload_kinds().into(), ..Snapshot::default() };
-    for value in objects {
-        match workload_kinds().into_iter().find(|resource| value["kind"] == resource.kind) {
-            Some(resource) => {
-                snapshot.workloads.push(Workload::of(Object::from_value(resource, value)?)?)
-            }
-            None => snapshot
-                .services
-                .push(Selecting::of(Object::from_value(Resource::of::<Service>(), value)?)?),
-        }
-    }
-    crate::plan::plan(&snapshot, &args.selection, Timestamp::UNIX_EPOCH)
-}
-
-fn plan(objects: &[Value], arguments: &str) -> Plan {
-    try_plan(objects, arguments).expect("a plan")
-}
-
-/// Each as the first letter of its kind and its name.
-fn deleted(objects: &[Value], arguments: &str) -> String {
-    plan(objects, arguments)
-        .steps()
-        .map(|step| format!("{}:{}", &step.subject.kind[..1], step.subject.name))
-        .join(" ")
-}
-
-fn kept(objects: &[Value], arguments: &str) -> Vec<String> {
-    plan(objects, arguments).kept.into_iter().map(|kept| kept.reason).collect()
 }
 
 #[test]
@@ -149,8 +96,8 @@ fn a_marked_pod_protects_its_controller_and_its_service() {
     );
     let objects = [controller("tf-ps0", labels()), pod, service("tf-ps0", labels())];
     let reasons = [
-        "it selects ReplicationController ml/tf-ps0, which stays",
         "it would take along Pod ml/tf-ps0-x, which is marked teardown/keep",
+        "it selects ReplicationController ml/tf-ps0, which stays",
     ];
     assert_eq!(kept(&objects, ""), reasons);
     assert_eq!(deleted(&objects, "--prefix tf-ps"), "S:tf-ps0");
@@ -207,4 +154,25 @@ fn a_name_that_matches_nothing_gets_a_hint() {
     assert_eq!(hint("240"), "to limit the wait, pass --timeout 240s");
     assert_eq!(hint("mnsit"), "did you mean mnist?");
     assert_eq!(deleted(&ecosystem("mnist"), "bert --ignore-not-found"), "");
+}
+
+#[test]
+fn an_age_makes_a_sweep_and_spares_a_young_cluster() {
+    let objects = [controller("tf-ps0", json!({}))];
+    for sweep in ["--older-than 1h", "--failed-older-than 1h"] {
+        assert_eq!(kept(&objects, sweep), ["a sweep takes only finished work; pass --running"]);
+    }
+    assert_eq!(deleted(&objects, "--older-than 1h --running"), "R:tf-ps0");
+    assert_eq!(kept(&objects, "--older-than 60d --running"), ["it was created less than 60d ago"]);
+}
+
+#[test]
+fn a_task_that_would_take_a_volume_along_stays() {
+    let policy = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}});
+    let set = object("StatefulSet", "tf-ps0", policy);
+    let objects = [owned(&set, object("PersistentVolumeClaim", "checkpoints", json!({}))), set];
+    assert_eq!(deleted(&objects, ""), "");
+    assert_eq!(deleted(&objects[1..], "!PersistentVolumeClaim"), "");
+    assert_eq!(deleted(&objects, "--delete-data"), "S:tf-ps0");
+    assert!(plan(&objects, "--delete-data").irreversible);
 }

@@ -1,0 +1,133 @@
+//! Objects and helpers for testing the pure planner.
+
+use clap::Parser;
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+use teardown::object::{Object, Resource};
+use teardown::plan::Plan;
+
+use crate::args::Args;
+use crate::list::Entry;
+use crate::snapshot::{Digest, PARTS, Snapshot, workload_kinds};
+use crate::workloads::KINDS;
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+pub fn hours_ago(hours: i64) -> Timestamp {
+    NOW - SignedDuration::from_hours(hours)
+}
+
+fn resource(kind: &str) -> Resource {
+    let custom = KINDS.iter().map(|kind| (kind.group, kind.name)).chain(PARTS);
+    let group = custom.filter(|(_, name)| *name == kind).map(|(group, _)| group).next();
+    let built_in = workload_kinds().into_iter().find(|resource| resource.kind == kind);
+    built_in.unwrap_or_else(|| Resource::new(group.unwrap_or_default(), "v1", kind, kind))
+}
+
+/// Thirty days old, in namespace `ml`.
+pub fn object(kind: &str, name: &str, spec: Value) -> Value {
+    let metadata = json!({"name": name, "namespace": "ml", "uid": format!("{kind}/{name}"), "creationTimestamp": hours_ago(720)});
+    json!({"apiVersion": resource(kind).api_version(), "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+pub fn parsed(value: &Value) -> Object {
+    Object::from_value(resource(value["kind"].as_str().expect("a kind")), value).expect("an object")
+}
+
+/// Sets a field of the metadata.
+pub fn with(mut object: Value, field: &str, value: Value) -> Value {
+    object["metadata"][field] = value;
+    object
+}
+
+pub fn with_status(mut object: Value, status: Value) -> Value {
+    object["status"] = status;
+    object
+}
+
+pub fn marked(object: Value) -> Value {
+    with(object, "annotations", json!({"teardown/keep": "true"}))
+}
+
+pub fn owned(owner: &Value, object: Value) -> Value {
+    let (kind, metadata) = (&owner["kind"], &owner["metadata"]);
+    let reference = json!({"apiVersion": owner["apiVersion"], "kind": kind, "name": metadata["name"], "uid": metadata["uid"], "controller": true});
+    with(object, "ownerReferences", json!([reference]))
+}
+
+pub fn service(name: &str, selector: Value) -> Value {
+    object("Service", name, json!({"selector": selector}))
+}
+
+/// On a node, with one GPU.
+pub fn pod(name: &str, phase: &str) -> Value {
+    let container = json!({"name": "main", "resources": {"limits": {"nvidia.com/gpu": "1"}}});
+    let pod = object("Pod", name, json!({"nodeName": "a", "containers": [container]}));
+    with_status(pod, json!({"phase": phase}))
+}
+
+/// A status in which each of the space-separated conditions has been true for two hours.
+pub fn conditions(types: &str) -> Value {
+    let condition = |it| json!({"type": it, "status": "True", "lastTransitionTime": hours_ago(2)});
+    json!({"conditions": types.split_whitespace().map(condition).collect_vec()})
+}
+
+pub fn job(kind: &str, name: &str, types: &str) -> Value {
+    with_status(object(kind, name, json!({})), conditions(types))
+}
+
+/// Among the arguments, `!Kind` stands for a kind that the user may not list.
+fn survey(objects: &[Value], arguments: &str) -> anyhow::Result<(Snapshot, Args)> {
+    let (unseen, words): (Vec<_>, Vec<_>) =
+        arguments.split_whitespace().partition(|word| word.starts_with('!'));
+    let args = Args::try_parse_from(["tfclean"].into_iter().chain(words))?;
+    let mut snapshot = Snapshot {
+        namespace: (!args.scope.all_namespaces).then(|| "ml".into()),
+        unseen: unseen.iter().map(|word| word[1..].to_owned()).collect(),
+        ..Snapshot::default()
+    };
+    for object in objects.iter().map(parsed) {
+        if !snapshot.unseen.contains(&object.resource.kind) {
+            snapshot.add(Digest::for_kind(&object.resource)(object)?);
+        }
+    }
+    Ok((snapshot, args))
+}
+
+pub fn try_plan(objects: &[Value], arguments: &str) -> anyhow::Result<Plan> {
+    let (snapshot, args) = survey(objects, arguments)?;
+    crate::plan::plan(&snapshot, &args, NOW)
+}
+
+pub fn plan(objects: &[Value], arguments: &str) -> Plan {
+    try_plan(objects, arguments).expect("a plan")
+}
+
+pub fn listed(objects: &[Value]) -> Vec<Entry> {
+    let (snapshot, args) = survey(objects, "").expect("a snapshot");
+    crate::list::list(&snapshot, &args.selection, NOW).items
+}
+
+/// Each step as the first letter of its kind and its name.
+pub fn deleted(objects: &[Value], arguments: &str) -> String {
+    plan(objects, arguments)
+        .steps()
+        .map(|step| format!("{}:{}", &step.subject.kind[..1], step.subject.name))
+        .join(" ")
+}
+
+/// Each step as its verb, kind and name.
+pub fn steps(objects: &[Value], arguments: &str) -> String {
+    plan(objects, arguments).steps().join(", ").replace("ml/", "")
+}
+
+pub fn kept(objects: &[Value], arguments: &str) -> Vec<String> {
+    plan(objects, arguments).kept.into_iter().map(|kept| kept.reason).collect()
+}
+
+/// Why the object of this kind and name is kept.
+pub fn why_kept(objects: &[Value], arguments: &str, kind: &str, name: &str) -> String {
+    let mut kept = plan(objects, arguments).kept.into_iter();
+    kept.find(|it| it.subject.kind == kind && it.subject.name == name).expect("it is kept").reason
+}

@@ -1,0 +1,142 @@
+//! Katib's Experiments, and the Trials that they run.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use teardown::conditions::Conditions;
+use teardown::object::{Malformed, Object};
+
+use super::{Kind, Phase, Progress};
+
+pub const EXPERIMENT: Kind = Kind {
+    group: "kubeflow.org",
+    name: "Experiment",
+    through: &["Trial", "Job", SUGGESTION, "Deployment", "ReplicaSet"],
+    progress: |experiment| Ok(Experiment::of(experiment)?.progress()),
+    maker: |_, _| None,
+};
+
+pub const TRIAL: Kind = Kind { name: "Trial", through: &["Job"], progress: of_trial, ..EXPERIMENT };
+
+pub const SUGGESTION: &str = "Suggestion";
+
+pub struct Experiment {
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    algorithm: Algorithm,
+    max_trial_count: Option<i64>,
+    resume_policy: ResumePolicy,
+    trial_template: TrialTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct TrialTemplate {
+    trial_spec: TrialSpec,
+}
+
+#[derive(Default, Deserialize)]
+struct TrialSpec {
+    kind: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Algorithm {
+    algorithm_name: String,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+pub enum ResumePolicy {
+    LongRunning,
+    FromVolume,
+    #[default]
+    #[serde(other)]
+    Never,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Conditions,
+    completion_time: Option<Timestamp>,
+    trials: i64,
+    trials_running: usize,
+}
+
+impl Experiment {
+    pub fn of(experiment: &Object) -> Result<Self, Malformed> {
+        experiment.spec_and_status().map(|(spec, status)| Self { spec, status })
+    }
+
+    pub fn resume_policy(&self) -> ResumePolicy {
+        self.spec.resume_policy
+    }
+
+    /// The kind of job that each Trial runs, if the template is inline.
+    pub fn trial_kind(&self) -> Option<&str> {
+        self.spec.trial_template.trial_spec.kind.as_deref()
+    }
+
+    /// By Katib's count. Its count of pending ones is not kept up once the Experiment has ended.
+    pub fn running_trials(&self) -> usize {
+        self.status.trials_running
+    }
+
+    /// Raising `maxTrialCount` would make it go on.
+    pub fn is_resumable(&self) -> bool {
+        let succeeded = self.status.conditions.holding("Succeeded");
+        self.spec.resume_policy != ResumePolicy::Never
+            && succeeded.is_some_and(|condition| condition.reason == "ExperimentMaxTrialsReached")
+    }
+
+    /// Some algorithms keep state in their pod's memory, and a new pod rejects the earlier trials.
+    pub fn loss_on_release(&self) -> Option<String> {
+        let algorithm = self.spec.algorithm.algorithm_name.as_str();
+        match algorithm {
+            _ if self.spec.resume_policy == ResumePolicy::FromVolume => None,
+            "random" | "tpe" | "bayesianoptimization" => None,
+            "grid" | "multivariate-tpe" | "cmaes" | "sobol" => {
+                Some(format!("algorithm {algorithm} loses the ability to resume for good"))
+            }
+            _ => Some(format!("algorithm {algorithm} may lose the ability to resume for good")),
+        }
+    }
+
+    fn progress(&self) -> Progress {
+        let Self { spec, status } = self;
+        // Katib has yet to notice that more trials are wanted.
+        if self.is_resumable() && spec.max_trial_count.is_some_and(|most| most > status.trials) {
+            return Phase::Restarting.into();
+        }
+        // Restarting is never cleared, so it comes last.
+        let meanings = [
+            ("Failed", Phase::Failed),
+            ("Succeeded", Phase::Succeeded),
+            ("Running", Phase::Running),
+            ("Restarting", Phase::Restarting),
+        ];
+        let progress = Progress::from_conditions(&status.conditions, &meanings);
+        let progress = progress.unwrap_or(Phase::Pending.into());
+        // The completion time may be missing, or be that of the run before a resume.
+        progress.finished_at(status.completion_time.max(progress.finished))
+    }
+}
+
+fn of_trial(trial: &Object) -> Result<Progress, Malformed> {
+    let status: Status = trial.status()?;
+    let meanings = [
+        ("Failed", Phase::Failed),
+        ("Killed", Phase::Failed),
+        ("MetricsUnavailable", Phase::Failed),
+        ("Succeeded", Phase::Succeeded),
+        ("EarlyStopped", Phase::Succeeded),
+        ("Running", Phase::Running),
+    ];
+    let progress = Progress::from_conditions(&status.conditions, &meanings);
+    Ok(progress.unwrap_or(Phase::Pending.into()).finished_at(status.completion_time))
+}

@@ -1,0 +1,43 @@
+//! JobSet: a group of batch Jobs.
+
+use serde::Deserialize;
+use teardown::conditions::Conditions;
+use teardown::object::{Malformed, Object};
+
+use super::{Kind, Phase, Progress};
+
+pub const JOB_SET: Kind = Kind {
+    group: "jobset.x-k8s.io",
+    name: "JobSet",
+    through: &["Job"],
+    progress,
+    maker: |kind, labels| Some(kind.named(labels.get("jobset.sigs.k8s.io/jobset-name")?)),
+};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    suspend: Option<bool>,
+    ttl_seconds_after_finished: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Conditions,
+    terminal_state: Option<String>,
+}
+
+fn progress(job: &Object) -> Result<Progress, Malformed> {
+    let (spec, status) = job.spec_and_status::<Spec, Status>()?;
+    let meanings = [
+        ("Failed", Phase::Failed),
+        ("Completed", Phase::Succeeded),
+        ("Suspended", Phase::Suspended),
+    ];
+    let stated = meanings.iter().find(|(name, _)| status.terminal_state.as_deref() == Some(name));
+    Ok(Progress::from_conditions(&status.conditions, &meanings)
+        .unwrap_or(stated.map_or(Phase::Running, |(_, phase)| *phase).into())
+        .with_ttl(spec.ttl_seconds_after_finished)
+        .unless_suspended(spec.suspend))
+}

@@ -1,0 +1,55 @@
+//! KubeRay's RayJob. It runs on a RayCluster of its own, or on one that it borrows.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use teardown::object::{Labels, Malformed, Object};
+
+use super::{Kind, Maker, Phase, Progress};
+
+pub const RAY_JOB: Kind =
+    Kind { group: "ray.io", name: "RayJob", through: &[RAY_CLUSTER, "Job"], progress, maker };
+
+pub const RAY_CLUSTER: &str = "RayCluster";
+const CLUSTER_LABEL: &str = "ray.io/cluster";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    suspend: Option<bool>,
+    cluster_selector: Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    job_deployment_status: String,
+    job_status: String,
+    end_time: Option<Timestamp>,
+}
+
+/// `jobStatus` alone can say FAILED while the job is being retried.
+fn progress(job: &Object) -> Result<Progress, Malformed> {
+    let (spec, status) = job.spec_and_status::<Spec, Status>()?;
+    let phase = match (&*status.job_deployment_status, &*status.job_status) {
+        ("Failed", _) | ("Complete", "FAILED") => Phase::Failed,
+        ("Complete", _) => Phase::Succeeded,
+        ("Suspending" | "Suspended", _) => Phase::Suspended,
+        ("Retrying", _) => Phase::Restarting,
+        ("Running", _) => Phase::Running,
+        _ => Phase::Pending,
+    };
+    Ok(Progress::from(phase).finished_at(status.end_time).unless_suspended(spec.suspend))
+}
+
+fn maker<'a>(kind: &Kind, labels: &'a Labels) -> Option<Maker<'a>> {
+    if labels.get("ray.io/originated-from-crd").is_some_and(|origin| origin == kind.name) {
+        return Some(kind.named(labels.get("ray.io/originated-from-cr-name")?));
+    }
+    let cluster = labels.get(CLUSTER_LABEL).filter(|_| labels.contains_key("ray.io/node-type"))?;
+    Some(Maker { kind: RAY_CLUSTER, ..kind.named(cluster) })
+}
+
+/// The name of the cluster that the job runs on without having made it.
+pub fn borrowed_cluster(job: &Object) -> Option<String> {
+    job.spec::<Spec>().ok()?.cluster_selector.remove(CLUSTER_LABEL)
+}
