@@ -125,7 +125,7 @@ pub fn table(entries: &[Entry], with_namespace: bool, now: Timestamp) -> Table {
                 entry.name.clone(),
                 entry.kind.into(),
                 entry.state.clone(),
-                entry.finished.map(|time| text::age(Some(time), now) + " ago").unwrap_or_default(),
+                entry.finished.map(|time| text::age(Some(time), now)).unwrap_or_default(),
                 entry.tasks.to_string(),
                 entry.services.to_string(),
                 entry.live_pods.to_string(),

@@ -1,1 +1,10 @@
-//! `kubectl tfclean`.
+//! `kubectl tfclean` on the jobs of training operators. No operator runs: the tests set each status.
+
+mod cron;
+mod fixtures;
+mod jobs;
+mod katib;
+mod logs;
+mod races;
+mod rights;
+mod suggestion_controller;

@@ -1,0 +1,62 @@
+//! Stands in for Katib's suggestion controller, in one namespace.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use teardown::conditions::{Cause, SuggestionStatus, Truth};
+
+use crate::support::api::Api;
+use crate::support::objects::*;
+
+/// Runs until it is dropped.
+pub struct SuggestionController(Option<(mpsc::Sender<()>, JoinHandle<()>)>);
+
+impl SuggestionController {
+    pub fn start(api: &Api) -> Self {
+        let (api, (running, stopped)) = (api.clone(), mpsc::channel());
+        let thread = thread::spawn(move || {
+            while stopped.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout)
+            {
+                api.list("Suggestion").iter().for_each(|suggestion| reconcile(&api, suggestion));
+            }
+        });
+        Self(Some((running, thread)))
+    }
+}
+
+impl Drop for SuggestionController {
+    fn drop(&mut self) {
+        let (running, thread) = self.0.take().expect("it is dropped once");
+        drop(running);
+        assert!(thread.join().is_ok() || thread::panicking(), "the controller failed");
+    }
+}
+
+pub fn status_of(suggestion: &Value) -> SuggestionStatus {
+    serde_json::from_value::<Option<_>>(suggestion["status"].clone())
+        .expect("a status")
+        .unwrap_or_default()
+}
+
+/// A Suggestion that has not succeeded gets back whatever is missing.
+fn reconcile(api: &Api, suggestion: &Value) {
+    let (name, mut status) = (format!("{}-algorithm", name_of(suggestion)), status_of(suggestion));
+    if status.is_succeeded() {
+        return ["Deployment", "Service"].iter().for_each(|kind| api.delete(kind, &name));
+    }
+    if !api.exists("Service", &name) {
+        api.create(service(&name).owned_by(suggestion));
+    }
+    let found = api.find("Deployment", &name);
+    let found = found.unwrap_or_else(|| api.create(deployment(&name, 1).owned_by(suggestion)));
+    if found["status"]["readyReplicas"] == 1 && !status.is_running() && !status.is_completed() {
+        let cause = |reason| Cause { reason, message: "", at: Timestamp::now() };
+        status.mark_created(cause("SuggestionCreated"));
+        status.mark_deployment_ready(Truth::True, cause("DeploymentReady"));
+        status.mark_running(Truth::True, cause("SuggestionRunning"));
+        api.patch_status("Suggestion", name_of(suggestion), json!(status));
+    }
+}
