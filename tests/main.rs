@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binaries against a real control plane. One binary, so that they share servers.
 
 mod classic;
+mod faults;
 mod harness;
 mod library;
 mod nodegroup;

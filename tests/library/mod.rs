@@ -7,6 +7,7 @@ mod flow;
 mod kubeconfig;
 mod question;
 mod rights;
+mod under_faults;
 
 use itertools::Itertools;
 

@@ -1,0 +1,147 @@
+//! What goes wrong, and at which request.
+
+use std::fs;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::support::Cluster;
+use crate::support::command::Command;
+use crate::support::objects::Object;
+use crate::support::output::Output;
+use crate::support::relay::{Fault, Request};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mishap {
+    Status(u16),
+    ResetAfterTheWrite,
+    Silence,
+    ExpiredWatch,
+    ExpiredToken,
+    ServerRestart,
+    Interrupt,
+    Kill,
+}
+
+const MISHAPS: [Mishap; 10] = [
+    Mishap::Status(429),
+    Mishap::Kill,
+    Mishap::Status(500),
+    Mishap::ResetAfterTheWrite,
+    Mishap::Status(503),
+    Mishap::Interrupt,
+    Mishap::Silence,
+    Mishap::ExpiredWatch,
+    Mishap::ExpiredToken,
+    Mishap::ServerRestart,
+];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ambush {
+    pub mishap: Option<Mishap>,
+    /// The ordinal of the first request that it strikes.
+    at: usize,
+    /// How many requests in a row.
+    length: usize,
+}
+
+impl Ambush {
+    pub fn none() -> Self {
+        Self { mishap: None, at: 0, length: 0 }
+    }
+
+    /// `requests` are those of an undisturbed run. Writes are few, so they get better odds.
+    pub fn seeded(seed: u64, requests: &[Request]) -> Self {
+        let (mishap, mut random) =
+            (MISHAPS[seed as usize % MISHAPS.len()], fastrand::Rng::with_seed(seed));
+        let writes_only = random.u8(..4) > 0;
+        let targets = requests.iter().filter(|request| match mishap {
+            Mishap::ExpiredWatch => request.is_watch(),
+            _ => !writes_only || (request.method != "GET" && !request.path.contains("reviews")),
+        });
+        let at = random.choice(targets.collect::<Vec<_>>()).map_or(0, |request| request.ordinal);
+        Self { mishap: Some(mishap), at, length: random.usize(1..=4) }
+    }
+
+    /// A signal may come before its handler is in place, or after the end.
+    pub fn allows(&self, exit: i32) -> bool {
+        match self.mishap {
+            Some(Mishap::Kill) => [0, -9].contains(&exit),
+            Some(Mishap::Interrupt) => [0, 130].contains(&exit),
+            // These are errors only before the server has answered for the first time.
+            Some(Mishap::Silence | Mishap::ServerRestart) => [0, 1].contains(&exit),
+            _ => exit == 0,
+        }
+    }
+
+    pub fn run(self, cluster: &Cluster, command: Command) -> (Output, Vec<Request>) {
+        let logins = cluster.home().write("logins", "");
+        let logins_so_far = move || fs::metadata(&logins).map_or(0, |file| file.len() as usize);
+        let (struck, expired_login) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let (strike, strikes) = mpsc::channel();
+        let relay = cluster.relay(move |request| {
+            let Some(mishap) = self.mishap.filter(|_| request.ordinal >= self.at) else {
+                return Fault::Pass;
+            };
+            if mishap == Mishap::ExpiredToken {
+                expired_login.compare_exchange(0, logins_so_far(), SeqCst, SeqCst).ok();
+                return if logins_so_far() == expired_login.load(SeqCst) {
+                    Fault::status(401)
+                } else {
+                    Fault::Pass
+                };
+            }
+            if (mishap == Mishap::ExpiredWatch && !request.is_watch())
+                || struck.fetch_add(1, SeqCst) >= self.length
+            {
+                return Fault::Pass;
+            }
+            match mishap {
+                Mishap::Status(429) => Fault::throttle(1),
+                Mishap::Status(code) => Fault::status(code),
+                Mishap::ResetAfterTheWrite => Fault::ResetAfter,
+                Mishap::Silence => Fault::Silence,
+                Mishap::ExpiredWatch => Fault::expired_watch(),
+                _ => {
+                    strike.send(()).ok();
+                    Fault::Pass
+                }
+            }
+        });
+
+        let command = command.env("KUBECONFIG", kubeconfig_with_login(cluster, &relay.url()));
+        let patience = if self.mishap == Some(Mishap::Silence) { "3s" } else { "35s" };
+        let mut running = command
+            .args(["--request-timeout", patience])
+            .deadline(Duration::from_secs(300))
+            .spawn();
+        while running.is_running() {
+            if strikes.recv_timeout(Duration::from_millis(20)).is_ok() {
+                match self.mishap {
+                    Some(Mishap::Kill) => _ = running.kill(),
+                    Some(Mishap::Interrupt) => _ = running.interrupt(),
+                    _ => cluster.restart_api_server(),
+                }
+                break;
+            }
+        }
+        (running.wait(), relay.requests())
+    }
+}
+
+/// Its credential plugin adds a byte to `logins` for each run.
+fn kubeconfig_with_login(cluster: &Cluster, server: &str) -> std::path::PathBuf {
+    let version = "client.authentication.k8s.io/v1";
+    let reply = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": cluster.admin().token}});
+    let login = cluster.home().write_executable(
+        "login",
+        &format!("#!/bin/sh\necho >>\"$HOME/logins\"\necho '{reply}'\n"),
+    );
+    let config = Object::from(cluster.kubeconfig()).set("/clusters/0/cluster/server", server).set(
+        "/users/0/user",
+        json!({"exec": {"apiVersion": version, "command": login, "interactiveMode": "Never"}}),
+    );
+    cluster.home().write("kubeconfig-with-login", config.to_string())
+}

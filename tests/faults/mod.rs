@@ -1,0 +1,138 @@
+//! Drives a command through one seeded mishap, then runs it again, and compares with an undisturbed run.
+//!
+//! Each plugin's `under_faults.rs` has the scenarios. `FAULT_SEEDS=0..20 tests/run under_faults` tries more seeds.
+
+mod mishap;
+mod outcome;
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
+
+use self::mishap::{Ambush, Mishap};
+use self::outcome::{Before, Facts, written};
+use crate::support::Cluster;
+use crate::support::api::Api;
+use crate::support::command::Command;
+
+/// A command on a prepared cluster, and what must hold around it.
+pub struct Trial {
+    command: Command,
+    elsewhere: Box<dyn Fn() -> Vec<String>>,
+    throughout: Box<dyn Fn(&Api) + Sync>,
+    after_exit: Box<dyn Fn(&Api)>,
+}
+
+#[allow(dead_code)]
+impl Trial {
+    /// It must succeed when repeated, so a named target needs `--ignore-not-found`.
+    pub fn new(command: Command) -> Self {
+        Self {
+            command,
+            elsewhere: Box::new(Vec::new),
+            throughout: Box::new(|_| ()),
+            after_exit: Box::new(|_| ()),
+        }
+    }
+
+    /// More of the goal state than which objects exist: a cloud group's size, or a field. What the
+    /// closure owns, such as a stand-in controller, lives as long as the trial.
+    pub fn also_comparing(self, facts: impl Fn() -> Vec<String> + 'static) -> Self {
+        Self { elsewhere: Box::new(facts), ..self }
+    }
+
+    /// Asserted over and over while the command runs.
+    pub fn throughout(self, invariant: impl Fn(&Api) + Sync + 'static) -> Self {
+        Self { throughout: Box::new(invariant), ..self }
+    }
+
+    /// Asserted whenever the command has ended by itself, even in failure.
+    pub fn after_exit(self, check: impl Fn(&Api) + 'static) -> Self {
+        Self { after_exit: Box::new(check), ..self }
+    }
+
+    fn facts(&self, before: &Before, api: &Api) -> Facts {
+        before.changes(api).into_iter().chain((self.elsewhere)()).collect()
+    }
+}
+
+pub fn survives(set_up: impl Fn(&Cluster) -> Trial) {
+    let (goal, allowed, requests) = {
+        let cluster = Cluster::exclusive();
+        let (trial, before) = (set_up(&cluster), Before::note(&cluster));
+        cluster.forget_requests();
+        let (output, requests) = Ambush::none().run(&cluster, trial.command.clone());
+        output.success();
+        (trial.facts(&before, &cluster), written(&cluster), requests)
+    };
+    assert!(!allowed.is_empty() && !goal.is_empty(), "the scenario changes nothing");
+
+    for seed in seeds() {
+        let ambush = Ambush::seeded(seed, &requests);
+        eprintln!("seed {seed}: {ambush:?}");
+        let cluster = if ambush.mishap == Some(Mishap::ServerRestart) {
+            Cluster::fresh()
+        } else {
+            Cluster::exclusive()
+        };
+        let (trial, before) = (set_up(&cluster), Before::note(&cluster));
+        cluster.forget_requests();
+        let (watching, api) = (AtomicBool::new(true), cluster.api());
+        thread::scope(|scope| {
+            let _stop = Lowered(&watching);
+            // The harness's own client does not ride out a restart.
+            let (invariant, watching, api) = (&trial.throughout, &watching, &api);
+            if ambush.mishap != Some(Mishap::ServerRestart) {
+                scope.spawn(move || {
+                    while watching.load(SeqCst) {
+                        invariant(api);
+                        thread::sleep(Duration::from_millis(50));
+                    }
+                });
+            }
+            let (first, _) = ambush.run(&cluster, trial.command.clone());
+            assert!(ambush.allows(first.code), "{first}");
+            if first.code == 0 {
+                assert_eq!(
+                    trial.facts(&before, api),
+                    goal,
+                    "exit 0 without the goal state\n{first}"
+                );
+            }
+            if first.code >= 0 {
+                (trial.after_exit)(api);
+            }
+            let rerun = trial.command.clone().run();
+            assert_eq!(rerun.code, 0, "the rerun failed\n{first}\n{rerun}");
+            assert_eq!(
+                trial.facts(&before, api),
+                goal,
+                "the rerun ended elsewhere\n{first}\n{rerun}"
+            );
+            (trial.after_exit)(api);
+        });
+        let stray: Vec<_> = written(&cluster).difference(&allowed).cloned().collect();
+        assert!(stray.is_empty(), "changed outside the plan: {stray:?}");
+    }
+}
+
+/// By default two, which differ from test to test so that together they meet every mishap.
+fn seeds() -> std::ops::Range<u64> {
+    let Ok(stated) = std::env::var("FAULT_SEEDS") else {
+        let first =
+            thread::current().name().unwrap_or_default().bytes().map(u64::from).sum::<u64>();
+        return first..first + 2;
+    };
+    let bounds =
+        stated.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+    bounds.expect("FAULT_SEEDS should look like 0..20")
+}
+
+/// Ends the watcher even when an assertion fails.
+struct Lowered<'a>(&'a AtomicBool);
+
+impl Drop for Lowered<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, SeqCst);
+    }
+}
