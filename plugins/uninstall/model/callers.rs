@@ -1,0 +1,81 @@
+//! Objects that make the API server call a Service: webhooks, APIServices and converting CRDs.
+
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use serde::Deserialize;
+use serde_json::Value;
+use teardown::object::{Malformed, Object, Resource};
+
+use super::{Crd, Key};
+
+/// The kinds that break the cluster if they outlive their Service.
+pub fn kinds() -> [Resource; 3] {
+    [
+        Resource::of::<ValidatingWebhookConfiguration>(),
+        Resource::of::<MutatingWebhookConfiguration>(),
+        Resource::of::<APIService>(),
+    ]
+}
+
+pub fn is_caller(object: &Object) -> bool {
+    object.is::<ValidatingWebhookConfiguration>()
+        || object.is::<MutatingWebhookConfiguration>()
+        || object.is::<APIService>()
+}
+
+/// The Service behind each entry. None for an entry that calls no Service of this cluster.
+pub fn backends(object: &Object) -> Result<Vec<Option<Key>>, Malformed> {
+    #[derive(Default, Deserialize)]
+    struct Converting {
+        #[serde(default)]
+        conversion: Value,
+    }
+    if object.is::<APIService>() {
+        Ok(vec![backend(&object.spec()?)])
+    } else if object.is::<Crd>() {
+        Ok(vec![backend(&object.spec::<Converting>()?.conversion["webhook"]["clientConfig"])])
+    } else {
+        Ok(webhooks(object)?.iter().map(backend_of_webhook).collect())
+    }
+}
+
+pub fn webhooks(configuration: &Object) -> Result<Vec<Value>, Malformed> {
+    #[derive(Deserialize)]
+    struct Configuration {
+        webhooks: Option<Vec<Value>>,
+    }
+    Ok(configuration.parse::<Configuration>()?.webhooks.unwrap_or_default())
+}
+
+pub fn backend_of_webhook(webhook: &Value) -> Option<Key> {
+    backend(&webhook["clientConfig"])
+}
+
+fn backend(client: &Value) -> Option<Key> {
+    let service = &client["service"];
+    if let Some(name) = service["name"].as_str() {
+        return Some(Key::named::<Service>(service["namespace"].as_str(), name));
+    }
+    let url: http::Uri = client["url"].as_str()?.parse().ok()?;
+    let host = url.host()?.trim_end_matches('.').trim_end_matches(".cluster.local");
+    let (name, namespace) = host.strip_suffix(".svc")?.split_once('.')?;
+    Some(Key::named::<Service>(Some(namespace), name))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_url_counts_only_if_it_is_a_services_name() {
+        let called = |url| backend(&json!({"url": url})).map(|key| key.to_string());
+        assert_eq!(called("https://hook.edge.svc:8443/x").unwrap(), "Service edge/hook");
+        assert_eq!(called("https://hook.edge.svc.cluster.local/").unwrap(), "Service edge/hook");
+        assert_eq!(called("https://hook.edge.svc.example.test/"), None);
+    }
+}

@@ -1,0 +1,190 @@
+//! The plan while guards still work on it: what goes, what stays, and what they have to say.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::object::{Object, Owners, Uid};
+use teardown::plan::Plan;
+
+use crate::args::Options;
+use crate::guards;
+use crate::model::{Key, Signature, is_workload, rbac};
+use crate::survey::{Candidate, Origin, Snapshot, World};
+
+/// Objects by their UIDs.
+pub type Going = HashMap<Uid, Arc<Object>>;
+
+pub struct Draft<'a> {
+    pub snapshot: &'a Snapshot,
+    pub world: &'a World,
+    pub options: &'a Options,
+    pub owners: Owners<'a>,
+    pub signature: Signature,
+    /// What gets a delete of its own.
+    members: BTreeMap<Key, Candidate>,
+    kept: BTreeMap<Key, (Arc<Object>, String)>,
+    /// Kept objects that must first be released from their owners.
+    pub rescued: Vec<Arc<Object>>,
+    /// Owners that are deleted without their dependents, each with those that then follow it.
+    pub orphaning: HashMap<Uid, Vec<Arc<Object>>>,
+    /// What each Namespace still holds when its turn comes.
+    pub contents: HashMap<Uid, Vec<Arc<Object>>>,
+    /// Shared webhook configurations, which lose only the add-on's entries.
+    pub trimmed: Vec<Arc<Object>>,
+    pub blockers: Vec<Notice>,
+    pub warnings: Vec<Notice>,
+    pub irreversible: bool,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(snapshot: &'a Snapshot, options: &'a Options) -> Self {
+        let mut draft = Self {
+            snapshot,
+            world: &snapshot.world,
+            options,
+            owners: Owners::new(snapshot.world.all()),
+            signature: snapshot.facts.signature.clone(),
+            members: BTreeMap::new(),
+            kept: BTreeMap::new(),
+            rescued: Vec::new(),
+            orphaning: HashMap::new(),
+            contents: HashMap::new(),
+            trimmed: Vec::new(),
+            blockers: snapshot.blockers.clone(),
+            warnings: [snapshot.warnings.clone(), snapshot.world.warnings()].concat(),
+            irreversible: false,
+        };
+        snapshot.parts().for_each(|part| draft.signature.learn(part));
+        // Some APIs show one object in two groups.
+        for candidate in snapshot.candidates.iter().unique_by(|candidate| candidate.object.uid()) {
+            draft.add(candidate.clone());
+        }
+        draft
+    }
+
+    /// It goes, unless something protects it or it has been decided already.
+    pub fn add(&mut self, mut candidate: Candidate) {
+        let object = candidate.object.clone();
+        if self.is_member(&object) || self.is_kept(&object) {
+            return;
+        }
+        match guards::protection(self, &object).or(candidate.objection.take()) {
+            Some(reason) => self.keep(&object, reason),
+            None => drop(self.members.insert(Key::of(&object), candidate)),
+        }
+    }
+
+    pub fn keep(&mut self, object: &Arc<Object>, reason: impl Into<String>) {
+        self.dismiss(object);
+        self.kept.entry(Key::of(object)).or_insert((object.clone(), reason.into()));
+    }
+
+    /// It needs no delete of its own.
+    pub fn dismiss(&mut self, object: &Object) {
+        self.members.remove(&Key::of(object));
+    }
+
+    pub fn block(&mut self, message: impl Into<String>, hint: impl Into<String>) {
+        self.blockers.push(Notice::new(message).hint(hint));
+    }
+
+    pub fn warn(&mut self, message: impl Into<String>, hint: impl Into<String>) {
+        self.warnings.push(Notice::new(message).hint(hint));
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Candidate> + Clone {
+        self.members.values()
+    }
+
+    pub fn member(&self, key: &Key) -> Option<&Candidate> {
+        self.members.get(key)
+    }
+
+    /// A copy, so that the caller may change the draft as it goes through them.
+    pub fn members_where(&self, wanted: impl Fn(&Object) -> bool) -> Vec<Arc<Object>> {
+        self.members().map(|member| &member.object).filter(|it| wanted(it)).cloned().collect()
+    }
+
+    pub fn is_member(&self, object: &Object) -> bool {
+        self.members.contains_key(&Key::of(object))
+    }
+
+    pub fn is_kept(&self, object: &Object) -> bool {
+        self.kept.contains_key(&Key::of(object))
+    }
+
+    pub fn kept(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.kept.values().map(|(object, _)| object)
+    }
+
+    /// The members, and all that goes along with them.
+    pub fn going(&self) -> Going {
+        let members = self.members().map(|member| &member.object);
+        let mut pending = members.chain(self.contents.values().flatten()).collect_vec();
+        let mut going: Going = pending.iter().map(|it| (it.uid().clone(), (*it).clone())).collect();
+        while let Some(owner) = pending.pop() {
+            for &dependent in self.owners.dependents(owner.uid()) {
+                let mut owners = dependent.meta.owner_references.iter();
+                if owners.all(|owner| going.contains_key(&owner.uid))
+                    && !self.is_kept(dependent)
+                    && going.insert(dependent.uid().clone(), dependent.clone()).is_none()
+                {
+                    pending.push(dependent);
+                }
+            }
+        }
+        going
+    }
+
+    /// Whether the add-on defines or serves the object's kind.
+    pub fn is_of_own_kind(&self, object: &Object) -> bool {
+        self.signature.owns_group(&object.resource.group) && self.is_custom(object)
+    }
+
+    pub fn is_custom(&self, object: &Object) -> bool {
+        self.snapshot.catalog.is_custom(&object.resource)
+    }
+
+    /// Whether we remove this finalizer ourselves.
+    pub fn releases(&self, finalizer: &str) -> bool {
+        self.options.finalizers.removes(finalizer)
+    }
+
+    /// The pods of the add-on's long-running workloads, whether those go or stay.
+    pub fn own_pods(&self) -> HashSet<&'a Uid> {
+        let candidates = self.snapshot.candidates.iter().filter(|it| it.origin != Origin::Hook);
+        let workloads = candidates.map(|it| &it.object).filter(|object| is_workload(object));
+        let families =
+            workloads.flat_map(|it| self.owners.descendants(it.uid()).into_iter().chain([it]));
+        families.map(|object| object.uid()).collect()
+    }
+
+    /// The accounts that the add-on's bindings give rights to, each with the role.
+    pub fn grants(&self) -> Vec<(Key, Key)> {
+        let bindings = self.snapshot.parts().filter_map(rbac::Binding::of);
+        bindings
+            .flat_map(|it| it.accounts().map(|to| (to, it.role.clone())).collect_vec())
+            .collect()
+    }
+
+    /// The accounts that may edit the add-on's custom resources, and so remove its finalizers.
+    pub fn operators(&self) -> HashSet<Key> {
+        let edits_own_kinds = |role: &Key| match self.world.get(role) {
+            Some(role) => rbac::allowed(role, &["update", "patch"])
+                .iter()
+                .any(|(group, _)| group == "*" || self.signature.owns_group(group)),
+            None => role.name == "cluster-admin",
+        };
+        let grants = self.grants().into_iter().filter(|(_, role)| edits_own_kinds(role));
+        grants.map(|(account, _)| account).collect()
+    }
+
+    pub(super) fn report(self, plan: &mut Plan) {
+        self.kept.into_values().for_each(|(object, reason)| plan.keep(&object, reason));
+        plan.blockers.extend(self.blockers);
+        plan.warnings.extend(self.warnings);
+        plan.irreversible |= self.irreversible;
+    }
+}

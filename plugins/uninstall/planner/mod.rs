@@ -1,0 +1,59 @@
+//! From a snapshot to a plan: guards decide what goes, then the order turns that into steps.
+
+mod additions;
+mod draft;
+mod helm_steps;
+mod order;
+mod own_rights;
+mod removal;
+mod stage;
+#[cfg(test)]
+pub mod tests;
+
+use anyhow::Result;
+use teardown::error::Notice;
+use teardown::plan::{Plan, StepId};
+
+pub use self::additions::held_by;
+pub use self::draft::{Draft, Going};
+pub use self::helm_steps::is_disposable;
+use crate::args::Options;
+use crate::guards;
+use crate::survey::Snapshot;
+
+type Pass = fn(&mut Draft) -> Result<()>;
+
+/// These settle what goes. Each relies on those before it.
+const PASSES: [Pass; 9] = [
+    additions::survivors,
+    guards::data::stateful_claims,
+    guards::definitions::check,
+    guards::cascade::fold_dependents,
+    guards::cascade::keep_owners,
+    additions::leases,
+    guards::namespaces::check,
+    guards::cascade::rescue,
+    additions::callers,
+];
+
+pub fn plan(snapshot: &Snapshot, options: &Options) -> Result<Plan> {
+    let mut plan = Plan::default();
+    plan.targets.extend(snapshot.name.clone());
+    plan.when_empty = Some(Notice::new("Nothing to remove."));
+    add_to(&mut plan, snapshot, options, &[])?;
+    Ok(plan)
+}
+
+pub fn add_to(
+    plan: &mut Plan,
+    snapshot: &Snapshot,
+    options: &Options,
+    after: &[StepId],
+) -> Result<()> {
+    let mut draft = Draft::new(snapshot, options);
+    PASSES.iter().try_for_each(|pass| pass(&mut draft))?;
+    guards::CHECKS.iter().try_for_each(|check| check(&mut draft))?;
+    order::add_steps(plan, &draft, after)?;
+    draft.report(plan);
+    Ok(())
+}

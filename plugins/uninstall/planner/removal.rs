@@ -1,0 +1,152 @@
+//! The steps that remove one member: release what must stay, delete, free what is held, wait.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
+use teardown::object::{Object, Uid};
+use teardown::plan::{Plan, Step, StepId, Verb};
+use teardown::run::Action;
+use teardown::run::actions::{AwaitGone, Delete};
+
+use super::{Draft, Going};
+use crate::actions::{self, Recheck, RetainClaims, Unfinalize};
+use crate::guards;
+use crate::model::{Crd, Definition, Key, callers};
+use crate::survey::Origin;
+
+pub struct Builder<'a> {
+    pub plan: &'a mut Plan,
+    pub draft: &'a Draft<'a>,
+    pub going: Going,
+    pub controller_is_gone: bool,
+    /// All that may be in a CRD or a Namespace when it goes.
+    expected: Arc<HashSet<Uid>>,
+    /// What is to be released, by owner.
+    rescues: HashMap<&'a Uid, Vec<&'a Arc<Object>>>,
+    releases: HashMap<Uid, StepId>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(plan: &'a mut Plan, draft: &'a Draft<'a>, going: Going) -> Self {
+        let by_owner = draft.rescued.iter().flat_map(|object| {
+            object.meta.owner_references.iter().map(move |owner| (&owner.uid, object))
+        });
+        let records = draft.snapshot.release.iter().flat_map(|release| &release.records);
+        Self {
+            plan,
+            draft,
+            controller_is_gone: guards::finalizers::controller_is_gone(draft),
+            expected: Arc::new(going.keys().chain(records.map(|it| it.uid())).cloned().collect()),
+            going,
+            rescues: by_owner.into_group_map(),
+            releases: HashMap::new(),
+        }
+    }
+
+    /// Returns the point at which `object` and all that it takes along have gone.
+    pub fn remove(&mut self, object: &Arc<Object>, after: &[StepId]) -> Result<StepId> {
+        let draft = self.draft;
+        let Some(member) = draft.member(&Key::of(object)) else {
+            return Ok(self.plan.join(after.iter().copied()));
+        };
+        let followers = draft.orphaning.get(object.uid());
+        let takes = if followers.is_some() { Vec::new() } else { self.takes(object) };
+        let mut firsts = after.to_vec();
+        for owner in takes.iter().chain([object]) {
+            firsts.extend(self.release_from(owner, after));
+        }
+        let mut delete = Delete::new(object).taking(takes.clone());
+        if followers.is_some() {
+            delete = delete.orphaning();
+        }
+        if callers::is_caller(object) && member.origin == Origin::Matched {
+            delete = actions::callers::only_if_all_call(delete, &draft.signature.services);
+        }
+        let contents = draft.contents.get(object.uid()).into_iter().flatten();
+        let frees = takes.iter().chain([object]).chain(contents).filter_map(|it| self.free(it));
+        let frees = frees.collect_vec();
+        if !frees.is_empty() {
+            delete = delete.without_waiting();
+        }
+        let step =
+            self.rechecked(object, Step::new(Verb::DELETE, object, &member.reason, delete))?;
+        let mut gone = self.plan.add(step.after(firsts));
+        if !frees.is_empty() {
+            let freed =
+                frees.into_iter().map(|step| self.plan.add(step.after([gone]))).collect_vec();
+            let wait = AwaitGone::new(object).taking(takes);
+            gone = self
+                .plan
+                .add(Step::new(Verb::WAIT, object, "until it has gone", wait).after(freed));
+        }
+        let ends: Vec<_> =
+            followers.into_iter().flatten().map(|it| self.remove(it, &[gone])).try_collect()?;
+        Ok(if ends.is_empty() { gone } else { self.plan.join(ends) })
+    }
+
+    fn takes(&self, object: &Object) -> Vec<Arc<Object>> {
+        let family = self.draft.owners.descendants(object.uid()).into_iter();
+        family
+            .filter(|it| self.going.contains_key(it.uid()) && !self.draft.is_member(it))
+            .cloned()
+            .collect()
+    }
+
+    /// The steps that must be done before `owner` goes, so that its kept dependents stay.
+    fn release_from(&mut self, owner: &Arc<Object>, after: &[StepId]) -> Vec<StepId> {
+        let Some(dependents) = self.rescues.remove(owner.uid()) else { return Vec::new() };
+        let mut firsts = after.to_vec();
+        if owner.is::<StatefulSet>() && dependents.iter().any(|it| it.is::<PersistentVolumeClaim>())
+        {
+            firsts = vec![self.plan.add(RetainClaims::step(owner).after(firsts))];
+        }
+        let release = |dependent: &Arc<Object>| {
+            *self.releases.entry(dependent.uid().clone()).or_insert_with(|| {
+                let step = actions::release(dependent, self.expected.clone());
+                self.plan.add(step.after(firsts.clone()))
+            })
+        };
+        dependents.into_iter().map(release).collect()
+    }
+
+    /// The step that frees `object` from finalizers, if we are to remove any of its.
+    fn free(&self, object: &Arc<Object>) -> Option<Step> {
+        let draft = self.draft;
+        let names = object
+            .meta
+            .finalizers
+            .iter()
+            .filter(|name| draft.releases(name))
+            .cloned()
+            .collect_vec();
+        let is_hopeless =
+            self.controller_is_gone && names.iter().all(|it| draft.signature.owns_finalizer(it));
+        (!names.is_empty()).then(|| Unfinalize::step(object, names, !is_hopeless))
+    }
+
+    /// Makes a CRD's or a Namespace's step look again at what it holds. Other steps stay as they are.
+    pub fn rechecked(&self, object: &Arc<Object>, mut step: Step) -> Result<Step> {
+        let draft = self.draft;
+        let kinds = if object.is::<Crd>() {
+            Definition::of(object)?.resource().into_iter().collect()
+        } else if object.is::<Namespace>() {
+            let kinds = draft.snapshot.catalog.stored().into_iter().filter(|kind| kind.namespaced);
+            kinds.map(|kind| kind.resource).collect()
+        } else {
+            return Ok(step);
+        };
+        step.action = Arc::new(Recheck {
+            container: object.clone(),
+            kinds,
+            contents: draft.contents.get(object.uid()).cloned().unwrap_or_default(),
+            expected: self.expected.clone(),
+            signature: draft.signature.clone(),
+            then: step.action,
+        }) as Arc<dyn Action>;
+        Ok(step)
+    }
+}

@@ -1,0 +1,224 @@
+//! The planner's rules, on snapshots made by hand.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use teardown::cluster::Query;
+use teardown::object::{Object, Resource};
+use teardown::plan::{Plan, StepId};
+
+use crate::args::Options;
+use crate::survey::{Candidate, Origin, Snapshot};
+
+/// An object whose UID is its name. `fields` are added at JSON pointers of one or two steps.
+pub fn object(kind: &str, name: &str, fields: Value) -> Arc<Object> {
+    let resource = resource(kind);
+    let is_namespaced =
+        !kind.starts_with("Cluster") && !["Namespace", "CustomResourceDefinition"].contains(&kind);
+    let mut body = json!({"metadata": {"name": name, "uid": name, "namespace": is_namespaced.then_some("apps")}});
+    for (path, value) in fields.as_object().unwrap() {
+        *path.split('/').fold(&mut body, |parent, step| &mut parent[step]) = value.clone();
+    }
+    Object::from_value(resource, &body).unwrap().into()
+}
+
+fn resource(kind: &str) -> Resource {
+    let group = match kind {
+        "Widget" | "Volume" => "gizmo.test",
+        "Deployment" | "DaemonSet" | "StatefulSet" => "apps",
+        "CustomResourceDefinition" => "apiextensions.k8s.io",
+        "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io",
+        _ => "",
+    };
+    Resource::new(group, "v1", kind, &format!("{}s", kind.to_lowercase()))
+}
+
+fn plain(kind: &str, name: &str) -> Arc<Object> {
+    object(kind, name, json!({}))
+}
+
+fn owned(kind: &str, name: &str, owner: &str) -> Arc<Object> {
+    object(
+        kind,
+        name,
+        json!({"metadata/ownerReferences": [{"uid": owner, "name": owner, "controller": true}]}),
+    )
+}
+
+fn workload(name: &str, mut pod: Value) -> Arc<Object> {
+    pod["containers"] = json!([{"name": "manager", "image": format!("r.test/{name}:1")}]);
+    object("Deployment", name, json!({"spec/template/spec": pod}))
+}
+
+fn definition() -> Arc<Object> {
+    let version = json!({"name": "v1", "served": true, "storage": true});
+    let names = json!({"kind": "Widget", "plural": "widgets"});
+    let spec = json!({"group": "gizmo.test", "scope": "Namespaced", "names": names, "versions": [version]});
+    object("CustomResourceDefinition", "widgets.gizmo.test", json!({"spec": spec}))
+}
+
+fn rights_for(account: &str) -> [Arc<Object>; 2] {
+    let rule = json!({"apiGroups": ["gizmo.test"], "resources": ["widgets"], "verbs": ["create", "update"]});
+    let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": "apps"});
+    let role = json!({"apiGroup": "", "kind": "ClusterRole", "name": "role"});
+    [
+        object("ClusterRole", "role", json!({"rules": [rule]})),
+        object("ClusterRoleBinding", "binding", json!({"roleRef": role, "subjects": [subject]})),
+    ]
+}
+
+fn plan(declared: &[Arc<Object>], others: &[Arc<Object>], options: &Options) -> Plan {
+    let mut snapshot = Snapshot { namespace: "apps".into(), ..Snapshot::default() };
+    for kind in ["Widget", "Secret", "PersistentVolumeClaim"] {
+        snapshot.world.note_listed(&Query::new(resource(kind), None));
+    }
+    declared.iter().chain(others).for_each(|object| snapshot.world.insert(object.clone()));
+    snapshot.candidates =
+        declared.iter().map(|it| Candidate::new(it, Origin::Declared, "")).collect();
+    let plan = super::plan(&snapshot, options).unwrap();
+    plan.check_order().unwrap();
+    plan
+}
+
+#[track_caller]
+fn step(plan: &Plan, verb: &str, name: &str) -> StepId {
+    let mut steps =
+        plan.graph().filter(|(_, step)| step.verb.0 == verb && step.subject.name == name);
+    steps.next().unwrap().0
+}
+
+fn goes_before(plan: &Plan, first: &str, then: &str) -> bool {
+    plan.precedes(step(plan, "delete", first), step(plan, "delete", then))
+}
+
+fn kept(plan: &Plan) -> Vec<&str> {
+    plan.kept.iter().map(|kept| kept.subject.name.as_str()).sorted().collect()
+}
+
+#[test]
+fn configuration_waits_only_for_the_pods_that_may_use_it() {
+    let mount = json!({"volumes": [{"name": "v", "configMap": {"name": "used"}}]});
+    let mut declared =
+        vec![workload("web", mount), plain("ConfigMap", "used"), plain("ConfigMap", "unused")];
+    let simple = plan(&declared, &[], &Options::default());
+    assert!(goes_before(&simple, "web", "used") && !goes_before(&simple, "web", "unused"));
+
+    declared.extend(rights_for("default"));
+    let with_rights = plan(&declared, &[], &Options::default());
+    assert!(["unused", "role", "binding"].iter().all(|name| goes_before(
+        &with_rights,
+        "web",
+        name
+    )));
+}
+
+#[test]
+fn the_networks_agent_outlasts_the_other_pods() {
+    let agent = workload(
+        "agent",
+        json!({"volumes": [{"name": "v", "hostPath": {"path": "/etc/cni/net.d/"}}]}),
+    );
+    let options = Options { remove_network: true, ..Options::default() };
+    assert!(goes_before(
+        &plan(&[agent, workload("web", json!({}))], &[], &options),
+        "web",
+        "agent"
+    ));
+}
+
+#[test]
+fn the_controller_never_goes_early_whatever_it_mounts() {
+    let mounting = |name| {
+        let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]);
+        workload(name, json!({"serviceAccountName": name, "volumes": volumes}))
+    };
+    let parts = [definition(), plain("Widget", "main"), mounting("operator"), mounting("reader")];
+    let declared = [&parts[..], &rights_for("operator")].concat();
+    let options = Options { delete_data: true, ..Options::default() };
+    let plan = plan(&declared, &[owned("PersistentVolumeClaim", "data", "main")], &options);
+    assert!(goes_before(&plan, "main", "operator") && !goes_before(&plan, "main", "reader"));
+}
+
+#[test]
+fn an_instance_is_the_add_ons_only_on_good_evidence() {
+    let is_own = |authors: &[(&str, &str)], namespace: &str, may_create: bool| {
+        let entries = authors
+            .iter()
+            .map(|(manager, field)| json!({"manager": manager, "fieldsV1": {*field: {}}}));
+        let fields = json!({"metadata/managedFields": Value::from_iter(entries), "metadata/namespace": namespace});
+        let mut declared =
+            vec![definition(), workload("gizmod", json!({})), workload("kubectl", json!({}))];
+        declared.extend(rights_for("default").into_iter().filter(|_| may_create));
+        plan(&declared, &[object("Widget", "one", fields)], &Options::default()).blockers.is_empty()
+    };
+    assert!(is_own(&[("gizmod", "f:spec"), ("gizmod-ipam", "f:metadata")], "team", false));
+    assert!(!is_own(&[("gizmodo", "f:spec")], "apps", true));
+    assert!(!is_own(&[("gizmod", "f:spec"), ("kubectl-edit", "f:spec")], "apps", true));
+    assert!(!is_own(&[("gizmod", "f:metadata")], "apps", true), "it only added a finalizer");
+    assert!(!is_own(&[], "apps", true));
+    for vague in ["manager", "Go-http-client"] {
+        let authors = [(vague, "f:spec")];
+        assert!(is_own(&authors, "apps", true));
+        assert!(!is_own(&authors, "team", true) && !is_own(&authors, "apps", false));
+    }
+}
+
+#[test]
+fn a_marked_object_keeps_its_owner_and_their_crd_and_namespace() {
+    let fields = json!({"metadata/ownerReferences": [{"uid": "main"}], "metadata/labels": {"teardown/keep": "true"}});
+    let declared = [
+        definition(),
+        plain("Widget", "main"),
+        plain("Namespace", "apps"),
+        plain("Secret", "token"),
+    ];
+    let options =
+        Options { delete_namespace: true, delete_custom_resources: true, ..Options::default() };
+    let plan = plan(&declared, &[object("ConfigMap", "marked", fields)], &options);
+    assert_eq!(kept(&plan), ["apps", "main", "widgets.gizmo.test"]);
+}
+
+#[test]
+fn a_claim_deep_below_a_custom_resource_is_freed_from_the_top_down() {
+    let below = [owned("StatefulSet", "db", "main"), owned("PersistentVolumeClaim", "data", "db")];
+    let plan = plan(&[plain("Widget", "main")], &below, &Options::default());
+    let order = [("delete", "main"), ("patch", "db"), ("release", "data"), ("delete", "db")];
+    let steps = order.map(|(verb, name)| step(&plan, verb, name));
+    assert!(steps.into_iter().tuple_windows().all(|(first, then)| plan.precedes(first, then)));
+    assert!(plan.step(steps[0]).action.takes().is_empty());
+    assert_eq!(kept(&plan), ["data"]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    /// Each object is of some kind, may be owned by an earlier one, may be declared, and may be marked.
+    #[test]
+    fn no_family_of_objects_loses_a_claim_or_a_marked_object(
+        shape in prop::collection::vec((0..5usize, prop::option::of(0..12usize), any::<bool>(), prop::bool::weighted(0.1)), 1..12),
+    ) {
+        let kinds = ["Widget", "StatefulSet", "ConfigMap", "Secret", "PersistentVolumeClaim"];
+        let (mut declared, mut others) = (vec![definition(), plain("Namespace", "apps")], Vec::new());
+        for (index, (kind, owner, is_declared, is_marked)) in shape.into_iter().enumerate() {
+            let owners = owner.filter(|_| index > 0).map(|owner| json!({"uid": (owner % index).to_string()}));
+            let fields = json!({"metadata/ownerReferences": Value::from_iter(owners), "metadata/labels": {"teardown/keep": is_marked.to_string()}});
+            if is_declared { &mut declared } else { &mut others }.push(object(kinds[kind], &index.to_string(), fields));
+        }
+        let options = Options { delete_namespace: true, delete_custom_resources: true, ..Options::default() };
+        let plan = plan(&declared, &others, &options);
+
+        let named = |verb| plan.steps().filter(move |step| step.verb.0 == verb).map(|step| &step.subject.name);
+        let taken = plan.steps().flat_map(|step| step.action.takes()).map(|object| &object.meta.name);
+        let gone = named("delete").chain(taken).collect_vec();
+        prop_assert!(named("delete").all_unique());
+        for object in declared.iter().chain(&others) {
+            if object.resource.kind == "PersistentVolumeClaim" || teardown::object::marks::is_kept(&object.meta) {
+                let loses_owner = object.meta.owner().is_some_and(|owner| gone.iter().any(|it| *it == owner.uid.as_str()));
+                prop_assert!(!gone.contains(&&object.meta.name) && !gone.iter().any(|name| *name == "apps"));
+                prop_assert!(!loses_owner || named("release").contains(&object.meta.name));
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What the cluster's other releases have a claim to.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use teardown::object::Object;
+
+use super::{Record, ReleaseName, is_record};
+use crate::model::Key;
+
+#[derive(Default)]
+pub struct Neighbours {
+    own: Option<ReleaseName>,
+    /// None if the records could not be listed everywhere.
+    existing: Option<HashSet<ReleaseName>>,
+    /// A manifest need not say whether its kind has a namespace, so both keys are here.
+    shipped: HashMap<Key, ReleaseName>,
+}
+
+impl Neighbours {
+    /// Only manifests that mention one of `names` are parsed, as a cluster's charts add up to a lot.
+    pub fn new<'a>(
+        records: impl Iterator<Item = &'a Arc<Object>>,
+        complete: bool,
+        own: Option<&ReleaseName>,
+        names: &HashSet<&str>,
+    ) -> Self {
+        let (mut existing, mut shipped) = (HashSet::new(), HashMap::new());
+        for object in records {
+            let release = ReleaseName::of_record(object);
+            if Some(&release) == own || object.meta.label("status") == Some("uninstalled") {
+                continue;
+            }
+            existing.insert(release.clone());
+            // Another release's damage is no reason to refuse this one; its marks still protect.
+            let Ok(record) = Record::decode(object) else { continue };
+            for text in record.definition_files().chain([record.manifest.clone()]) {
+                let documents = text.split("\n---").filter(|document| mentions(document, names));
+                for key in documents.flat_map(|it| record.parse(it)).flatten().map(|it| it.key) {
+                    let namespace = key.namespace.clone().or(Some(release.namespace.clone()));
+                    shipped.insert(Key { namespace, ..key.clone() }, release.clone());
+                    shipped.insert(Key { namespace: None, ..key }, release.clone());
+                }
+            }
+        }
+        Self { own: own.cloned(), existing: complete.then_some(existing), shipped }
+    }
+
+    /// Why `object` is not ours alone.
+    pub fn claim_on(&self, object: &Object) -> Option<String> {
+        let marked = if is_record(object) {
+            Some(ReleaseName::of_record(object))
+        } else {
+            // The marks of a release that has gone are no claim, unless they took it from ours.
+            ReleaseName::marked_on(&object.meta).filter(|release| {
+                self.own.is_some() || self.existing.as_ref().is_none_or(|all| all.contains(release))
+            })
+        };
+        match marked.filter(|release| Some(release) != self.own.as_ref()) {
+            Some(release) => Some(format!("it belongs to {release}")),
+            None => self.shipped.get(&Key::of(object)).map(|it| format!("{it} ships it too")),
+        }
+    }
+}
+
+fn mentions(document: &str, names: &HashSet<&str>) -> bool {
+    document.split("name").skip(1).any(|rest| {
+        let value = rest.trim_start_matches(['"', '\'', ':', ' ', '\t', '\r', '\n']);
+        let mut words = value.split(|it: char| it.is_whitespace() || "\"',}".contains(it));
+        words.next().is_some_and(|word| names.contains(word))
+    })
+}

@@ -1,0 +1,87 @@
+//! What the user asked to remove, and the objects that this declares.
+
+mod files;
+pub mod helm;
+pub mod manifests;
+
+use anyhow::Result;
+use itertools::Itertools;
+use kube::core::Selector;
+use teardown::cli::ScopeFlags;
+use teardown::error::Notice;
+
+use self::manifests::Manifest;
+use crate::args::Selection;
+
+/// Read once, before the cluster is asked anything.
+#[derive(Default)]
+pub struct Source {
+    /// As the user typed it.
+    pub name: Option<String>,
+    pub release: Option<String>,
+    pub manifests: Vec<Manifest>,
+    pub selectors: Vec<Selector>,
+    pub scope: ScopeFlags,
+    pub ignore_not_found: bool,
+}
+
+impl Source {
+    pub async fn load(selection: &Selection, scope: &ScopeFlags) -> Result<Self> {
+        if scope.all_namespaces && selection.selector.is_none() {
+            let hint = "name the add-on's namespace with -n";
+            return Err(Notice::new("--all-namespaces works only with -l").hint(hint).usage());
+        }
+        let mut source = Self {
+            selectors: selection.selector.iter().cloned().collect(),
+            scope: scope.clone(),
+            ignore_not_found: selection.ignore_not_found,
+            ..Self::default()
+        };
+        if let Some(name) = &selection.name {
+            source.resolve(name)?;
+        }
+        let mut texts = files::read_all(&selection.filename, selection.recursive).await?;
+        if let Some(folder) = &selection.kustomize {
+            texts.push(files::kustomize(folder).await?);
+        }
+        if !texts.is_empty() {
+            source.manifests = manifests::in_files(&texts)?;
+        }
+        Ok(source)
+    }
+
+    pub fn of_release(namespace: &str, name: &str) -> Self {
+        Self {
+            name: Some(name.into()),
+            release: Some(name.into()),
+            scope: ScopeFlags { namespace: Some(namespace.into()), all_namespaces: false },
+            ignore_not_found: true,
+            ..Self::default()
+        }
+    }
+
+    fn resolve(&mut self, typed: &str) -> Result<()> {
+        let name = typed.strip_prefix("helm/").unwrap_or(typed);
+        if !helm::is_release_name(name) {
+            let hint = "name a release as helm/NAME; manifests follow -f";
+            return Err(Notice::new(format!("{typed:?} is no release's name")).hint(hint).usage());
+        }
+        (self.name, self.release) = (Some(name.into()), Some(name.into()));
+        Ok(())
+    }
+
+    /// How the plan refers to the add-on.
+    pub fn label(&self) -> String {
+        let file = self.manifests.first().map(|manifest| manifest.file_name().to_owned());
+        let selector = self.selectors.first().map(ToString::to_string);
+        self.name.clone().or(file).or(selector).unwrap_or_default()
+    }
+
+    /// Text that is the same for a rerun, wherever the files are.
+    pub fn identity(&self, namespace: &str) -> String {
+        let objects = self.manifests.iter().map(|manifest| manifest.key.to_string()).sorted();
+        let selectors = self.selectors.iter().map(ToString::to_string);
+        let parts = self.name.iter().cloned().chain(selectors).chain(objects);
+        parts.chain([namespace.into()]).join(" ")
+    }
+}

@@ -1,0 +1,173 @@
+//! Finds the live objects that manifests, a release and a journal name.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::Namespace;
+use teardown::cluster::Cluster;
+use teardown::error::Notice;
+use teardown::object::{Object, Resource};
+use teardown::text;
+
+use super::{Candidate, Origin, Snapshot, by_name};
+use crate::args::Options;
+use crate::model::{Crd, Key, authors};
+use crate::sources::Source;
+use crate::sources::helm::{self, ReleaseName};
+use crate::sources::manifests::Manifest;
+
+/// Where a manifest is from, which decides what proves that a live object is the same.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    File,
+    Template,
+    ChartCrd,
+    Hook,
+}
+
+struct Entry<'a> {
+    manifest: &'a Manifest,
+    part: Part,
+    resource: Resource,
+    key: Key,
+}
+
+pub async fn read(cluster: &Cluster, source: &Source, snapshot: &mut Snapshot) -> Result<()> {
+    let release = snapshot.release.take();
+    let mut manifests = source.manifests.iter().map(|it| (it, Part::File)).collect_vec();
+    if let Some(release) = &release {
+        manifests.extend(release.manifests.iter().map(|it| (it, Part::Template)));
+        manifests.extend(release.definitions.iter().map(|it| (it, Part::ChartCrd)));
+        manifests.extend(release.hooks.iter().map(|hook| (&hook.manifest, Part::Hook)));
+    }
+    let entries = locate(manifests, source, snapshot)?;
+    let unreadable = fetch(cluster, &entries, release.is_some(), snapshot).await?;
+    for entry in entries.iter().filter(|entry| !unreadable.contains(&entry.key)) {
+        match snapshot.world.get(&entry.key).cloned() {
+            Some(live) => snapshot.candidates.push(entry.candidate(&live)),
+            None if entry.part == Part::Hook => {}
+            None => {
+                snapshot.absent.push(entry.manifest.to_object(entry.resource.clone(), &entry.key)?)
+            }
+        }
+    }
+    for found in &snapshot.facts.found {
+        let live = snapshot.world.get(&found.key).filter(|live| *live.uid() == found.uid);
+        snapshot.candidates.extend(live.map(|it| Candidate::new(it, Origin::Found, &found.reason)));
+    }
+    report_unreadable(&entries, &unreadable, snapshot);
+    snapshot.release = release;
+    Ok(())
+}
+
+/// Helm records nothing about a namespace that it created, so only the user can say that it goes.
+pub fn add_release_namespace(snapshot: &mut Snapshot, options: &Options) {
+    let key = Key::named::<Namespace>(None, &snapshot.namespace);
+    if options.delete_namespace && snapshot.release.is_some() {
+        let candidate = |it| Candidate::new(it, Origin::Found, "the release's namespace");
+        snapshot.candidates.extend(snapshot.world.get(&key).map(candidate));
+    }
+}
+
+/// Leaves out kinds that are no longer served.
+fn locate<'a>(
+    manifests: Vec<(&'a Manifest, Part)>,
+    source: &Source,
+    snapshot: &mut Snapshot,
+) -> Result<Vec<Entry<'a>>> {
+    let (mut entries, mut unserved, mut down) = (Vec::new(), Vec::new(), Vec::new());
+    for (manifest, part) in manifests {
+        let Some((resource, key)) = snapshot.catalog.locate(&manifest.key, &snapshot.namespace)
+        else {
+            let is_down = snapshot.catalog.discovery.is_failing(&manifest.key.group);
+            if is_down { &mut down } else { &mut unserved }.push(&manifest.key);
+            continue;
+        };
+        // As with kubectl: whoever passes -n expects nothing to happen in another namespace.
+        if let (Part::File, Some(asked), Some(own)) =
+            (part, &source.scope.namespace, &key.namespace)
+            && asked != own
+        {
+            let Manifest { place, line, .. } = manifest;
+            let message = format!("{place}: line {line}: {key} is not in namespace {asked}");
+            return Err(Notice::new(message).hint("leave out -n").usage());
+        }
+        entries.push(Entry { manifest, part, resource, key });
+    }
+    if !down.is_empty() {
+        let message = format!("the API for {} does not answer", text::some_of(down));
+        let hint = "bring it back, or see: kubectl uninstall doctor";
+        snapshot.blockers.push(Notice::new(message).hint(hint));
+    }
+    if !unserved.is_empty() {
+        let kinds = text::some_of(unserved.iter().map(|key| &key.kind).unique());
+        let message = format!("the server has no kind {kinds}, so such objects count as gone");
+        snapshot.warnings.push(Notice::new(message));
+    }
+    Ok(entries.into_iter().unique_by(|entry| entry.key.clone()).collect())
+}
+
+/// Returns the keys of what we may not read.
+async fn fetch(
+    cluster: &Cluster,
+    entries: &[Entry<'_>],
+    has_release: bool,
+    snapshot: &mut Snapshot,
+) -> Result<HashSet<Key>> {
+    let home = has_release.then(|| Key::named::<Namespace>(None, &snapshot.namespace));
+    let others = snapshot.facts.found.iter().map(|found| &found.key).chain(&home);
+    let wanted = (entries.iter().map(|entry| (entry.resource.clone(), entry.key.clone())))
+        .chain(others.filter_map(|key| snapshot.catalog.locate(key, &snapshot.namespace)))
+        .filter(|(resource, key)| !snapshot.world.covers(resource, key.namespace.as_deref()));
+    let fetched = by_name::fetch(cluster, wanted.collect_vec()).await?;
+    fetched.objects.into_iter().for_each(|object| snapshot.world.insert(object));
+    Ok(fetched.forbidden.into_iter().collect())
+}
+
+fn report_unreadable(entries: &[Entry], unreadable: &HashSet<Key>, snapshot: &mut Snapshot) {
+    let (needed, extra): (Vec<_>, Vec<_>) = (entries.iter())
+        .filter(|entry| unreadable.contains(&entry.key))
+        .partition(|entry| matches!(entry.part, Part::File | Part::Template));
+    let notice = |entries: Vec<&Entry>, consequence| {
+        let names = text::some_of(entries.iter().map(|entry| &entry.key));
+        let notice = Notice::new(format!("you may not read {names}, {consequence}"));
+        (!entries.is_empty()).then(|| notice.hint("ask a cluster administrator for that right"))
+    };
+    snapshot.blockers.extend(notice(needed, "which the add-on consists of"));
+    snapshot.warnings.extend(notice(extra, "so that is kept"));
+}
+
+impl Entry<'_> {
+    fn candidate(&self, live: &Arc<Object>) -> Candidate {
+        let (origin, reason) = match self.part {
+            Part::File => (Origin::Declared, format!("in {}", self.manifest.file_name())),
+            Part::Template => (Origin::Declared, "in the release".into()),
+            Part::ChartCrd => (Origin::Declared, "in the chart's crds/".into()),
+            Part::Hook => (Origin::Hook, "left by a hook".into()),
+        };
+        Candidate {
+            objection: self.objection(live).map(Into::into),
+            ..Candidate::new(live, origin, reason)
+        }
+    }
+
+    fn objection(&self, live: &Object) -> Option<&'static str> {
+        let marked = ReleaseName::marked_on(&live.meta).is_some();
+        let keeps = helm::has_keep_policy(|key| self.manifest.annotation(key))
+            || helm::has_keep_policy(|key| live.meta.annotation(key));
+        match self.part {
+            Part::File => None,
+            _ if keeps => Some("it has helm.sh/resource-policy: keep"),
+            Part::Hook if !helm::is_hook(live) => Some("it only shares the name of a hook"),
+            Part::Template if !marked && !authors::include_helm(live) => {
+                Some("it is not the one that Helm made")
+            }
+            Part::ChartCrd if live.is::<Crd>() && !authors::include_helm(live) => {
+                Some("it was not installed by Helm")
+            }
+            _ => None,
+        }
+    }
+}

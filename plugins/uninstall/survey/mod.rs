@@ -1,0 +1,169 @@
+//! Reads what the planner needs in three rounds: the cluster's outline, the add-on, its surroundings.
+
+pub mod by_name;
+mod catalog;
+mod declared;
+pub mod releases;
+mod selected;
+mod surroundings;
+mod world;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use itertools::Itertools;
+use k8s_openapi::api::authentication::v1::UserInfo;
+use teardown::cluster::{Cluster, Query};
+use teardown::error::Notice;
+use teardown::object::{Object, Resource};
+
+pub use self::catalog::Catalog;
+pub use self::surroundings::leases;
+pub use self::world::World;
+use crate::args::Options;
+use crate::journal::{Facts, Journal, REFUGE};
+use crate::model::{Crd, callers};
+use crate::sources::Source;
+use crate::sources::helm::{Neighbours, Release};
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// What the user calls the add-on, if anything.
+    pub name: Option<String>,
+    pub label: String,
+    /// Names its journal.
+    pub identity: String,
+    /// Where its release is, and its objects that name no namespace.
+    pub namespace: String,
+    pub release: Option<Release>,
+    pub candidates: Vec<Candidate>,
+    /// What is declared and has gone, as its manifest gives it.
+    pub absent: Vec<Object>,
+    pub world: World,
+    pub catalog: Catalog,
+    pub neighbours: Neighbours,
+    /// What an unfinished run wrote down, and in which namespaces.
+    pub facts: Facts,
+    pub journals: Vec<String>,
+    /// Who we are, where the add-on has bindings and the server tells.
+    pub caller: Option<UserInfo>,
+    pub blockers: Vec<Notice>,
+    pub warnings: Vec<Notice>,
+}
+
+/// A live object that the source leads to.
+#[derive(Clone)]
+pub struct Candidate {
+    pub object: Arc<Object>,
+    pub origin: Origin,
+    pub reason: String,
+    /// What the source itself has against removing it.
+    pub objection: Option<String>,
+}
+
+impl Candidate {
+    pub fn new(object: &Arc<Object>, origin: Origin, reason: impl Into<String>) -> Self {
+        Self { object: object.clone(), origin, reason: reason.into(), objection: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// A manifest or a release has it.
+    Declared,
+    /// One of the release's hooks.
+    Hook,
+    /// Its labels or its name match.
+    Matched,
+    /// An instance of a CRD that goes.
+    Instance,
+    /// Only evidence leads to it, which the run destroys.
+    Found,
+}
+
+impl Snapshot {
+    /// The candidates, and what is declared and has gone.
+    pub fn parts(&self) -> impl Iterator<Item = &Object> + Clone {
+        self.candidates.iter().map(|candidate| &*candidate.object).chain(&self.absent)
+    }
+
+    /// The namespaces that the add-on has objects in.
+    pub fn homes(&self) -> BTreeSet<String> {
+        let used = self.parts().filter_map(|object| object.meta.namespace.clone());
+        used.chain([self.namespace.clone()]).collect()
+    }
+
+    fn add(&mut self, candidate: Candidate) {
+        self.world.insert(candidate.object.clone());
+        self.candidates.push(candidate);
+    }
+}
+
+pub async fn survey(cluster: &Cluster, source: &Source, options: &Options) -> Result<Snapshot> {
+    source.scope.scope(cluster)?;
+    let namespace = source.scope.namespace(cluster).to_owned();
+    let identity = source.identity(&namespace);
+    let ((catalog, world), records, release, (facts, journals)) = tokio::try_join!(
+        outline(cluster),
+        releases::current(cluster, None, &namespace),
+        releases::named(cluster, &namespace, source.release.as_deref()),
+        read_journals(cluster, &namespace, &identity),
+    )?;
+    if release.is_none() && journals.is_empty() && !source.ignore_not_found {
+        releases::require(source.release.as_deref(), &namespace, &records)?;
+    }
+    let name = source.name.clone();
+    let mut snapshot = Snapshot {
+        name,
+        label: source.label(),
+        identity,
+        namespace,
+        release,
+        world,
+        catalog,
+        facts,
+        journals,
+        ..Snapshot::default()
+    };
+    declared::read(cluster, source, &mut snapshot).await?;
+    selected::read(cluster, source, &mut snapshot).await?;
+    declared::add_release_namespace(&mut snapshot, options);
+    surroundings::read(cluster, &mut snapshot).await?;
+
+    let own = snapshot.release.as_ref().map(|release| &release.name);
+    let names = snapshot.world.all().filter(|it| snapshot.catalog.is_custom(&it.resource));
+    let names = names.map(|it| it.name()).chain(snapshot.parts().map(Object::name)).collect();
+    snapshot.neighbours = Neighbours::new(records.all(), records.is_whole(), own, &names);
+    if !records.is_whole() {
+        let unseen = "you may not list Helm's records everywhere, so another release may ship \
+                      some of these objects too";
+        snapshot.warnings.push(Notice::new(unseen));
+    }
+    Ok(snapshot)
+}
+
+/// The kinds, and what extends the API server.
+pub async fn outline(cluster: &Cluster) -> Result<(Catalog, World)> {
+    let kinds = callers::kinds().into_iter().chain([Resource::of::<Crd>()]);
+    let (discovery, world) = tokio::try_join!(
+        async { cluster.discover().await.context("cannot ask the server for its kinds") },
+        World::of(cluster, kinds.map(|kind| Query::new(kind, None))),
+    )?;
+    Ok((Catalog::new(discovery, world.every::<Crd>())?, world))
+}
+
+async fn read_journals(
+    cluster: &Cluster,
+    namespace: &str,
+    identity: &str,
+) -> Result<(Facts, Vec<String>)> {
+    // A journal only ever moves to the refuge, so that one is the newer.
+    let places = [REFUGE, namespace].into_iter().unique().map(async |place| {
+        let facts = Journal::new(place, identity).read(cluster).await?;
+        anyhow::Ok(facts.map(|facts| (facts, place.to_owned())))
+    });
+    let (facts, places): (Vec<_>, _) = try_join_all(places).await?.into_iter().flatten().unzip();
+    Ok((facts.into_iter().next().unwrap_or_default(), places))
+}
