@@ -39,7 +39,8 @@ impl Object {
         struct Head {
             metadata: Meta,
         }
-        let head: Head = read(&json, &format_args!("a {}", resource.kind))?;
+        let mut head: Head = read(&json, &format_args!("a {}", resource.kind))?;
+        head.metadata.owner_references.shrink_to_fit();
         Ok(Self { resource, meta: head.metadata, body: Some(json) })
     }
 
@@ -53,6 +54,29 @@ impl Object {
     /// Keeps the metadata alone, to save memory. A backup reads the rest again if it needs it.
     pub fn without_body(self) -> Self {
         Self { body: None, ..self }
+    }
+
+    /// `managedFields` is often half of the body, and no backup holds it.
+    pub fn without_managed_fields(self) -> Self {
+        #[derive(Deserialize)]
+        struct Head<'a> {
+            #[serde(borrow)]
+            metadata: Managed<'a>,
+        }
+        #[derive(Deserialize)]
+        struct Managed<'a> {
+            #[serde(borrow, rename = "managedFields")]
+            fields: &'a RawValue,
+        }
+        let trimmed = self.body.as_ref().and_then(|body| {
+            let fields = serde_json::from_str::<Head>(body.get()).ok()?.metadata.fields.get();
+            // It was borrowed from the body, so its address gives its place.
+            let start = fields.as_ptr().addr() - body.get().as_ptr().addr();
+            let (before, after) =
+                (body.get().get(..start)?, body.get().get(start + fields.len()..)?);
+            RawValue::from_string([before, "[]", after].concat()).ok()
+        });
+        Self { body: trimmed.or(self.body), ..self }
     }
 
     pub fn has_body(&self) -> bool {
@@ -187,5 +211,16 @@ mod tests {
                 format!("cannot read Pod p: {field} has an unexpected form")
             );
         }
+    }
+
+    #[test]
+    fn only_the_managed_fields_are_trimmed() {
+        let trimmed = |value: Value| {
+            let object = Object::from_value(Resource::new("", "v1", "Thing", "things"), &value);
+            object.unwrap().without_managed_fields().parse::<Value>().unwrap()
+        };
+        let with = |fields| json!({"a": [1], "metadata": {"name": "é", "managedFields": fields}});
+        assert_eq!(trimmed(with(json!([1]))), with(json!([])));
+        assert_eq!(trimmed(json!({"metadata": {}})), json!({"metadata": {}}));
     }
 }

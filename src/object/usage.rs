@@ -107,7 +107,10 @@ impl Usage {
         for (name, amount) in &other.0 {
             match self.0.binary_search_by(|(known, _)| known.cmp(name)) {
                 Ok(index) => self.0[index].1 = operation(self.0[index].1, *amount),
-                Err(index) => self.0.insert(index, (name.clone(), operation(0, *amount))),
+                Err(index) => {
+                    self.0.reserve_exact(1);
+                    self.0.insert(index, (name.clone(), operation(0, *amount)));
+                }
             }
         }
     }

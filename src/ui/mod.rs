@@ -121,7 +121,10 @@ impl Ui {
     pub fn document(&self, document: &impl Serialize) -> Result<()> {
         match self.format {
             Format::Json => {
-                write_stdout(&(escape_json(&serde_json::to_string_pretty(document)?) + "\n"))
+                let mut out = EscapedJson(io::BufWriter::new(io::stdout().lock()));
+                let written = serde_json::to_writer_pretty(&mut out, document);
+                unless_closed(written.map_err(Into::into).and_then(|()| out.flush()))?;
+                write_stdout("\n")
             }
             Format::Yaml => write_stdout(&crate::yaml::to_string(document)?),
             Format::Table | Format::Wide => Ok(()),
@@ -211,7 +214,11 @@ impl Ui {
 }
 
 fn write_stdout(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+    unless_closed(io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()))
+}
+
+fn unless_closed(written: io::Result<()>) -> Result<()> {
+    match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(anyhow::Error::from(error).context("cannot write to stdout"))
         }
@@ -231,6 +238,20 @@ fn is_hazard(character: char) -> bool {
 
 fn escape(text: &str) -> String {
     replace_hazards(text, |hazard| hazard.escape_default().to_string())
+}
+
+/// Streams a document, which for a large plan is many megabytes. serde_json writes whole characters.
+struct EscapedJson<W>(W);
+
+impl<W: Write> Write for EscapedJson<W> {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        self.0.write_all(escape_json(&String::from_utf8_lossy(piece)).as_bytes())?;
+        Ok(piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// serde_json escapes only the ASCII controls, so a newline here is its own.

@@ -79,6 +79,7 @@ impl Delete {
         feeds: Vec<Query>,
         judge: impl Fn(&Object, Live) -> Result<Verdict> + Send + Sync + 'static,
     ) -> Self {
+        self.guards.reserve_exact(1);
         self.guards.push(Guard { feeds, judge: Box::new(judge) });
         self
     }
