@@ -6,7 +6,8 @@ use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use teardown::cli::{CommonFlags, Plugin};
 use teardown::object::selector;
 
-use crate::commands::{describe, drain, list};
+use crate::commands::{delete, describe, drain, list, remove_node, scale};
+use crate::providers::ProviderFlags;
 
 /// List, drain, resize and delete groups of nodes.
 ///
@@ -15,6 +16,8 @@ use crate::commands::{describe, drain, list};
 ///   kubectl nodegroup describe old           # its nodes, and what would block a drain
 ///   kubectl nodegroup drain old --dry-run    # the plan alone
 ///   kubectl nodegroup drain old              # move its pods without taking an app down
+///   kubectl nodegroup delete old             # drain it, then delete its machines
+///   kubectl nodegroup scale new --by -2      # choose two nodes, drain them, terminate them
 #[derive(clap::Parser)]
 #[command(
     name = "kubectl-nodegroup",
@@ -47,6 +50,9 @@ pub enum Command {
     List(list::Args),
     Describe(describe::Args),
     Drain(drain::Args),
+    Delete(delete::Args),
+    Scale(scale::Args),
+    RemoveNode(remove_node::Args),
 }
 
 #[derive(clap::Args)]
@@ -60,6 +66,8 @@ pub struct FindingFlags {
     pub no_cloud: bool,
     #[arg(short, long, global = true, hide = true, value_parser = no_namespace)]
     namespace: Option<String>,
+    #[command(flatten)]
+    pub providers: ProviderFlags,
 }
 
 /// To kubectl's users `-n` is a namespace, and to eksctl's a group. Either guess could do harm.

@@ -1,11 +1,19 @@
 //! `kubectl nodegroup`: lists, drains, resizes and deletes groups of nodes.
 
+// Without a cloud, what only providers read or build is unused.
+#![cfg_attr(not(feature = "aws"), allow(dead_code, unused_imports, unused_variables))]
+
 mod args;
 mod commands;
 mod drain;
+mod eksctl;
+mod finder;
 #[cfg(test)]
 mod fixtures;
 mod groups;
+mod journal;
+mod machines;
+mod providers;
 mod survey;
 mod world;
 
@@ -18,5 +26,8 @@ fn main() -> ExitCode {
         Command::List(list) => list.run(&args.finding, session).await,
         Command::Describe(describe) => describe.run(&args.finding, session).await,
         Command::Drain(drain) => drain.run(&args.finding, session).await,
+        Command::Delete(delete) => delete.run(&args.finding, session).await,
+        Command::Scale(scale) => scale.run(&args.finding, session).await,
+        Command::RemoveNode(remove) => remove.run(&args.finding, session).await,
     })
 }

@@ -53,8 +53,8 @@ pub async fn read(cluster: &Cluster, queries: &[Query]) -> Result<World> {
     Ok(world)
 }
 
-pub async fn nodes(cluster: &Cluster) -> Result<World> {
-    read(cluster, &[Query::of::<Node>(None)]).await
+pub async fn nodes(cluster: &Cluster) -> Result<Snapshot> {
+    Ok(Snapshot { world: read(cluster, &[Query::of::<Node>(None)]).await?, ..Snapshot::default() })
 }
 
 /// Nodes, and the pods that hold something on them.
@@ -62,8 +62,8 @@ pub async fn for_listing(cluster: &Cluster) -> Result<Snapshot> {
     let live = Query::of::<Pod>(None)
         .field_not("status.phase", "Succeeded")
         .field_not("status.phase", "Failed");
-    let (world, pods) = futures::join!(nodes(cluster), items(cluster, &live));
-    let mut snapshot = Snapshot { world: world?, ..Snapshot::default() };
+    let (snapshot, pods) = futures::join!(nodes(cluster), items(cluster, &live));
+    let mut snapshot = snapshot?;
     let pods = snapshot.unless_forbidden(pods, &live, "their requests are not counted")?;
     pods.into_iter().flatten().for_each(|pod| snapshot.world.insert(pod));
     Ok(snapshot)

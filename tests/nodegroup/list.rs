@@ -66,6 +66,12 @@ fn a_name_must_mean_exactly_one_group() {
         .stderr_has("did you mean workers?");
     cluster.kubectl("nodegroup drain gone --ignore-not-found --yes").succeeds();
     cluster.kubectl("nodegroup drain -l no=match --yes").succeeds().stderr_has("No node matches");
+    for flags in ["", "--no-cloud"] {
+        let typo = cluster
+            .kubectl(&format!("nodegroup drain eks/workers --cluster tset --yes {flags}"))
+            .run();
+        assert_ne!(typo.stderr_has("tset").code, 0);
+    }
     assert!(cluster.writes().is_empty());
 
     cluster.kubectl("nodegroup drain --name karpenter/workers --yes").succeeds();

@@ -14,6 +14,7 @@ use teardown::ui::Table;
 use super::list::{self, Entry};
 use crate::args::{FindingFlags, Names};
 use crate::drain::{Drain, DrainFlags, Scope};
+use crate::finder::{Finder, Need};
 use crate::groups::{Group, Groups};
 use crate::survey::{self, Snapshot};
 use crate::world::{Node, World};
@@ -28,9 +29,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
-        let cluster = session.connect().await?;
-        let snapshot = session.read(survey::for_draining(&cluster)).await?;
-        let groups = Groups::new(&snapshot.world, finding.group_label.as_deref());
+        let finder = Finder::connect(finding, None, Need::Labels, session).await?;
+        let (snapshot, groups) =
+            session.read(finder.survey(survey::for_draining(&finder.cluster))).await?;
         let selected = groups.named(&self.names.all(), self.names.ignore_not_found)?;
         let now = Timestamp::now();
         let (items, tables): (Vec<_>, Vec<_>) =
@@ -39,7 +40,7 @@ impl Args {
         session.list(Listing {
             items,
             tables: tables.concat(),
-            warnings: snapshot.warnings,
+            warnings: [&snapshot.warnings[..], &groups.refusals].concat(),
             when_empty,
         })
     }

@@ -10,9 +10,11 @@ use teardown::plan::Plan;
 
 use crate::args::{FindingFlags, Names};
 use crate::drain::{Drain, DrainFlags, Scope, cordon};
-use crate::groups::Groups;
-use crate::survey::{self, Snapshot};
+use crate::eksctl::{ConfigFlags, MissingFlag};
+use crate::finder::{Finder, Need};
+use crate::groups::Group;
 use crate::world::World;
+use crate::{journal, machines, survey};
 
 /// Cordon groups and move their pods away, without taking an app down
 ///
@@ -23,12 +25,12 @@ use crate::world::World;
 ///   kubectl nodegroup drain old --undo             # put the nodes back in service
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
-#[command(group = clap::ArgGroup::new("which").args(["groups", "name", "selector"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("which").args(["groups", "name", "selector", "config_file"]).required(true))]
 pub struct Args {
     #[command(flatten)]
     names: Names,
     /// Drain the nodes whose labels match, instead of a group
-    #[arg(short = 'l', long, value_parser = selector::parse, conflicts_with_all = ["groups", "name"])]
+    #[arg(short = 'l', long, value_parser = selector::parse)]
     selector: Option<Selector>,
     /// Evict only the pods whose labels match
     #[arg(long, value_name = "SELECTOR", value_parser = selector::parse)]
@@ -39,53 +41,81 @@ pub struct Args {
     #[command(flatten)]
     flags: DrainFlags,
     #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    missing: MissingFlag,
+    #[command(flatten)]
     change: ChangeFlags,
 }
 
 impl Args {
     pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
-        let cluster = session.connect().await?;
+        let config = self.config.load()?;
+        let need = if self.undo { Need::Traces } else { Need::Labels };
+        let finder = Finder::connect(finding, config.as_ref(), need, session).await?;
         let planner = async || {
-            let snapshot = match self.undo {
-                true => Snapshot { world: survey::nodes(&cluster).await?, ..Snapshot::default() },
-                false => survey::for_draining(&cluster).await?,
+            let (snapshot, groups) = match self.undo {
+                true => finder.survey(survey::nodes(&finder.cluster)).await?,
+                false => finder.survey(survey::for_draining(&finder.cluster)).await?,
             };
-            let groups = Groups::new(&snapshot.world, finding.group_label.as_deref());
-            self.plan(&snapshot, &groups, Timestamp::now())
+            let mut plan = super::start_plan(&snapshot, &groups);
+            let selected = match &config {
+                Some(config) => {
+                    self.config.select(config, self.missing.only_missing, &groups, &mut plan)?
+                }
+                None => groups.named(&self.names.all(), self.names.ignore_not_found)?,
+            };
+            let scope = match &self.selector {
+                Some(selector) => Scope::Labelled(selector.clone()),
+                None => Scope::of_groups(&selected, &groups),
+            };
+            plan.targets = selected.iter().map(|group| group.id.name.clone()).collect();
+            if self.undo {
+                plan.when_empty = Some(Notice::new("No drain has left anything to undo."));
+                uncordon(&mut plan, &snapshot.world, &scope)?;
+                unfreeze(&mut plan, &selected).await?;
+            } else if snapshot.world.nodes.values().any(|node| scope.has(node)) {
+                let mut flags = self.flags.clone();
+                flags.pod_selector.clone_from(&self.pod_selector);
+                Drain::new(scope, flags).plan(&mut plan, &snapshot, &groups, Timestamp::now());
+            } else {
+                plan.when_empty =
+                    Some(Notice::new("No node matches, so there is nothing to drain."));
+            }
+            Ok(plan)
         };
-        session.change(&cluster, &self.change, None, planner).await
-    }
-
-    fn plan(&self, snapshot: &Snapshot, groups: &Groups, now: Timestamp) -> Result<Plan> {
-        let selected = groups.named(&self.names.all(), self.names.ignore_not_found)?;
-        let scope = match &self.selector {
-            Some(selector) => Scope::Labelled(selector.clone()),
-            None => Scope::of_groups(&selected, groups),
-        };
-        let mut plan = Plan::default();
-        plan.warnings.clone_from(&snapshot.warnings);
-        plan.targets = selected.iter().map(|group| group.id.name.clone()).collect();
-        if self.undo {
-            undo(&mut plan, &snapshot.world, &scope)?;
-        } else if snapshot.world.nodes.values().any(|node| scope.has(node)) {
-            let mut flags = self.flags.clone();
-            flags.pod_selector.clone_from(&self.pod_selector);
-            Drain::new(scope, flags).plan(&mut plan, snapshot, groups, now);
-        } else {
-            plan.when_empty = Some(Notice::new("No node matches, so there is nothing to drain."));
-        }
-        Ok(plan)
+        session.change(&finder.cluster, &self.config.confirming(&self.change), None, planner).await
     }
 }
 
-fn undo(plan: &mut Plan, world: &World, scope: &Scope) -> Result<()> {
-    plan.when_empty = Some(Notice::new("No drain has left anything to undo."));
+fn uncordon(plan: &mut Plan, world: &World, scope: &Scope) -> Result<()> {
     for node in world.nodes.values().filter(|node| scope.has(node)) {
         if let Some(step) = cordon::undo(node)? {
             plan.add(step);
         }
         if node.cordoned && !cordon::is_our_cordon(&node.object)? {
             plan.keep(&node.object, "somebody else cordoned it, so it stays cordoned");
+        }
+    }
+    Ok(())
+}
+
+/// Reverts what an unfinished `delete`, `scale` or `remove-node` did besides draining.
+async fn unfreeze(plan: &mut Plan, selected: &[&Group]) -> Result<()> {
+    for group in selected {
+        let Some(backing) = &group.backing else { continue };
+        if backing.state.deleting {
+            plan.blockers.push(Notice::new(format!(
+                "{} is being deleted, which cannot be undone",
+                group.id.name
+            )));
+        }
+        if backing.state.launches_stopped {
+            let step = machines::resume_launches(plan, group, backing).await?;
+            plan.add(step);
+        }
+        if group.record.is_some() {
+            plan.add(journal::of(&group.id).remove());
         }
     }
     Ok(())

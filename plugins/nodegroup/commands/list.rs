@@ -10,7 +10,9 @@ use teardown::text;
 use teardown::ui::Table;
 
 use crate::args::{FindingFlags, Names};
-use crate::groups::{Group, Groups};
+use crate::finder::{Finder, Need};
+use crate::groups::Group;
+use crate::providers::Size;
 use crate::survey;
 use crate::world::{Node, World};
 
@@ -23,9 +25,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
-        let cluster = session.connect().await?;
-        let snapshot = session.read(survey::for_listing(&cluster)).await?;
-        let groups = Groups::new(&snapshot.world, finding.group_label.as_deref());
+        let finder = Finder::connect(finding, None, Need::Labels, session).await?;
+        let (snapshot, groups) =
+            session.read(finder.survey(survey::for_listing(&finder.cluster))).await?;
         let selected = match self.names.all() {
             names if names.is_empty() => groups.all.iter().collect(),
             names => groups.named(&names, self.names.ignore_not_found)?,
@@ -34,7 +36,7 @@ impl Args {
         session.list(Listing {
             tables: vec![table(&items, Timestamp::now())],
             items,
-            warnings: snapshot.warnings,
+            warnings: [&snapshot.warnings[..], &groups.refusals].concat(),
             when_empty: "No node groups. If yours have a label of their own, pass --group-label KEY.".into(),
         })
     }
@@ -48,6 +50,9 @@ pub struct Entry {
     ready_nodes: usize,
     total_nodes: usize,
     cordoned_nodes: usize,
+    /// These two are known only to a provider.
+    size: Option<Size>,
+    status: Option<String>,
     instance_types: Vec<String>,
     zones: Vec<String>,
     kubelet_versions: Vec<String>,
@@ -59,7 +64,8 @@ pub struct Entry {
 impl Entry {
     pub fn new(group: &Group, world: &World) -> Self {
         let nodes = || group.nodes.iter().map(AsRef::as_ref);
-        let distinct = |read: fn(&Node) -> Option<&str>| {
+        let backing = group.backing.as_ref();
+        let distinct = |read: fn(&Node) -> Option<&str>| -> Vec<String> {
             nodes()
                 .filter_map(read)
                 .filter(|it| !it.is_empty())
@@ -74,12 +80,19 @@ impl Entry {
             ready_nodes: nodes().filter(|node| node.is_ready()).count(),
             total_nodes: group.nodes.len(),
             cordoned_nodes: nodes().filter(|node| node.cordoned).count(),
-            instance_types: distinct(Node::instance_type),
+            size: backing.and_then(|backing| backing.state.size),
+            status: backing.map(|backing| backing.state.status.clone()),
+            instance_types: match (distinct(Node::instance_type), backing) {
+                (seen, Some(backing)) if seen.is_empty() => backing.instance_types.clone(),
+                (seen, _) => seen,
+            },
             zones: distinct(Node::zone),
             kubelet_versions: distinct(|node| Some(&node.version)),
             requested: nodes().map(|node| requested(node, world)).collect_vec().iter().sum(),
             allocatable: nodes().map(|node| &node.allocatable).sum(),
-            created: nodes().filter_map(|node| node.object.meta.creation_timestamp).min(),
+            created: backing
+                .and_then(|backing| backing.created)
+                .or(nodes().filter_map(|node| node.object.meta.creation_timestamp).min()),
         }
     }
 }
@@ -103,16 +116,23 @@ pub fn shares(requested: &Usage, allocatable: &Usage) -> [String; 3] {
 
 pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, now: Timestamp) -> Table {
     let headers = [
-        "NAME", "PROVIDER", "READY", "CORDONED", "TYPES", "ZONES", "VERSIONS", "CPU", "MEMORY",
-        "GPUS", "AGE",
+        "NAME", "PROVIDER", "READY", "CORDONED", "SIZE", "MIN", "MAX", "STATUS", "TYPES", "ZONES",
+        "VERSIONS", "CPU", "MEMORY", "GPUS", "AGE",
     ];
     let entries = entries.into_iter().collect_vec();
     let rows = entries.iter().map(|entry| {
+        let size = |read: fn(Size) -> Option<usize>| {
+            entry.size.and_then(read).map(|it| it.to_string()).unwrap_or_default()
+        };
         let identity = [
             entry.name.clone(),
             entry.provider.clone(),
             format!("{}/{}", entry.ready_nodes, entry.total_nodes),
             entry.cordoned_nodes.to_string(),
+            size(|size| Some(size.target)),
+            size(|size| Some(size.min)),
+            size(|size| size.max),
+            entry.status.clone().unwrap_or_default(),
             entry.instance_types.join(","),
             entry.zones.join(","),
             entry.kubelet_versions.join(","),
@@ -121,5 +141,9 @@ pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, now: Timestamp) -
         identity.into_iter().chain(shares).chain([text::age(entry.created, now)])
     });
     let none_cordoned = entries.iter().all(|entry| entry.cordoned_nodes == 0);
-    Table::new(&headers).wide_only_if(none_cordoned, "CORDONED").rows(rows)
+    let no_provider = entries.iter().all(|entry| entry.status.is_none());
+    let table = Table::new(&headers).wide_only_if(none_cordoned, "CORDONED").rows(rows);
+    ["SIZE", "MIN", "MAX", "STATUS"]
+        .into_iter()
+        .fold(table, |it, header| it.wide_only_if(no_provider, header))
 }

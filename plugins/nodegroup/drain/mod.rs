@@ -3,6 +3,7 @@
 mod autoscalers;
 mod balancers;
 pub mod cordon;
+mod cost;
 mod evict;
 mod explain;
 mod fate;
@@ -16,11 +17,12 @@ mod standing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::core::{Selector, SelectorExt};
+use teardown::error::Notice;
 use teardown::object::Uid;
 use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
 use teardown::run::actions::RunRule;
@@ -29,6 +31,7 @@ use teardown::text;
 pub use self::autoscalers::Autoscalers;
 use self::balancers::Balancers;
 pub use self::balancers::LocalService;
+pub use self::cost::cost;
 use self::fate::{Fate, fate};
 pub use self::flags::DrainFlags;
 use self::guards::Fit;
@@ -37,15 +40,17 @@ use self::pace::Limits;
 use self::rule::Draining;
 use crate::groups::{Group, GroupId, Groups, Membership};
 use crate::survey::Snapshot;
-use crate::world::{Health, Node, Pod};
+use crate::world::{Health, Node, Pod, World};
 
 /// The nodes to drain.
 #[derive(Clone)]
 pub enum Scope {
     /// With any node that joins them.
-    Groups(Vec<GroupId>, Membership),
+    Groups(Vec<GroupId>, Arc<Membership>),
     /// With any node that comes to match.
     Labelled(Selector),
+    /// By their [machines](Node::machine), some of which may have no node yet.
+    Machines(BTreeSet<String>),
 }
 
 impl Scope {
@@ -56,10 +61,9 @@ impl Scope {
 
     pub fn has(&self, node: &Node) -> bool {
         match self {
-            Self::Groups(ids, membership) => {
-                membership.group_of(node).is_some_and(|id| ids.contains(&id))
-            }
+            Self::Groups(ids, membership) => membership.groups_of(node).any(|id| ids.contains(&id)),
             Self::Labelled(selector) => selector.matches(node.labels()),
+            Self::Machines(machines) => machines.contains(node.machine()),
         }
     }
 
@@ -75,6 +79,9 @@ impl Scope {
                 (Subject::new("NodeGroup", text::some_of(ids.iter().map(|id| &id.name))), joiners)
             }
             Self::Labelled(selector) => (Subject::new("Nodes", selector.to_string()), joiners),
+            Self::Machines(machines) => {
+                (Subject::new("Machine", text::some_of(machines)), "until their nodes are drained")
+            }
         }
     }
 }
@@ -93,6 +100,44 @@ pub struct Drain {
 impl Drain {
     pub fn new(scope: Scope, flags: DrainFlags) -> Self {
         Self { scope, flags, removes_machines: false, unreachable: HashSet::new() }
+    }
+
+    /// Nothing can be stopped on a node that is unreachable now; terminating its machine will do that.
+    pub fn before_removal(scope: Scope, flags: DrainFlags, world: &World) -> Self {
+        let dead = world.nodes.values().filter(|node| node.health == Health::Unreachable);
+        let unreachable = dead.map(|node| node.object.uid().clone()).collect();
+        Self { scope, flags, removes_machines: true, unreachable }
+    }
+
+    /// Whether a node's machine can go now, judged afresh after the drain.
+    pub fn has_emptied(&self, node: &Node, world: &World) -> bool {
+        let may_stay = |pod: &Arc<Pod>| {
+            pod.finished
+                || matches!(fate(world, pod, &self.flags, Timestamp::now()), Fate::Stay(_))
+                || (pod.owner().is_some() && placement::ignores_cordon(world, pod))
+        };
+        self.writes_off(node) || (node.cordoned && world.pods_on(node).all(may_stay))
+    }
+
+    /// For `--drain=false`: the guards on nodes still hold, and the plan says what dies with them.
+    pub fn plan_skipping(
+        &self,
+        plan: &mut Plan,
+        snapshot: &Snapshot,
+        groups: &Groups,
+        now: Timestamp,
+    ) {
+        let assessment = Assessment::new(self, snapshot, groups, now);
+        guards::forbidden_nodes(&assessment, plan);
+        let running = assessment
+            .pods
+            .iter()
+            .filter(|(pod, fate)| !pod.finished && !matches!(fate, Fate::Stay(_)));
+        let pods: Vec<_> = running.map(|(pod, _)| pod).collect();
+        plan.warnings.extend((!pods.is_empty()).then(|| {
+            let (count, names) = (text::count(pods.len(), "pod"), text::some_of(&pods));
+            Notice::new(format!("without a drain, {count} will die with their machines: {names}"))
+        }));
     }
 
     /// One that comes back to life is drained like any other.

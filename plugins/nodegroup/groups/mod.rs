@@ -1,6 +1,7 @@
 //! Node groups, and how names select them.
 
 mod labels;
+mod membership;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,9 +10,13 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use teardown::error::Notice;
+use teardown::error::{Exit, Notice};
+use teardown::plan::Subject;
 use teardown::text;
 
+pub use self::membership::Membership;
+use crate::journal::Record;
+use crate::providers::{Backing, Inventory, Size};
 use crate::world::{Node, World};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,36 +46,79 @@ impl fmt::Display for GroupId {
 pub struct Group {
     pub id: GroupId,
     pub nodes: Vec<Arc<Node>>,
+    /// None for a group that only labels or a journal know of.
+    pub backing: Option<Backing>,
+    /// What an unfinished run left.
+    pub record: Option<Record>,
 }
 
-/// Tells which group a node is in, a node that joins later too.
-#[derive(Clone, Default)]
-pub struct Membership {
-    custom_label: Option<String>,
-}
+impl Group {
+    pub fn subject(&self) -> Subject {
+        // The UID is what tells the steps of two providers' namesakes apart.
+        Subject {
+            uid: Some(self.id.to_string().as_str().into()),
+            ..Subject::new("NodeGroup", &self.id.name)
+        }
+    }
 
-impl Membership {
-    pub fn group_of(&self, node: &Node) -> Option<GroupId> {
-        labels::group_of(node, self.custom_label.as_deref())
+    pub fn node_of(&self, machine: &str) -> Option<&Arc<Node>> {
+        self.nodes.iter().find(|node| node.machine() == machine)
     }
 }
 
 pub struct Groups {
     /// In the order of their names.
     pub all: Vec<Group>,
-    pub membership: Membership,
+    pub membership: Arc<Membership>,
+    complete: Vec<&'static str>,
+    /// See [`Inventory`] for these two.
+    pub unavailable: Vec<Notice>,
+    pub refusals: Vec<Notice>,
 }
 
 impl Groups {
-    pub fn new(world: &World, custom_label: Option<&str>) -> Self {
-        let membership = Membership { custom_label: custom_label.map(Into::into) };
-        let mut groups = BTreeMap::new();
-        for node in world.nodes.values() {
-            let Some(id) = membership.group_of(node) else { continue };
-            let group = groups.entry(id.clone()).or_insert(Group { id, nodes: Vec::new() });
-            group.nodes.push(node.clone());
+    pub fn new(
+        world: &World,
+        custom_label: Option<&str>,
+        inventory: Inventory,
+        records: Vec<Record>,
+    ) -> Self {
+        fn entry<'a>(groups: &'a mut BTreeMap<GroupId, Group>, id: &GroupId) -> &'a mut Group {
+            let empty = || Group { id: id.clone(), nodes: Vec::new(), backing: None, record: None };
+            groups.entry(id.clone()).or_insert_with(empty)
         }
-        Self { all: groups.into_values().collect(), membership }
+        let Inventory { groups: backings, complete, unavailable, refusals } = inventory;
+        let membership = Membership::new(custom_label, &backings);
+        let mut groups = BTreeMap::new();
+        for backing in backings {
+            let group = entry(&mut groups, &backing.id);
+            group.backing = Some(backing);
+        }
+        for record in records {
+            let group = entry(&mut groups, &record.group);
+            group.record = Some(record);
+        }
+        for node in world.nodes.values() {
+            membership
+                .groups_of(node)
+                .for_each(|id| entry(&mut groups, &id).nodes.push(node.clone()));
+        }
+        let all = groups.into_values().collect();
+        Self { all, membership: membership.into(), complete, unavailable, refusals }
+    }
+
+    pub fn get(&self, id: &GroupId) -> Option<&Group> {
+        self.all.binary_search_by(|group| group.id.cmp(id)).ok().map(|index| &self.all[index])
+    }
+
+    /// The group whose provider lists this node's machine.
+    pub fn owner_of(&self, node: &Node) -> Option<&Group> {
+        self.get(self.membership.owner_of(node)?)
+    }
+
+    /// Whether its provider was asked, and no longer has it.
+    pub fn has_gone(&self, group: &Group) -> bool {
+        group.backing.is_none() && self.complete.contains(&group.id.provider.as_str())
     }
 
     /// The groups that `names` mean, each once.
@@ -93,7 +141,39 @@ impl Groups {
 
     /// Whether cluster-autoscaler could add another node like this one.
     pub fn can_grow(&self, node: &Node) -> bool {
-        self.membership.group_of(node).is_some_and(|id| id.provider != "karpenter")
+        match self.owner_of(node).and_then(|group| group.backing.as_ref()) {
+            Some(Backing { state, .. }) => {
+                let has_room = |size: Size| size.max.is_none_or(|max| size.target < max);
+                state.size.is_some_and(has_room) && !state.launches_stopped && !state.deleting
+            }
+            None => self.membership.groups_of(node).any(|id| id.provider != "karpenter"),
+        }
+    }
+
+    /// Like [`Self::named`] for a change to machines. While a provider is out of reach, a name that
+    /// matches nothing may be one of its groups.
+    pub fn named_for_change(
+        &self,
+        names: &[String],
+        ignore_not_found: bool,
+    ) -> Result<Vec<&Group>> {
+        let unknown = |name: &String| !self.all.iter().any(|group| group.id.answers_to(name));
+        match self.refusals.iter().chain(&self.unavailable).next() {
+            Some(why) if names.iter().any(unknown) => Err(why.clone().exit(Exit::Refused)),
+            _ => self.named(names, ignore_not_found),
+        }
+    }
+
+    /// Why the machines behind `what` cannot be changed.
+    pub fn no_provider(&self, what: &str, nodes: &[Arc<Node>]) -> Vec<Notice> {
+        let owners = nodes.iter().filter_map(|node| self.membership.owner_of(node)).unique();
+        let hint = match text::some_of(owners) {
+            _ if !self.refusals.is_empty() => return Vec::new(),
+            owners if !owners.is_empty() => format!("its machines belong to {owners}; name that instead"),
+            _ => "kubectl nodegroup drain empties nodes anywhere; then remove the machines with your platform's tools".into(),
+        };
+        let refusal = Notice::new(format!("{what} has no provider that could change its machines"));
+        self.unavailable.iter().cloned().chain([refusal.hint(hint)]).collect()
     }
 
     fn not_found(&self, name: &str) -> Notice {

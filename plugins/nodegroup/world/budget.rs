@@ -142,3 +142,22 @@ impl fmt::Display for Amount {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn an_amount_that_parses_prints_as_itself(text in "[0-9]{0,22}[-%é ]{0,2}") {
+            if let Ok(amount) = text.parse::<Amount>() {
+                prop_assert_eq!(amount.to_string().parse(), Ok(amount));
+                prop_assert!(matches!(amount, Amount::Count(_)) || (1..=7).contains(&amount.at_least_one_of(7)));
+            }
+        }
+    }
+}

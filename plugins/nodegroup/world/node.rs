@@ -47,6 +47,14 @@ impl Node {
         self.object.name()
     }
 
+    /// The provider id in the form that providers use for members. AWS's has a zone, which may be
+    /// empty or another account's name for it, so there it is the instance id alone.
+    pub fn machine(&self) -> &str {
+        let instance =
+            self.provider_id.strip_prefix("aws://").and_then(|path| path.rsplit('/').next());
+        instance.unwrap_or(&self.provider_id)
+    }
+
     pub fn labels(&self) -> &Labels {
         &self.object.meta.labels
     }

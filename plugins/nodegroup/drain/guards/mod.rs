@@ -9,9 +9,9 @@ use teardown::plan::Plan;
 
 pub use self::budgets::{overlap, slack};
 pub use self::fit::Fit;
-pub use self::nodes::Host;
+pub use self::nodes::{Host, forbidden as forbidden_nodes};
 use super::Assessment;
 
 /// Each adds its blockers and warnings to the plan.
-pub const ALL: [fn(&Assessment, &mut Plan); 4] =
-    [nodes::check, pods::check, budgets::check, fit::check];
+pub const ALL: [fn(&Assessment, &mut Plan); 5] =
+    [nodes::forbidden, nodes::check, pods::check, budgets::check, fit::check];

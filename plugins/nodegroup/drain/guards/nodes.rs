@@ -37,33 +37,45 @@ impl Host {
         }
     }
 
-    fn is_on(&self, node: &Node, world: &World) -> bool {
+    pub fn is_on(&self, node: &Node, world: &World) -> bool {
         let mut pods = world.pods_on(node).filter(|pod| self.in_pod && pod.name() == self.name);
         node.name() == self.node.as_ref().unwrap_or(&self.name)
             || pods.any(|pod| self.namespace.as_ref().is_none_or(|it| it == pod.namespace()))
     }
 }
 
+/// The names of the selected nodes of which something holds, if there are any.
+fn named(assessment: &Assessment, holds: impl Fn(&Node) -> bool) -> Option<String> {
+    let names = assessment.nodes.iter().filter(|node| holds(node)).map(|node| node.name());
+    Some(text::some_of(names)).filter(|names| !names.is_empty())
+}
+
+pub fn forbidden(assessment: &Assessment, plan: &mut Plan) {
+    let Assessment { snapshot, drain, .. } = assessment;
+    plan.blockers.extend(named(assessment, |node| snapshot.host.is_on(node, &snapshot.world)).map(
+        |name| {
+            Notice::new(format!("this process itself runs on node {name}"))
+                .hint("run it from a machine or a pod outside the selection")
+        },
+    ));
+    let guarded = !drain.flags.include_control_plane;
+    plan.blockers.extend(named(assessment, |node| guarded && node.is_control_plane()).map(
+        |names| {
+            Notice::new(format!("the selection includes control-plane nodes: {names}"))
+                .hint("narrow it, or pass --include-control-plane")
+        },
+    ));
+}
+
 pub fn check(assessment: &Assessment, plan: &mut Plan) {
     let Assessment { snapshot, drain, nodes, .. } = assessment;
     let world = &snapshot.world;
-    let named = |holds: &dyn Fn(&Node) -> bool| {
-        let names = nodes.iter().filter(|node| holds(node)).map(|node| node.name());
-        Some(text::some_of(names)).filter(|names| !names.is_empty())
-    };
-    plan.blockers.extend(named(&|node| snapshot.host.is_on(node, world)).map(|name| {
-        Notice::new(format!("this process itself runs on node {name}"))
-            .hint("run it from a machine or a pod outside the selection")
-    }));
-    let guarded = !drain.flags.include_control_plane;
-    plan.blockers.extend(named(&|node| guarded && node.is_control_plane()).map(|names| {
-        Notice::new(format!("the selection includes control-plane nodes: {names}"))
-            .hint("narrow it, or pass --include-control-plane")
-    }));
-    plan.warnings.extend(named(&|node| !node.is_ready() && !drain.writes_off(node)).map(|names| {
-        Notice::new(format!("pods may never stop on nodes that are not ready: {names}"))
-            .hint("they get a bounded wait (--give-up-after), and are never force-deleted")
-    }));
+    plan.warnings.extend(
+        named(assessment, |node| !node.is_ready() && !drain.writes_off(node)).map(|names| {
+            Notice::new(format!("pods may never stop on nodes that are not ready: {names}"))
+                .hint("they get a bounded wait (--give-up-after), and are never force-deleted")
+        }),
+    );
     for node in nodes.iter().filter(|node| drain.writes_off(node)) {
         let pods = text::count(world.pods_on(node).filter(|pod| !pod.finished).count(), "pod");
         plan.warnings.push(Notice::new(format!(

@@ -17,7 +17,7 @@ fn cluster(drafts: impl IntoIterator<Item = Draft>) -> Snapshot {
 }
 
 fn plan(snapshot: &Snapshot, flags: &str) -> Plan {
-    let groups = Groups::new(&snapshot.world, None);
+    let groups = Groups::new(&snapshot.world, None, Default::default(), Vec::new());
     let scope = Scope::of_groups(&groups.named(&["old".into()], false).unwrap(), &groups);
     let mut plan = Plan::default();
     Drain::new(scope, DrainFlags::from_words(flags)).plan(&mut plan, snapshot, &groups, NOW);

@@ -1,0 +1,197 @@
+//! `kubectl nodegroup scale`.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use teardown::cli::{ChangeFlags, Session};
+use teardown::error::Notice;
+use teardown::plan::Plan;
+
+use crate::args::{FindingFlags, Names};
+use crate::drain::{self, DrainFlags};
+use crate::eksctl::{ClusterConfig, ConfigFlags};
+use crate::finder::{Finder, Need};
+use crate::groups::{Group, GroupId, Groups};
+use crate::journal::Errand;
+use crate::machines::{self, Change, Request};
+use crate::providers::Member;
+use crate::survey::{self, Snapshot};
+
+/// Grow a group, or shrink it by draining and terminating chosen nodes
+///
+/// Examples:
+///   kubectl nodegroup scale workers --nodes 8                # waits until the new nodes are Ready
+///   kubectl nodegroup scale workers --by -2                  # dead and idle nodes go first
+///   kubectl nodegroup scale gpu --nodes 0 --nodes-min 0      # empty it, and keep the group
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+#[command(group = clap::ArgGroup::new("which").args(["groups", "name", "config_file"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("what").args(["nodes", "by", "nodes_min", "nodes_max", "config_file"]).required(true).multiple(true))]
+pub struct Args {
+    #[command(flatten)]
+    names: Names,
+    /// The size to end with, in total
+    #[arg(short = 'N', long, value_name = "N", conflicts_with = "by")]
+    nodes: Option<u16>,
+    /// How many nodes to add; negative to remove
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    by: Option<i16>,
+    /// A new minimum size
+    #[arg(short = 'm', long, value_name = "N")]
+    nodes_min: Option<u16>,
+    /// A new maximum size
+    #[arg(short = 'M', long, value_name = "N")]
+    nodes_max: Option<u16>,
+    /// Wait until new nodes are Ready
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
+    wait: bool,
+    #[command(flatten)]
+    flags: DrainFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    change: ChangeFlags,
+    /// The size and the victims that the first plan showed, which the one after the question must keep to.
+    #[arg(skip)]
+    shown: RefCell<HashMap<GroupId, (usize, Vec<Member>)>>,
+}
+
+impl Args {
+    pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
+        let given = [self.nodes_min, self.nodes, self.nodes_max];
+        if !given.into_iter().flatten().is_sorted() {
+            bail!(
+                Notice::new("--nodes-min, --nodes and --nodes-max contradict each other").usage()
+            );
+        }
+        let config = self.config.load()?;
+        let finder = Finder::connect(finding, config.as_ref(), Need::Machines, session).await?;
+        let planner = async || {
+            let (snapshot, groups) = finder.survey(survey::for_draining(&finder.cluster)).await?;
+            let (mut plan, now) = (super::start_plan(&snapshot, &groups), Timestamp::now());
+            let mut changes = Vec::new();
+            for group in self.select(config.as_ref(), &groups, &mut plan)? {
+                plan.targets.push(group.id.name.clone());
+                let request = self.request(group, config.as_ref());
+                match self.change(group, request, &snapshot, &groups, now) {
+                    Ok(change) => changes.push(change),
+                    Err(blockers) => plan.blockers.extend(blockers),
+                }
+                if let Some((from, to)) = request.resumes(group.record.as_ref().map(|it| it.errand))
+                {
+                    let name = &group.id.name;
+                    plan.warnings.push(Notice::new(format!(
+                        "this finishes an earlier run, which took {name} from {from} to {to}"
+                    )));
+                }
+            }
+            plan.when_empty = Some(Notice::new("No size needs to change."));
+            machines::plan_changes(&mut plan, &changes, &self.flags, &snapshot, &groups, now)
+                .await?;
+            Ok(plan)
+        };
+        session.change(&finder.cluster, &self.config.confirming(&self.change), None, planner).await
+    }
+
+    fn select<'a>(
+        &self,
+        config: Option<&ClusterConfig>,
+        groups: &'a Groups,
+        plan: &mut Plan,
+    ) -> Result<Vec<&'a Group>> {
+        let names = self.names.all();
+        match config {
+            Some(config) if names.is_empty() => self.config.select(config, false, groups, plan),
+            _ => groups.named_for_change(&names, self.names.ignore_not_found),
+        }
+    }
+
+    /// Flags override the file.
+    fn request(&self, group: &Group, config: Option<&ClusterConfig>) -> Request {
+        let file = config.and_then(|config| config.groups().find(|it| it.name == group.id.name));
+        let in_file = file.and_then(|file| file.desired_capacity).filter(|_| self.by.is_none());
+        Request {
+            nodes: self.nodes.map(Into::into).or(in_file),
+            by: self.by.map(Into::into),
+            min: self.nodes_min.map(Into::into).or(file.and_then(|file| file.min_size)),
+            max: self.nodes_max.map(Into::into).or(file.and_then(|file| file.max_size)),
+        }
+    }
+
+    fn change<'a>(
+        &self,
+        group: &'a Group,
+        request: Request,
+        snapshot: &Snapshot,
+        groups: &Groups,
+        now: Timestamp,
+    ) -> Result<Change<'a>, Vec<Notice>> {
+        let name = &group.id.name;
+        let refuse = |why: String, hint: &str| vec![Notice::new(why).hint(hint)];
+        let backing = group
+            .backing
+            .as_ref()
+            .ok_or_else(|| groups.no_provider(&format!("node group {}", group.id), &group.nodes))?;
+        let state = &backing.state;
+        let size = state.size.ok_or_else(|| {
+            refuse(
+                format!("{name} has no size to set ({})", state.status),
+                "remove-node and delete may still work on it",
+            )
+        })?;
+        let earlier = group.record.as_ref().map(|record| record.errand);
+        let goal = request.goal(&group.id, size, earlier).map_err(|blocker| vec![blocker])?;
+
+        let machines = state.staying().count();
+        let mut strangers =
+            group.nodes.iter().filter(|it| it.is_ready() && state.member(it.machine()).is_none());
+        if goal.target < size.target
+            && machines < size.target
+            && group.record.is_none()
+            && let Some(node) = strangers.next()
+        {
+            let why = format!(
+                "{name} does not list the machine of its node {}, so a lower size might terminate it undrained",
+                node.name()
+            );
+            return Err(refuse(why, "check the node's spec.providerID"));
+        }
+        let mut shown = self.shown.borrow_mut();
+        let was_shown =
+            |id: &str| shown.get(&group.id).is_some_and(|(_, it)| it.iter().any(|it| it.id == id));
+        let recorded = |id: &str| {
+            group
+                .record
+                .as_ref()
+                .is_some_and(|it| it.errand != Errand::Delete && it.machines.contains_key(id))
+        };
+        let count = machines.min(size.target).saturating_sub(goal.target);
+        let cost = |node: &_| drain::cost(node, snapshot, &self.flags, now);
+        let victims =
+            machines::choose(group, state, count, |id| was_shown(id) || recorded(id), cost);
+        if shown.get(&group.id).is_some_and(|(target, _)| {
+            *target != goal.target || !victims.iter().all(|it| was_shown(&it.id))
+        }) {
+            return Err(refuse(
+                format!("the size of {name} changed after the plan was shown"),
+                "run the command again",
+            ));
+        }
+        shown.insert(group.id.clone(), (goal.target, victims.clone()));
+
+        let (from, to) = request.resumes(earlier).unwrap_or((size.target, goal.target));
+        let errand =
+            if request.by.is_some() { Errand::ScaleBy { from, to } } else { Errand::Remove };
+        Ok(Change {
+            group,
+            backing,
+            victims,
+            replace: false,
+            goal: Some(goal),
+            errand,
+            wait: self.wait,
+        })
+    }
+}

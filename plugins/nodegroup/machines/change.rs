@@ -1,0 +1,234 @@
+//! Plans changes to groups that stay: new sizes, and chosen machines that go.
+//!
+//! ```text
+//! drain → check → journal → resize → terminate → cap → remove Nodes → await new nodes → forget
+//! ```
+
+use anyhow::Result;
+use futures::future::{OptionFuture, try_join_all};
+use itertools::Itertools;
+use jiff::Timestamp;
+use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
+use teardown::run::actions::Nothing;
+use teardown::text;
+
+use super::check::{Doomed, Expectation, LastCheck};
+use super::ready::AwaitReady;
+use super::size::SetSize;
+use super::step::Reviewed;
+use super::terminate::Terminate;
+use super::{stale, victims};
+use crate::drain::{Drain, DrainFlags, Scope};
+use crate::groups::{Group, Groups};
+use crate::journal::{self, Errand, Record, Roster};
+use crate::providers::{Backing, Intent, Member, Resize, Size};
+use crate::survey::Snapshot;
+
+pub struct Change<'a> {
+    pub group: &'a Group,
+    pub backing: &'a Backing,
+    /// The members to drain and terminate.
+    pub victims: Vec<Member>,
+    /// They are replaced, and the size stays.
+    pub replace: bool,
+    /// What `scale` is to end with.
+    pub goal: Option<Size>,
+    pub errand: Errand,
+    /// Whether to wait for new nodes.
+    pub wait: bool,
+}
+
+/// The orders for one group, in the order in which they are given.
+struct Orders {
+    resize: Option<Reviewed>,
+    terminate: Option<Reviewed>,
+    cap: Option<Reviewed>,
+}
+
+/// One drain serves all the groups, so that no pod moves from one doomed node to another.
+pub async fn plan_changes(
+    plan: &mut Plan,
+    changes: &[Change<'_>],
+    flags: &DrainFlags,
+    snapshot: &Snapshot,
+    groups: &Groups,
+    now: Timestamp,
+) -> Result<()> {
+    let orders = try_join_all(changes.iter().map(Change::orders)).await?;
+    let going = changes.iter().flat_map(Change::staying_victims).collect_vec();
+    let mut ready = None;
+    if !going.is_empty() {
+        plan.irreversible = true;
+        let drain = Drain::before_removal(
+            Scope::Machines(going.into_iter().collect()),
+            flags.clone(),
+            &snapshot.world,
+        );
+        let drained = drain.plan(plan, snapshot, groups, now);
+        let expected = |it: &Change| {
+            (it.backing.machines.clone(), Expectation::Members(it.staying_victims().collect()))
+        };
+        let check =
+            LastCheck { drain: Some(drain), groups: changes.iter().map(expected).collect() };
+        let names = changes.iter().map(|change| change.group.id.name.clone()).collect_vec();
+        ready = Some(plan.add(check.step(&names).after([drained])));
+    }
+    for (change, orders) in changes.iter().zip(orders) {
+        change.add(plan, orders, ready, snapshot, now);
+    }
+    Ok(())
+}
+
+impl Change<'_> {
+    fn staying_victims(&self) -> impl Iterator<Item = String> {
+        self.victims.iter().filter(|member| !member.leaving).map(|member| member.id.clone())
+    }
+
+    /// The victims, and those of an unfinished run that it did terminate.
+    fn roster(&self) -> Roster {
+        let recorded = self.group.record.iter().flat_map(|record| record.machines.clone());
+        let departed =
+            recorded.filter(|(id, _)| self.backing.state.member(id).is_none_or(|it| it.leaving));
+        let node = |id: &str| self.group.node_of(id).map(|node| node.name().to_owned());
+        departed.chain(self.victims.iter().map(|it| (it.id.clone(), node(&it.id)))).collect()
+    }
+
+    /// What to set before the victims go, and after. A maximum can fall only once they have.
+    fn resizes(&self) -> Option<(Size, Resize, Resize)> {
+        let (size, goal) = self.backing.state.size.zip(self.goal)?;
+        let target = goal.target + self.staying_victims().count();
+        let max = goal.max.filter(|max| size.max != Some(*max));
+        let (early, late) = (max.filter(|max| *max >= target), max.filter(|max| *max < target));
+        let before = Resize {
+            target: Some(target).filter(|target| *target != size.target),
+            min: Some(goal.min).filter(|min| *min != size.min),
+            max: early,
+        };
+        Some((size, before, Resize { max: late, ..Resize::default() }))
+    }
+
+    async fn orders(&self) -> Result<Orders> {
+        let set = async |size, resize: Resize| {
+            let (order, intent) = (SetSize(resize), Intent::Resize(resize));
+            let what = order.describe(size);
+            let reviewed = (resize != Resize::default())
+                .then(|| Reviewed::new(self.group, self.backing, intent, &what, order));
+            OptionFuture::from(reviewed).await.transpose()
+        };
+        let (resize, cap) = match self.resizes() {
+            Some((size, before, after)) => futures::try_join!(set(size, before), set(size, after))?,
+            None => (None, None),
+        };
+        Ok(Orders { resize, terminate: self.terminate().await?, cap })
+    }
+
+    async fn terminate(&self) -> Result<Option<Reviewed>> {
+        let present =
+            self.roster().into_keys().filter(|id| self.backing.state.member(id).is_some());
+        let machines = present.collect_vec();
+        if machines.is_empty() {
+            return Ok(None);
+        }
+        let going = self.staying_victims().count();
+        let end = self.backing.state.size.map(|size| match self.goal {
+            Some(goal) => (goal.target + going, goal.target),
+            None => (size.target, size.target.saturating_sub(going)),
+        });
+        let what = match end {
+            _ if going == 0 => "until the machines that are leaving have gone".into(),
+            Some((from, to)) if !self.replace => format!("size {from} → {to}"),
+            _ => format!("by {}", text::count(going, "machine")),
+        };
+        let (shrink, goal) = (!self.replace, self.goal.map(|goal| goal.target));
+        let order = Terminate { machines, shrink, goal, receipts: self.receipts() };
+        let intent = Intent::Terminate { members: &self.victims, shrink };
+        Reviewed::new(self.group, self.backing, intent, &what, order).await.map(Some)
+    }
+
+    fn receipts(&self) -> Vec<Step> {
+        let receipts = self.victims.iter().map(|member| {
+            let reason = match self.group.node_of(&member.id) {
+                Some(node) => format!("node {} ({})", node.name(), node.status()),
+                None => "it has no node".into(),
+            };
+            Step::new(
+                Verb("terminate", "terminated"),
+                Subject::new("Machine", &member.id),
+                reason,
+                Nothing,
+            )
+        });
+        receipts.collect()
+    }
+
+    fn add(
+        &self,
+        plan: &mut Plan,
+        orders: Orders,
+        mut last: Option<StepId>,
+        snapshot: &Snapshot,
+        now: Timestamp,
+    ) {
+        let mut then = |plan: &mut Plan, step: Step| *last.insert(plan.add(step.after(last)));
+        let (Self { group, backing, errand, .. }, roster) = (self, self.roster());
+        let journal = journal::of(&group.id);
+        let records =
+            !roster.is_empty() || matches!(errand, Errand::ScaleBy { from, to } if from != to);
+        let mut gone = None;
+        if records {
+            let record = Record {
+                group: group.id.clone(),
+                errand: *errand,
+                machines: roster.clone(),
+                notes: backing.notes.clone(),
+            };
+            gone = Some(then(
+                plan,
+                journal.write("so that a rerun finishes this, and does it only once", move |_| {
+                    record.clone()
+                }),
+            ));
+        }
+        if let Some(resize) = orders.resize {
+            let step = resize.heed(plan);
+            then(plan, step);
+        }
+        if let Some(terminate) = orders.terminate {
+            let step = terminate.heed(plan);
+            let id = *gone.insert(then(plan, step));
+            self.receipts()
+                .into_iter()
+                .for_each(|receipt| _ = plan.add(receipt.start(Start::ByRule(id))));
+        }
+        if let Some(cap) = orders.cap {
+            let step = cap.heed(plan);
+            then(plan, step);
+        }
+        let swept = gone.filter(|_| !roster.is_empty()).map(|gone| {
+            stale::remove_nodes(plan, group, &snapshot.world, &Doomed::new(roster.into()), gone)
+        });
+        if let Some(step) = self.await_new_nodes(now) {
+            then(plan, step);
+        }
+        // A deletion's record holds more than we have dealt with.
+        if records || group.record.as_ref().is_some_and(|record| record.errand != Errand::Delete) {
+            then(plan, journal.remove().after(swept));
+        }
+        if !self.replace && !self.victims.is_empty() {
+            plan.warnings.extend(victims::rebalancing(group, &backing.state, &self.victims));
+        }
+    }
+
+    fn await_new_nodes(&self, now: Timestamp) -> Option<Step> {
+        let size = self.backing.state.size.filter(|_| self.wait)?;
+        let wanted = match self.goal {
+            // Equal too, for the rerun of a growth; but not where only the limits change.
+            Some(goal) if goal.target > size.target || goal == size => goal.target,
+            None if self.replace => size.target,
+            _ => return None,
+        };
+        let wait = AwaitReady::new(self.group, self.backing, wanted, now);
+        (!self.victims.is_empty() || !wait.is_met(self.group, self.backing))
+            .then(|| wait.step(self.group))
+    }
+}

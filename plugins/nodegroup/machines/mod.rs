@@ -1,0 +1,19 @@
+//! The rules for changing machines that every provider shares, and the steps that follow them.
+
+mod aftermath;
+mod change;
+mod check;
+mod delete;
+mod launches;
+mod ready;
+mod size;
+mod stale;
+mod step;
+mod terminate;
+mod victims;
+
+pub use self::change::{Change, plan_changes};
+pub use self::delete::Deletion;
+pub use self::launches::resume_launches;
+pub use self::size::{Request, below_minimum};
+pub use self::victims::choose;

@@ -1,0 +1,99 @@
+//! Waits until a group's new machines are Ready nodes.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use async_trait::async_trait;
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1 as core;
+use teardown::cluster::{Feed, Query};
+use teardown::error::Notice;
+use teardown::plan::{Step, Verb};
+use teardown::run::{Action, Context, Outcome};
+use teardown::text;
+
+use crate::groups::Group;
+use crate::providers::{Backing, Machines, Progress, poll};
+use crate::world::{Health, Node};
+
+/// A node that is older than this and not ready is broken, not starting.
+const START_UP: SignedDuration = SignedDuration::from_mins(10);
+
+pub struct AwaitReady {
+    machines: Arc<dyn Machines>,
+    wanted: usize,
+    /// Machines that were broken before we came, and are not ours to wait for.
+    excused: HashSet<String>,
+}
+
+impl AwaitReady {
+    pub fn new(group: &Group, backing: &Backing, wanted: usize, now: Timestamp) -> Self {
+        let is_old = |node: &Node| {
+            node.object
+                .meta
+                .creation_timestamp
+                .is_some_and(|then| now.duration_since(then) > START_UP)
+        };
+        let broken = group.nodes.iter().filter(|node| match node.health {
+            Health::Unreachable => true,
+            Health::NotReady => is_old(node),
+            Health::Ready => false,
+        });
+        let excused = broken.map(|node| node.machine().to_owned()).collect();
+        Self { machines: backing.machines.clone(), wanted, excused }
+    }
+
+    /// Whether there is nothing to wait for in the group as it was surveyed.
+    pub fn is_met(&self, group: &Group, backing: &Backing) -> bool {
+        let counts = |id: &str| {
+            self.excused.contains(id) || group.node_of(id).is_some_and(|it| it.is_ready())
+        };
+        backing.state.staying().filter(|member| counts(&member.id)).count() >= self.wanted
+    }
+
+    pub fn step(self, group: &Group) -> Step {
+        let reason =
+            format!("until it has {}, with the new ones Ready", text::count(self.wanted, "node"));
+        Step::new(Verb::WAIT, group.subject(), reason, self)
+    }
+
+    async fn look(&self, name: &str, nodes: &Feed) -> Result<Progress> {
+        let state = self.machines.read().await?.context("the group no longer exists")?;
+        let nodes: Vec<_> = nodes.objects().iter().map(Node::of).try_collect()?;
+        let ready: HashSet<_> =
+            nodes.iter().filter(|it| it.is_ready()).map(Node::machine).collect();
+        let (up, starting): (Vec<_>, Vec<_>) = state
+            .staying()
+            .partition(|it| ready.contains(it.id.as_str()) || self.excused.contains(&it.id));
+        if up.len() >= self.wanted {
+            return Ok(Progress::Done);
+        }
+        let mut causes =
+            vec![Notice::new(format!("{name} has {} of {} nodes", up.len(), self.wanted))];
+        if !starting.is_empty() {
+            let ids = text::some_of(starting.iter().map(|member| &member.id).sorted());
+            causes.push(Notice::new(format!("launched, but not Ready nodes yet: {ids}")));
+        }
+        if up.len() + starting.len() < self.wanted {
+            causes.extend(self.machines.launch_trouble().await);
+        }
+        Ok(Progress::Waiting(causes))
+    }
+}
+
+#[async_trait]
+impl Action for AwaitReady {
+    fn feeds(&self) -> Vec<Query> {
+        vec![Query::of::<core::Node>(None)]
+    }
+
+    async fn perform(&self, context: &Context) -> Result<Outcome> {
+        if !context.is_rehearsal() {
+            let nodes = context.feed(&Query::of::<core::Node>(None)).await?;
+            poll(context, || self.look(&context.subject().name, &nodes)).await?;
+        }
+        Ok(Outcome::Done)
+    }
+}

@@ -1,0 +1,210 @@
+//! What size a group should have, and whether it may.
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::plan::Verb;
+use teardown::run::Context;
+
+use super::step::{Order, current};
+use crate::groups::GroupId;
+use crate::journal::Errand;
+use crate::providers::{Machines, Resize, Size};
+
+/// What the user asked of one group.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    pub nodes: Option<usize>,
+    pub by: Option<isize>,
+    pub min: Option<usize>,
+    pub max: Option<usize>,
+}
+
+impl Request {
+    /// The size to end with, or the blocker. `earlier` is what an unfinished run was doing.
+    pub fn goal(
+        &self,
+        group: &GroupId,
+        size: Size,
+        earlier: Option<Errand>,
+    ) -> Result<Size, Notice> {
+        let (min, max) = (self.min.unwrap_or(size.min), self.max.or(size.max));
+        let name = &group.name;
+        let refuse = |why: String, hint: &str| Err(Notice::new(why).hint(hint));
+        if let Some(max) = max.filter(|max| *max < min) {
+            let why = format!("{name} would have a minimum of {min} and a maximum of {max}");
+            return refuse(why, "set both --nodes-min and --nodes-max");
+        }
+        let target = match (self.nodes, self.by, self.resumes(earlier)) {
+            (Some(nodes), ..) => nodes,
+            (_, _, Some((from, to))) if (from.min(to)..=from.max(to)).contains(&size.target) => to,
+            (_, _, Some((from, to))) => {
+                let why = format!(
+                    "a run that took {name} from {from} to {to} did not finish, and its size is now {}",
+                    size.target
+                );
+                return refuse(why, "give the size that you want with --nodes");
+            }
+            (_, Some(by), _) => match size.target.checked_add_signed(by) {
+                Some(target) => target,
+                None => {
+                    return refuse(
+                        format!("{name} has a size of only {}", size.target),
+                        "--nodes 0 empties it",
+                    );
+                }
+            },
+            _ => size.target.clamp(min, max.unwrap_or(usize::MAX)),
+        };
+        if target < min {
+            return refuse(
+                format!("a size of {target} is below the minimum of {name}, {min}"),
+                "lower it too, with --nodes-min",
+            );
+        }
+        if let Some(max) = max.filter(|max| target > *max) {
+            return refuse(
+                format!("a size of {target} is above the maximum of {name}, {max}"),
+                "raise it too, with --nodes-max",
+            );
+        }
+        if target != size.target && !target.is_multiple_of(size.step) {
+            let below = target - target % size.step;
+            let within = |it: &usize| (min..=max.unwrap_or(usize::MAX)).contains(it);
+            let nearest = [below, below + size.step].into_iter().filter(within).join(" or ");
+            let why = format!(
+                "{name} has the same size in each of {} zones, so it cannot have {target} nodes",
+                size.step
+            );
+            return refuse(why, &format!("the nearest that it can have: {nearest}"));
+        }
+        Ok(Size { target, min, max, ..size })
+    }
+
+    /// The sizes of an earlier run, if this is the same `--by` again.
+    pub fn resumes(&self, earlier: Option<Errand>) -> Option<(usize, usize)> {
+        let Some(Errand::ScaleBy { from, to }) = earlier else { return None };
+        (from.checked_add_signed(self.by?) == Some(to)).then_some((from, to))
+    }
+}
+
+/// The whole batch counts: of three nodes with a minimum of two, two cannot go.
+pub fn below_minimum(group: &str, size: Size, going: usize) -> Option<Notice> {
+    let Size { target, min, .. } = size;
+    (going > 0 && target < min + going).then(|| {
+        Notice::new(format!("removing {going} of the {target} nodes of {group} would take it below its minimum of {min}"))
+            .hint("lower it with scale --nodes-min, or keep the size with remove-node --replace")
+    })
+}
+
+/// Sets the size or the limits, but never so that the provider would pick machines to terminate.
+pub struct SetSize(pub Resize);
+
+impl SetSize {
+    /// `size 3 → 5, maximum 4 → 6`.
+    pub fn describe(&self, size: Size) -> String {
+        let Resize { target, min, max } = self.0;
+        let parts = [
+            ("size", Some(size.target), target),
+            ("minimum", Some(size.min), min),
+            ("maximum", size.max, max),
+        ];
+        let said = parts.into_iter().filter_map(|(what, old, new)| {
+            Some(format!("{what} {} → {}", old.map_or("none".into(), |old| old.to_string()), new?))
+        });
+        said.collect_vec().join(", ")
+    }
+}
+
+#[async_trait]
+impl Order for SetSize {
+    fn verb(&self) -> Verb {
+        match self.0 {
+            Resize { target: None, max: Some(_), min: None } => Verb("cap", "capped"),
+            _ => Verb("resize", "resized"),
+        }
+    }
+
+    async fn give(&self, machines: &dyn Machines, context: &Context) -> Result<()> {
+        let state = current(machines, context).await?;
+        let Some(size) = state.size else { anyhow::bail!("it no longer has a size") };
+        let target = self.0.target.unwrap_or(size.target);
+        let (min, max) = (self.0.min.unwrap_or(size.min), self.0.max.or(size.max));
+        let changed = |what: String| {
+            Notice::new(format!("it has changed since the plan: {what}"))
+                .hint("run the command again for a new plan")
+        };
+        ensure!(
+            (min..=max.unwrap_or(usize::MAX)).contains(&target),
+            changed(format!("a size of {target} is outside its limits"))
+        );
+        let members = state.staying().count();
+        ensure!(
+            target >= size.target.min(members),
+            changed(format!(
+                "it has {members} machines, and a size of {target} would terminate some undrained"
+            ))
+        );
+        machines.resize(self.0, context).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIZE: Size = Size { target: 3, min: 2, max: Some(6), step: 1 };
+
+    fn goal(request: Request, size: Size, earlier: Option<Errand>) -> Result<usize, String> {
+        let goal = request.goal(&GroupId::new("eks", "old"), size, earlier);
+        goal.map(|goal| goal.target).map_err(|it| format!("{it}: {}", it.hint))
+    }
+
+    fn nodes(nodes: usize) -> Request {
+        Request { nodes: Some(nodes), ..Request::default() }
+    }
+
+    fn by(by: isize) -> Request {
+        Request { by: Some(by), ..Request::default() }
+    }
+
+    #[test]
+    fn a_goal_stays_within_the_limits_that_will_hold() {
+        assert_eq!(
+            [nodes(2), nodes(6), by(2)].map(|it| goal(it, SIZE, None)),
+            [Ok(2), Ok(6), Ok(5)]
+        );
+        assert!(goal(nodes(7), SIZE, None).unwrap_err().contains("--nodes-max"));
+        assert!(goal(by(-2), SIZE, None).unwrap_err().contains("--nodes-min"));
+        assert!(goal(by(-4), SIZE, None).unwrap_err().contains("only 3"));
+        assert_eq!(goal(Request { min: Some(0), ..nodes(0) }, SIZE, None), Ok(0));
+        assert_eq!(goal(Request { min: Some(4), ..Request::default() }, SIZE, None), Ok(4));
+        assert!(
+            goal(Request { min: Some(7), ..Request::default() }, SIZE, None)
+                .unwrap_err()
+                .contains("both")
+        );
+    }
+
+    #[test]
+    fn the_same_step_again_finishes_the_earlier_one() {
+        let earlier = Some(Errand::ScaleBy { from: 4, to: 2 });
+        assert_eq!(goal(by(-2), SIZE, earlier), Ok(2));
+        assert_eq!(goal(by(1), SIZE, earlier), Ok(4));
+        let regrown = Size { target: 6, ..SIZE };
+        assert!(goal(by(-2), regrown, earlier).unwrap_err().contains("did not finish"));
+    }
+
+    #[test]
+    fn a_size_by_zone_names_the_nearest_totals() {
+        let zonal = Size { step: 3, ..SIZE };
+        assert!(goal(nodes(5), zonal, None).unwrap_err().ends_with("3 or 6"));
+        assert_eq!(goal(nodes(6), zonal, None), Ok(6));
+    }
+
+    #[test]
+    fn the_whole_batch_counts_against_the_minimum() {
+        assert_eq!([1, 2].map(|going| below_minimum("old", SIZE, going).is_some()), [false, true]);
+    }
+}

@@ -1,0 +1,188 @@
+//! The SDK's clients, and the one way in which they are called.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_sdk_eks::config::http::HttpResponse;
+use aws_sdk_eks::config::{ProvideCredentials, SharedHttpClient};
+use aws_sdk_eks::error::{ProvideErrorMetadata, SdkError};
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_http_client::{Builder, Connector, tls};
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::event::{Event, Events};
+use teardown::run::Context;
+use tokio::sync::Semaphore;
+
+use super::Aws;
+use super::target::Target;
+
+/// How long to look for credentials: briefly where labels will do, and else long enough for a prompt.
+const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
+
+pub struct Api {
+    pub eks: aws_sdk_eks::Client,
+    pub stacks: aws_sdk_cloudformation::Client,
+    pub scaling: aws_sdk_autoscaling::Client,
+    pub region: String,
+    slots: Semaphore,
+    events: Events,
+}
+
+impl Api {
+    pub async fn connect(aws: &Aws, target: &Target) -> Result<Arc<Self>, Notice> {
+        let patience = PATIENCE[usize::from(aws.essential)];
+        let config = tokio::time::timeout(patience, load(target)).await;
+        let config =
+            config.map_err(|_| no_credentials(&format!("none came within {patience:?}")))??;
+        let region = config
+            .region()
+            .ok_or_else(|| Notice::new("the AWS region is not known").hint("pass --region"))?;
+        Ok(Arc::new(Self {
+            eks: aws_sdk_eks::Client::new(&config),
+            stacks: aws_sdk_cloudformation::Client::new(&config),
+            scaling: aws_sdk_autoscaling::Client::new(&config),
+            region: region.to_string(),
+            slots: Semaphore::new(aws.concurrency),
+            events: aws.events.clone(),
+        }))
+    }
+
+    /// `action` is the call's name in IAM.
+    pub async fn call<T, E>(
+        &self,
+        action: &'static str,
+        call: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+    ) -> Result<T, Failure>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+    {
+        let _slot = self.slots.acquire().await;
+        let started = Instant::now();
+        let result = Box::pin(call).await.map_err(|error| Failure::new(action, &error));
+        let outcome = result.as_ref().err().map_or("OK", |failure| &failure.code);
+        (self.events)(Event::Request(format!(
+            "AWS {action} {outcome} in {} ms",
+            started.elapsed().as_millis()
+        )));
+        result
+    }
+
+    /// A call that changes something, and so is not made once the run has stopped.
+    pub async fn write<T, E>(
+        &self,
+        context: &Context,
+        action: &'static str,
+        call: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+    ) -> Result<()>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+    {
+        let _slot = context.slot().await?;
+        Ok(self.call(action, call).await.map(drop)?)
+    }
+}
+
+async fn load(target: &Target) -> Result<SdkConfig, Notice> {
+    let retries = RetryConfig::standard()
+        .with_max_attempts(8)
+        .with_initial_backoff(Duration::from_millis(200))
+        .with_max_backoff(Duration::from_secs(5));
+    let timeouts =
+        TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(30)).build();
+    let (http, region) = (http_client(), target.region.clone().map(Region::new));
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .http_client(http.clone())
+        .retry_config(retries)
+        .timeout_config(timeouts);
+    if let Some(region) = region.clone() {
+        loader = loader.region(region);
+    }
+    if let Some(profile) = &target.profile {
+        loader = loader.profile_name(profile);
+        if target.profile_is_binding {
+            let config =
+                ProviderConfig::without_region().with_region(region).with_http_client(http);
+            let provider =
+                ProfileFileCredentialsProvider::builder().configure(&config).profile_name(profile);
+            loader = loader.credentials_provider(provider.build());
+        }
+    }
+    let config = loader.load().await;
+    let provider =
+        config.credentials_provider().ok_or_else(|| no_credentials(&"there is no source"))?;
+    // The causes may quote a credential helper's output, so only the verdict is passed on.
+    provider.provide_credentials().await.map_err(|error| no_credentials(&error))?;
+    Ok(config)
+}
+
+/// With ring, like the rest of the program, and through the proxy that the environment names.
+fn http_client() -> SharedHttpClient {
+    Builder::new().build_with_connector_fn(|settings, components| {
+        let mut builder = Connector::builder().proxy_config(ProxyConfig::from_env());
+        builder.set_connector_settings(settings.cloned());
+        builder.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
+        builder.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).build()
+    })
+}
+
+pub fn no_credentials(why: &dyn std::fmt::Display) -> Notice {
+    Notice::new(format!("there are no usable AWS credentials ({why})"))
+        .hint("log in or pass --profile; aws sts get-caller-identity shows what is wrong")
+}
+
+/// A call that failed. It holds AWS's code and message, and nothing of the request.
+#[derive(Debug, thiserror::Error)]
+#[error("{action} failed: {code}: {message}")]
+pub struct Failure {
+    action: &'static str,
+    pub code: String,
+    pub message: String,
+    /// No answer, or a server error: the call may have had its effect.
+    pub is_uncertain: bool,
+}
+
+impl Failure {
+    fn new<E: ProvideErrorMetadata + Error + 'static>(
+        action: &'static str,
+        error: &SdkError<E, HttpResponse>,
+    ) -> Self {
+        let status = error.raw_response().map(|response| response.status());
+        let causes = || {
+            std::iter::successors(Some(error as &dyn Error), |it| (*it).source())
+                .unique_by(ToString::to_string)
+                .join(": ")
+        };
+        let code = error.code().map(Into::into).or(status.map(|status| format!("HTTP {status}")));
+        Self {
+            action,
+            code: code.unwrap_or("no answer".into()),
+            // Some of AWS's complaints about a signature go on to quote the request, session token included.
+            message: error
+                .message()
+                .and_then(|it| it.lines().next())
+                .map_or_else(causes, Into::into),
+            is_uncertain: status.is_none_or(|status| !status.is_client_error()),
+        }
+    }
+
+    pub fn rejects_credentials(&self) -> bool {
+        let codes = ["ExpiredToken", "InvalidClientTokenId", "UnrecognizedClient"];
+        codes.iter().any(|code| self.code.starts_with(code))
+    }
+
+    /// The call was turned away for now, with no effect.
+    pub fn is_busy(&self) -> bool {
+        ["Throttling", "ResourceContention", "ScalingActivityInProgress"]
+            .iter()
+            .any(|it| self.code.starts_with(it))
+    }
+}

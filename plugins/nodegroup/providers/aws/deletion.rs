@@ -1,0 +1,137 @@
+//! Deletes a group through whatever made it, and follows that to its end.
+
+use anyhow::{Result, bail};
+use aws_sdk_cloudformation::types::{ResourceStatus, StackStatus};
+use aws_sdk_eks::operation::delete_nodegroup::builders::DeleteNodegroupFluentBuilder;
+use aws_sdk_eks::types::NodegroupStatus;
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::run::Context;
+use teardown::text;
+
+use super::MANAGED;
+use super::group::AwsGroup;
+use super::parts::Stack;
+use crate::providers::Progress;
+
+impl AwsGroup {
+    pub async fn start_deletion(&self, context: &Context) -> Result<()> {
+        let (api, parts) = (self.api(), self.parts().await?);
+        if let Some(stack) = &parts.stack {
+            let id = stack.stack_id().unwrap_or_default();
+            if stack.enable_termination_protection() == Some(true) {
+                let clear = api
+                    .stacks
+                    .update_termination_protection()
+                    .stack_name(id)
+                    .enable_termination_protection(false);
+                api.write(context, "cloudformation:UpdateTerminationProtection", clear.send())
+                    .await?;
+            }
+            let delete = api
+                .stacks
+                .delete_stack()
+                .stack_name(id)
+                .set_role_arn(self.account.flags.cfn_role_arn.clone());
+            return api.write(context, "cloudformation:DeleteStack", delete.send()).await;
+        }
+        if parts.managed.is_some() {
+            return api.write(context, "eks:DeleteNodegroup", self.delete_managed().send()).await;
+        }
+        for name in parts.scaling_names() {
+            let delete = api
+                .scaling
+                .delete_auto_scaling_group()
+                .auto_scaling_group_name(name)
+                .force_delete(true);
+            api.write(context, "autoscaling:DeleteAutoScalingGroup", delete.send()).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn deletion_progress(&self) -> Result<Progress> {
+        let (parts, name) = (self.parts().await?, &self.id.name);
+        if let Some(stack) = &parts.stack {
+            return self.stack_deletion(stack).await;
+        }
+        let had_stack = self.surveyed.stack.is_some();
+        if let Some(managed) = &parts.managed {
+            let issues = managed
+                .health()
+                .into_iter()
+                .flat_map(|it| it.issues())
+                .filter_map(|it| it.message());
+            match managed.status() {
+                Some(NodegroupStatus::DeleteFailed) => bail!(
+                    Notice::new(format!(
+                        "EKS could not delete node group {name}: {}",
+                        text::some_of(issues)
+                    ))
+                    .hint("once that is fixed, the same command tries again")
+                ),
+                // The group was made apart from its stack, or the stack was told to retain it.
+                Some(status) if had_stack && *status != NodegroupStatus::Deleting => {
+                    self.api().call("eks:DeleteNodegroup", self.delete_managed().send()).await?;
+                }
+                _ => {}
+            }
+        } else if self.id.provider == MANAGED || parts.scaling.is_empty() {
+            return Ok(Progress::Done);
+        } else if had_stack && !parts.state().deleting {
+            let left = parts.scaling_names().join(", ");
+            bail!(
+                Notice::new(format!(
+                    "its stack has gone, but left Auto Scaling group {left} behind"
+                ))
+                .hint(format!("kubectl nodegroup delete asg/{left}"))
+            );
+        }
+        let left = text::count(parts.state().members.len(), "instance");
+        Ok(Progress::waiting(format!("node group {name} is being deleted, with {left} left")))
+    }
+
+    async fn stack_deletion(&self, stack: &Stack) -> Result<Progress> {
+        let name = stack.stack_name().unwrap_or_default();
+        match stack.stack_status() {
+            Some(StackStatus::DeleteFailed) => bail!(
+                Notice::new(format!(
+                    "stack {name} is DELETE_FAILED: {}",
+                    self.failed_resources(stack).await?
+                ))
+                .hint("remove what holds that resource; the same command then tries again")
+            ),
+            status => Ok(Progress::waiting(format!(
+                "stack {name} is {}",
+                status.map_or("unknown", StackStatus::as_str)
+            ))),
+        }
+    }
+
+    pub async fn failed_resources(&self, stack: &Stack) -> Result<String> {
+        let resources = self.api().stack_resources(stack.stack_id().unwrap_or_default()).await?;
+        let failed = resources
+            .iter()
+            .filter(|it| it.resource_status() == Some(&ResourceStatus::DeleteFailed));
+        let said = text::some_of(failed.map(|it| {
+            let parts = [it.resource_type(), it.logical_resource_id(), it.physical_resource_id()];
+            format!(
+                "{} ({})",
+                parts.into_iter().flatten().join(" "),
+                it.resource_status_reason().unwrap_or("no reason given")
+            )
+        }));
+        Ok(if said.is_empty() {
+            stack.stack_status_reason().unwrap_or("no reason given").into()
+        } else {
+            said
+        })
+    }
+
+    fn delete_managed(&self) -> DeleteNodegroupFluentBuilder {
+        self.api()
+            .eks
+            .delete_nodegroup()
+            .cluster_name(self.cluster_name())
+            .nodegroup_name(&self.id.name)
+    }
+}

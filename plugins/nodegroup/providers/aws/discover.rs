@@ -1,0 +1,222 @@
+//! Finds a cluster's groups, and makes sure that it is the cluster which the kubeconfig points at.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use aws_sdk_eks::types::Cluster;
+use futures::future::try_join_all;
+use itertools::Itertools;
+use teardown::error::Notice;
+
+use super::api::Api;
+use super::group::{Account, AwsGroup};
+use super::parts::{AutoScalingGroup, Nodegroup, Parts, Stack, name_of, scaling_names_of, tag};
+use super::target::Target;
+use super::{Aws, CLUSTER_NOTE, KINDS, MANAGED, PLAIN, ROLE_NOTE, UNMANAGED};
+use crate::groups::GroupId;
+use crate::providers::{Backing, Inventory, Notes};
+use crate::world::World;
+
+/// eksctl's tags, the current one first.
+const CLUSTER_TAGS: [&str; 2] =
+    ["alpha.eksctl.io/cluster-name", "eksctl.cluster.k8s.io/v1alpha1/cluster-name"];
+const NAME_TAGS: [&str; 3] = [
+    "alpha.eksctl.io/nodegroup-name",
+    "eksctl.io/v1alpha2/nodegroup-name",
+    "eksctl.cluster.k8s.io/v1alpha1/nodegroup-id",
+];
+
+/// What EKS and CloudFormation know.
+#[derive(Default)]
+struct Eks {
+    cluster: Option<Cluster>,
+    managed: Vec<Nodegroup>,
+    stacks: Vec<Stack>,
+}
+
+pub async fn discover(
+    aws: &Aws,
+    api: &Arc<Api>,
+    target: &Target,
+    world: &World,
+    remembered: &[&Notes],
+) -> Result<Inventory> {
+    let machines: HashSet<_> = world.nodes.values().map(|node| node.machine()).collect();
+    let runs_our_nodes = |group: &AutoScalingGroup| {
+        group.instances().iter().filter_map(|it| it.instance_id()).any(|id| machines.contains(id))
+    };
+    let (scaling, mut eks) =
+        futures::try_join!(api.scaling_groups(None), eks_side(api, target.cluster.as_deref()))?;
+    let mut name = target.cluster.clone();
+    if name.is_none() {
+        name = scaling
+            .iter()
+            .filter(|it| runs_our_nodes(it))
+            .find_map(|it| clusters_of(it).next())
+            .map(Into::into);
+        eks = eks_side(api, name.as_deref()).await?;
+    }
+    let cluster = eks.cluster.take();
+    let (mut groups, loose) = assemble(api, eks, scaling).await?;
+
+    let is_tagged =
+        |group: &AutoScalingGroup| clusters_of(group).any(|it| Some(it) == name.as_deref());
+    let named = groups
+        .values()
+        .flat_map(|parts| &parts.scaling)
+        .chain(loose.iter().filter(|it| name.is_none() || is_tagged(it)));
+    let arn = cluster.as_ref().and_then(Cluster::arn);
+    let confirmed = cluster
+        .as_ref()
+        .and_then(Cluster::endpoint)
+        .is_some_and(|it| same_server(it, &aws.cluster.config().server))
+        || named.into_iter().any(runs_our_nodes)
+        || remembered
+            .iter()
+            .any(|notes| arn.is_some() && notes.get(CLUSTER_NOTE).map(String::as_str) == arn);
+    if !confirmed {
+        return Ok(target.unconfirmed(mismatch(name.as_deref(), cluster.as_ref(), &api.region)));
+    }
+    // One that EKS manages is changed through EKS or not at all.
+    let plain = loose.into_iter().filter(|it| {
+        (is_tagged(it) || runs_our_nodes(it)) && tag(it, "eks:nodegroup-name").is_none()
+    });
+    groups.extend(plain.map(|it| {
+        (GroupId::new(PLAIN, name_of(&it)), Parts { scaling: vec![it], ..Parts::default() })
+    }));
+
+    let roles =
+        groups.iter().filter_map(|(id, parts)| Some((id.clone(), parts.role()?.to_owned())));
+    let complete = if cluster.is_some() { KINDS.into() } else { vec![PLAIN] };
+    let account = Arc::new(Account {
+        api: api.clone(),
+        flags: aws.flags.clone(),
+        roles: roles.collect(),
+        cluster,
+    });
+    let groups = groups.into_iter().map(|(id, parts)| backing(&account, id, parts)).collect();
+    Ok(Inventory { groups, complete, ..Inventory::default() })
+}
+
+async fn eks_side(api: &Api, name: Option<&str>) -> Result<Eks> {
+    let Some(name) = name else { return Ok(Eks::default()) };
+    // Without one it is no EKS cluster, though it may have Auto Scaling groups.
+    let Some(cluster) = api.cluster(name).await? else { return Ok(Eks::default()) };
+    let (managed, mut stacks) = futures::try_join!(api.managed_groups(name), api.all_stacks())?;
+    stacks.retain(|stack| {
+        stack_tag(stack, &CLUSTER_TAGS) == Some(name) && stack_tag(stack, &NAME_TAGS).is_some()
+    });
+    // A nested stack inherits its parent's tags.
+    stacks.retain(|stack| stack.parent_id().is_none());
+    Ok(Eks { cluster: Some(cluster), managed, stacks })
+}
+
+/// Joins stacks, managed groups and their Auto Scaling groups. Returns the other Auto Scaling groups too.
+async fn assemble(
+    api: &Api,
+    eks: Eks,
+    mut loose: Vec<AutoScalingGroup>,
+) -> Result<(BTreeMap<GroupId, Parts>, Vec<AutoScalingGroup>)> {
+    let mut groups = BTreeMap::<_, Parts>::new();
+    for managed in eks.managed {
+        let scaling =
+            loose.extract_if(.., |it| scaling_names_of(&managed).contains(&name_of(it))).collect();
+        let id = GroupId::new(MANAGED, managed.nodegroup_name().unwrap_or_default());
+        groups.insert(id, Parts { stack: None, managed: Some(managed), scaling });
+    }
+    let made =
+        try_join_all(eks.stacks.iter().map(|stack| scaling_made_by(api, stack, &loose))).await?;
+    for (stack, made) in eks.stacks.into_iter().zip(made) {
+        let id = GroupId::new(
+            if is_managed(&stack) { MANAGED } else { UNMANAGED },
+            stack_tag(&stack, &NAME_TAGS).unwrap_or_default(),
+        );
+        let parts = groups.entry(id.clone()).or_default();
+        parts
+            .scaling
+            .extend(loose.extract_if(.., |it| made.iter().any(|name| name == name_of(it))));
+        if let Some(twin) = parts.stack.replace(stack) {
+            anyhow::bail!(
+                "two stacks are tagged as node group {id}; one is {}",
+                twin.stack_name().unwrap_or_default()
+            );
+        }
+    }
+    Ok((groups, loose))
+}
+
+/// CloudFormation's tag nearly always tells, and saves a call for each stack.
+async fn scaling_made_by(
+    api: &Api,
+    stack: &Stack,
+    all: &[AutoScalingGroup],
+) -> Result<Vec<String>> {
+    let id = stack.stack_id().unwrap_or_default();
+    let tagged = all.iter().filter(|group| tag(group, "aws:cloudformation:stack-id") == Some(id));
+    let names = tagged.map(|group| name_of(group).to_owned()).collect_vec();
+    if is_managed(stack) || !names.is_empty() {
+        return Ok(names);
+    }
+    let resources = api.stack_resources(id).await?.into_iter();
+    let groups =
+        resources.filter(|it| it.resource_type() == Some("AWS::AutoScaling::AutoScalingGroup"));
+    Ok(groups.filter_map(|it| it.physical_resource_id).collect())
+}
+
+fn backing(account: &Arc<Account>, id: GroupId, parts: Parts) -> Backing {
+    let notes = [
+        (CLUSTER_NOTE, account.cluster.as_ref().and_then(Cluster::arn)),
+        (ROLE_NOTE, parts.role()),
+    ];
+    Backing {
+        state: parts.state(),
+        instance_types: parts.instance_types(),
+        created: parts.created(),
+        notes: notes
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.into(), value?.into())))
+            .collect(),
+        machines: Arc::new(AwsGroup { account: account.clone(), id: id.clone(), surveyed: parts }),
+        id,
+    }
+}
+
+fn stack_tag<'a>(stack: &'a Stack, keys: &[&str]) -> Option<&'a str> {
+    keys.iter().find_map(|key| stack.tags().iter().find(|tag| tag.key() == Some(key))?.value())
+}
+
+fn is_managed(stack: &Stack) -> bool {
+    stack_tag(stack, &["alpha.eksctl.io/nodegroup-type"]) == Some("managed")
+}
+
+/// The clusters that an Auto Scaling group's tags name.
+fn clusters_of(group: &AutoScalingGroup) -> impl Iterator<Item = &str> {
+    let by_value =
+        ["eks:cluster-name"].into_iter().chain(CLUSTER_TAGS).filter_map(|key| tag(group, key));
+    by_value.chain(
+        group.tags().iter().filter_map(|tag| tag.key()?.strip_prefix("kubernetes.io/cluster/")),
+    )
+}
+
+fn same_server(one: &str, other: &str) -> bool {
+    let host = |url: &str| {
+        url.trim_start_matches("https://")
+            .trim_end_matches('/')
+            .trim_end_matches(":443")
+            .to_lowercase()
+    };
+    host(one) == host(other)
+}
+
+fn mismatch(name: Option<&str>, cluster: Option<&Cluster>, region: &str) -> Notice {
+    Notice::new(match (name, cluster) {
+        (Some(name), Some(cluster)) => format!(
+            "EKS cluster {name} is not the cluster that the kubeconfig points at: its endpoint is {}, and none of its instances is a node here",
+            cluster.endpoint().unwrap_or("unknown")
+        ),
+        (Some(name), None) => format!("this AWS account has no cluster {name} in {region}"),
+        (None, _) => format!("no Auto Scaling group of this AWS account in {region} runs a node of this cluster"),
+    })
+    .hint("check --context against --cluster-name, --region and --profile")
+}

@@ -1,0 +1,120 @@
+//! AWS: eksctl's stacks, EKS managed node groups and plain Auto Scaling groups.
+
+mod api;
+mod auth;
+mod deletion;
+mod discover;
+mod group;
+mod map_roles;
+mod parts;
+mod resize;
+mod review;
+mod target;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use teardown::cluster::Cluster;
+use teardown::event::Events;
+use teardown::plan::{Plan, Step};
+use tokio::sync::OnceCell;
+
+use self::api::Api;
+use self::target::Target;
+use super::{Departure, Inventory, Notes, Provider, Setting};
+use crate::groups::Groups;
+use crate::world::World;
+
+/// The [providers](crate::groups::GroupId::provider) of the three kinds of group.
+const MANAGED: &str = "eks";
+const UNMANAGED: &str = "eksctl";
+const PLAIN: &str = "asg";
+const KINDS: [&str; 3] = [MANAGED, UNMANAGED, PLAIN];
+
+/// Keys of a group's [`Notes`].
+const CLUSTER_NOTE: &str = "aws.cluster";
+const ROLE_NOTE: &str = "aws.role";
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "AWS")]
+#[group(id = "aws")]
+pub struct Flags {
+    /// The EKS cluster [default: from the kubeconfig or the nodes]
+    #[arg(short = 'c', long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
+    cluster_name: Option<String>,
+    /// Its region [default: from the kubeconfig or the nodes]
+    #[arg(short, long, global = true, value_parser = NonEmpty::new())]
+    region: Option<String>,
+    /// The AWS profile [default: the kubeconfig's, then the usual credential chain]
+    #[arg(short, long, global = true, value_parser = NonEmpty::new())]
+    profile: Option<String>,
+    /// The role that CloudFormation assumes to delete a stack
+    #[arg(long, global = true, value_name = "ARN", value_parser = NonEmpty::new())]
+    cfn_role_arn: Option<String>,
+    /// After a delete, take the group's role out of aws-auth if nothing else uses it
+    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
+    update_auth_configmap: bool,
+    /// Delete a stack although it owns the IAM role of another group
+    #[arg(long, global = true)]
+    delete_shared_role: bool,
+}
+
+#[derive(Clone)]
+pub struct Aws {
+    flags: Flags,
+    target: Target,
+    cluster: Cluster,
+    essential: bool,
+    concurrency: usize,
+    events: Events,
+    api: Arc<OnceCell<Arc<Api>>>,
+}
+
+impl Aws {
+    pub fn new(flags: &Flags, setting: &Setting) -> Result<Self> {
+        Ok(Self {
+            target: Target::new(flags, &setting.named, setting.cluster.config())?,
+            flags: flags.clone(),
+            cluster: setting.cluster.clone(),
+            essential: setting.essential,
+            concurrency: setting.session.flags.concurrency.into(),
+            events: setting.session.events(),
+            api: Arc::default(),
+        })
+    }
+}
+
+#[async_trait]
+impl Provider for Aws {
+    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
+        let Some(target) = self.target.completed_by(world, remembered) else {
+            return Ok(Inventory::default());
+        };
+        let found = match self.api.get_or_try_init(|| Api::connect(self, &target)).await {
+            Ok(api) => discover::discover(self, api, &target, world, remembered).await,
+            Err(why) => return Ok(target.unconfirmed(why)),
+        };
+        found.or_else(|error| match error.downcast_ref::<api::Failure>() {
+            Some(failure) if failure.rejects_credentials() => {
+                Ok(target.unconfirmed(api::no_credentials(failure)))
+            }
+            _ => Err(error),
+        })
+    }
+
+    async fn after_deletion(
+        &self,
+        departures: &mut [Departure],
+        world: &World,
+        groups: &Groups,
+        wait: bool,
+        plan: &mut Plan,
+    ) -> Result<Vec<Step>> {
+        match self.flags.update_auth_configmap {
+            true => auth::plan(self, departures, world, groups, wait, plan).await,
+            false => Ok(Vec::new()),
+        }
+    }
+}

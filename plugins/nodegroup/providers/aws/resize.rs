@@ -1,0 +1,92 @@
+//! Changes a group's size, and terminates chosen instances.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use aws_config::retry::RetryConfig;
+use aws_sdk_eks::types::{NodegroupScalingConfig, NodegroupStatus};
+use teardown::cluster::backoff;
+use teardown::run::Context;
+
+use super::api::Failure;
+use super::group::AwsGroup;
+use crate::providers::{Progress, Resize, poll};
+
+const TERMINATE_TRIES: u32 = 8;
+/// Auto Scaling shows a termination within moments; looking too early could make us send it twice.
+const SETTLING: Duration = Duration::from_secs(2);
+
+impl AwsGroup {
+    /// The call has no idempotency token, and each one that lands lowers the size. So the SDK may not
+    /// repeat it, and we do only after reading that it had no effect.
+    pub async fn terminate_one(&self, id: &str, shrink: bool, context: &Context) -> Result<()> {
+        let mut tries = 0;
+        loop {
+            let once = aws_sdk_autoscaling::Config::builder().retry_config(RetryConfig::disabled());
+            let request =
+                self.api().scaling.terminate_instance_in_auto_scaling_group().instance_id(id);
+            let call = request
+                .should_decrement_desired_capacity(shrink)
+                .customize()
+                .config_override(once)
+                .send();
+            let sent = self
+                .api()
+                .write(context, "autoscaling:TerminateInstanceInAutoScalingGroup", call)
+                .await;
+            let Err(error) = sent else { return Ok(()) };
+            tries += 1;
+            match error.downcast_ref::<Failure>().filter(|_| tries < TERMINATE_TRIES) {
+                Some(failure) if failure.is_uncertain => context.sleep(SETTLING).await?,
+                Some(failure) if failure.is_busy() => context.sleep(backoff(tries)).await?,
+                _ => return Err(error.context(format!("instance {id}"))),
+            }
+            if !self.parts().await?.state().staying().any(|member| member.id == id) {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn resize_managed(&self, resize: Resize, context: &Context) -> Result<()> {
+        // Left out, the size would be EKS's own figure, which may trail the autoscaler's.
+        let size = self.parts().await?.state().size.context("the group no longer exists")?;
+        let wanted = NodegroupScalingConfig::builder()
+            .set_desired_size(number(resize.target.or(Some(size.target)))?)
+            .set_min_size(number(resize.min)?)
+            .set_max_size(number(resize.max)?)
+            .build();
+        let request = self.api().eks.update_nodegroup_config().cluster_name(self.cluster_name());
+        let call = request.nodegroup_name(&self.id.name).scaling_config(wanted.clone()).send();
+        self.api().write(context, "eks:UpdateNodegroupConfig", call).await?;
+        // EKS takes one update at a time, and passes the limits on only when it is through.
+        poll(context, || async {
+            let group = self.api().managed_group(self.cluster_name(), &self.id.name).await?;
+            let group = group.context("the group no longer exists")?;
+            let shows = |read: fn(&NodegroupScalingConfig) -> Option<i32>| {
+                read(&wanted).is_none() || read(&wanted) == group.scaling_config().and_then(read)
+            };
+            let through = group.status() != Some(&NodegroupStatus::Updating);
+            Ok(match through && shows(|it| it.min_size) && shows(|it| it.max_size) {
+                true => Progress::Done,
+                false => {
+                    Progress::waiting(format!("EKS is still updating node group {}", self.id.name))
+                }
+            })
+        })
+        .await
+    }
+
+    pub async fn resize_unmanaged(&self, resize: Resize, context: &Context) -> Result<()> {
+        let request = self.api().scaling.update_auto_scaling_group();
+        let request = request
+            .set_auto_scaling_group_name(self.surveyed.scaling_names().pop())
+            .set_desired_capacity(number(resize.target)?)
+            .set_min_size(number(resize.min)?)
+            .set_max_size(number(resize.max)?);
+        self.api().write(context, "autoscaling:UpdateAutoScalingGroup", request.send()).await
+    }
+}
+
+fn number(count: Option<usize>) -> Result<Option<i32>> {
+    Ok(count.map(i32::try_from).transpose()?)
+}

@@ -1,0 +1,139 @@
+//! What providers and the commands tell each other.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use teardown::error::Notice;
+use teardown::plan::rights::Right;
+
+use super::Machines;
+use crate::groups::GroupId;
+
+/// A provider's own facts about a group, which outlive it in the journal. Never a secret.
+pub type Notes = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub struct Inventory {
+    pub groups: Vec<Backing>,
+    /// The [providers](GroupId::provider) that were listed in full: a group that is absent has gone.
+    pub complete: Vec<&'static str>,
+    /// Why groups may be missing, such as a lack of credentials. Commands that only need labels warn.
+    pub unavailable: Vec<Notice>,
+    /// Why nothing may be changed, such as the user naming another cluster than the kubeconfig's.
+    pub refusals: Vec<Notice>,
+}
+
+impl Inventory {
+    pub fn unavailable(why: Notice) -> Self {
+        Self { unavailable: vec![why], ..Self::default() }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.groups.extend(other.groups);
+        self.complete.extend(other.complete);
+        self.unavailable.extend(other.unavailable);
+        self.refusals.extend(other.refusals);
+    }
+}
+
+/// A group as its provider knows it.
+#[derive(Clone)]
+pub struct Backing {
+    /// Where its nodes have a well-known label, the same id that the label gives.
+    pub id: GroupId,
+    pub state: State,
+    pub instance_types: Vec<String>,
+    pub created: Option<Timestamp>,
+    pub notes: Notes,
+    pub machines: Arc<dyn Machines>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    /// None for a group that has no size to set, such as a pool that follows demand.
+    pub size: Option<Size>,
+    pub members: Vec<Member>,
+    /// In the provider's words, such as `ACTIVE` or `DELETE_FAILED`.
+    pub status: String,
+    /// A deletion is under way and has not failed.
+    pub deleting: bool,
+    /// We stopped its launches, and have not resumed them.
+    pub launches_stopped: bool,
+    /// What the provider calls it, if it would terminate machines by itself to even out zones.
+    pub rebalancing: Option<&'static str>,
+}
+
+impl State {
+    pub fn staying(&self) -> impl Iterator<Item = &Member> + Clone {
+        self.members.iter().filter(|member| !member.leaving)
+    }
+
+    pub fn member(&self, id: &str) -> Option<&Member> {
+        self.members.iter().find(|member| member.id == id)
+    }
+}
+
+/// Always totals, also where the provider counts by zone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Size {
+    pub target: usize,
+    pub min: usize,
+    pub max: Option<usize>,
+    /// The target can be set only to multiples of this: the number of zones, where sizes are per zone.
+    #[serde(skip)]
+    pub step: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    /// What [`crate::world::Node::machine`] is for its node.
+    pub id: String,
+    pub zone: Option<String>,
+    /// In the provider's words.
+    pub status: String,
+    /// On its way out, and no longer counted in the target size.
+    pub leaving: bool,
+    /// Someone has asked that shrinking spare it.
+    pub protected: bool,
+}
+
+/// What to set; the rest stays as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Resize {
+    pub target: Option<usize>,
+    pub min: Option<usize>,
+    pub max: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Intent<'a> {
+    StopLaunches,
+    ResumeLaunches,
+    Resize(Resize),
+    Terminate {
+        members: &'a [Member],
+        shrink: bool,
+    },
+    /// `along` is every group that goes in the same run, this one included.
+    Delete {
+        along: &'a [&'a GroupId],
+    },
+}
+
+#[derive(Default)]
+pub struct Review {
+    /// How it will be done, for the plan: `CloudFormation stack x`.
+    pub how: String,
+    pub blockers: Vec<Notice>,
+    pub warnings: Vec<Notice>,
+    /// What it needs in the cluster that is drained. Rights elsewhere are for the review to check.
+    pub rights: Vec<Right>,
+}
+
+/// A group that is being deleted, or that an unfinished run has deleted.
+pub struct Departure {
+    pub id: GroupId,
+    pub notes: Notes,
+}

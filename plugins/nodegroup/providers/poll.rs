@@ -1,0 +1,42 @@
+//! Waiting on an API that has no watch.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use teardown::error::Notice;
+use teardown::run::Context;
+use tokio::time::Instant;
+
+pub enum Progress {
+    Done,
+    /// What it waits for. A change in these counts as progress.
+    Waiting(Vec<Notice>),
+}
+
+impl Progress {
+    pub fn waiting(message: impl Into<String>) -> Self {
+        Self::Waiting(vec![Notice::new(message)])
+    }
+}
+
+/// Looks often at first and every five seconds later on, until it is done or the run stops.
+pub async fn poll<F>(context: &Context, look: impl Fn() -> F) -> Result<()>
+where
+    F: Future<Output = Result<Progress>>,
+{
+    let started = Instant::now();
+    let mut seen = vec![Notice::new(format!("{} is not done yet", context.subject()))];
+    context.stalled(seen.clone());
+    while let Progress::Waiting(causes) = context.wait(look()).await?? {
+        // A group that fails in a loop says the same things again, and must run into the idle limit.
+        if let Some(news) = causes.first().filter(|cause| !seen.contains(cause)) {
+            seen.push(news.clone());
+            context.progressed();
+        }
+        context.stalled(causes);
+        let pause =
+            (started.elapsed() / 4).clamp(Duration::from_millis(250), Duration::from_secs(5));
+        context.sleep(pause).await?;
+    }
+    Ok(())
+}

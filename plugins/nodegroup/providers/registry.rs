@@ -1,0 +1,40 @@
+//! The list of providers, and their flags.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use teardown::cli::Session;
+use teardown::cluster::Cluster;
+
+use super::Provider;
+use crate::eksctl::ClusterName;
+
+#[derive(clap::Args)]
+pub struct ProviderFlags {
+    #[cfg(feature = "aws")]
+    #[command(flatten)]
+    aws: super::aws::Flags,
+}
+
+/// What a provider may use to set itself up.
+pub struct Setting<'a> {
+    pub session: &'a Session,
+    pub cluster: &'a Cluster,
+    /// What eksctl's flags say about the cluster.
+    pub named: ClusterName,
+    /// The command cannot do without the provider, so slow credentials are worth waiting for.
+    pub essential: bool,
+    pub no_cloud: bool,
+}
+
+/// Looks for no credentials yet: only a survey can tell whether a provider is in use.
+pub async fn connect(
+    flags: &ProviderFlags,
+    setting: &Setting<'_>,
+) -> Result<Vec<Arc<dyn Provider>>> {
+    let clouds: Vec<Arc<dyn Provider>> = vec![
+        #[cfg(feature = "aws")]
+        Arc::new(super::aws::Aws::new(&flags.aws, setting)?),
+    ];
+    Ok(if setting.no_cloud { Vec::new() } else { clouds })
+}
