@@ -123,7 +123,21 @@ impl Selection {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_target_prints_as_itself_or_gets_an_error(text in "(TFJob|classic|s|\\.|kubeflow\\.org|/|/|é|İ| ){0,5}") {
+            match Target::parse(&text).map(|target| target.to_string()) {
+                Ok(shown) => prop_assert_eq!(Target::parse(&shown).map(|it| it.to_string()), Ok(shown)),
+                Err(error) => prop_assert!(error.contains("KIND/NAME") || error.contains("tfjob")),
+            }
+        }
+    }
 
     #[test]
     fn a_kind_is_written_as_for_kubectl() {

@@ -29,13 +29,21 @@ fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
     KINDS.into_iter().chain([VOLCANO]).flat_map(each)
 }
 
-pub fn install_kinds(cluster: &Cluster) {
+/// Serves the kinds that are `wanted`. The garbage collector does not know of them yet.
+pub fn serve(api: &Api, wanted: impl Fn(&str) -> bool) {
     std::thread::scope(|scope| {
-        for (version, kind) in kinds() {
-            let api = cluster.api();
+        for (version, kind) in kinds().filter(|(_, kind)| wanted(kind)) {
             scope.spawn(move || api.install_crd(version, kind));
         }
     });
+}
+
+pub fn is_katibs(kind: &str) -> bool {
+    matches!(kind, "Experiment" | "Suggestion" | "Trial")
+}
+
+pub fn install_kinds(cluster: &Cluster) {
+    serve(cluster, |_| true);
     cluster.restart_controllers();
 }
 

@@ -11,7 +11,7 @@ use crate::support::api::Api;
 use crate::support::objects::*;
 
 pub const GOAL: &str = "ExperimentGoalReached";
-const EXHAUSTED: &str = "ExperimentMaxTrialsReached";
+pub const EXHAUSTED: &str = "ExperimentMaxTrialsReached";
 const NONE: [&str; 0] = [];
 
 /// Creates the LongRunning Experiment `tune`, which has succeeded, and its idle suggestion service.
@@ -104,9 +104,7 @@ fn a_silent_controller_is_named_and_a_rerun_only_waits() {
 fn a_controller_that_is_down_is_found_before_any_change() {
     let cluster = Cluster::exclusive();
     cluster.create(node("node-1"));
-    for kind in ["Experiment", "Suggestion", "Trial"] {
-        cluster.install_crd("kubeflow.org/v1beta1", kind);
-    }
+    serve(&cluster, is_katibs);
     cluster.create_namespace("kubeflow").create(deployment("katib-controller", 0));
     finished_experiment(&cluster, GOAL, "random");
     let down = "the Katib controller is not running";

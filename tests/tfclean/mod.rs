@@ -8,3 +8,4 @@ mod logs;
 mod races;
 mod rights;
 mod suggestion_controller;
+mod under_faults;

@@ -33,7 +33,7 @@ pub struct LogSource {
 }
 
 impl LogSource {
-    pub fn all_of(spec: &PodSpec, status: &PodStatus) -> Vec<Self> {
+    pub fn all_of(spec: &PodSpec, status: &PodStatus) -> Box<[Self]> {
         let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
         let restarted = statuses.flatten().filter(|it| it.restart_count > 0);
         let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
@@ -68,7 +68,7 @@ pub fn save_logs(pod: &Workload) -> Step {
 
 struct SaveLogs {
     pod: Arc<Object>,
-    sources: Vec<LogSource>,
+    sources: Box<[LogSource]>,
 }
 
 impl SaveLogs {

@@ -90,7 +90,7 @@ impl<'a> Finder<'a> {
         let first_task =
             serves.iter().map(|task| &self.tasks[task.uid()]).max_by_key(|(_, matches)| *matches);
         let matches = first_task.is_some_and(|(_, matches)| *matches)
-            || self.matches([&object.meta.labels, &service.selector]);
+            || self.matches([&object.meta.labels, service.selector()]);
         let other =
             others.first().map(|other| format!("it selects {other}, which is no TensorFlow task"));
 
@@ -107,7 +107,7 @@ impl<'a> Finder<'a> {
                 )
             }
             (None, None) if others.is_empty() => {
-                let evidence = evidence::of_service(object.name(), &service.selector);
+                let evidence = evidence::of_service(object.name(), service.selector());
                 let sign = evidence
                     .as_ref()
                     .map(|evidence| format!("{}, and its pods are gone", evidence.sign));

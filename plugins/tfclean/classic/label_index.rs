@@ -10,7 +10,8 @@ impl<'a> LabelIndex<'a> {
     /// Indexes only the labels that one of `services` asks for.
     pub fn new(workloads: &'a [Workload], services: &[&'a Selecting]) -> Self {
         let mut index = HashMap::<_, Vec<_>>::new();
-        for Selecting { object, selector } in services {
+        for service in services {
+            let (object, selector) = (&service.object, service.selector());
             let keys = selector.iter().map(|(key, value)| (object.namespace(), &**key, &**value));
             index.extend(keys.map(|key| (key, Vec::new())));
         }
@@ -29,7 +30,7 @@ impl<'a> LabelIndex<'a> {
             self.0.get(&(service.object.namespace(), key, value)).map_or(&[][..], Vec::as_slice)
         };
         let fewest =
-            service.selector.iter().map(with_label).min_by_key(|workloads| workloads.len());
+            service.selector().iter().map(with_label).min_by_key(|workloads| workloads.len());
         let candidates = fewest.unwrap_or_default().iter().copied();
         candidates.filter(|workload| service.selects(workload.pod_labels()))
     }

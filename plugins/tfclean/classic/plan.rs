@@ -127,7 +127,7 @@ fn add_tasks<'a>(
 }
 
 fn delete_service(planner: &Planner, front: &Front) -> Delete {
-    let planned = front.service.selector.clone();
+    let planned = front.service.selector().clone();
     let delete = Delete::new(&front.service.object);
     delete.watching_all_namespaces(planner.snapshot.is_everywhere()).guard(
         Vec::new(),

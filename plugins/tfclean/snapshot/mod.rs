@@ -81,9 +81,10 @@ impl Digest {
             Ok(if is_workload {
                 Self::Workload(Workload::of(object)?)
             } else if let Some(kind) = job_kind {
+                let object = object.without_managed_fields();
                 Self::Job(Job { kind, progress: kind.progress(&object), object: object.into() })
             } else if object.is::<Service>() {
-                Self::Service(Selecting { selector: selector_of(&object)?, object: object.into() })
+                Self::Service(Selecting::of(object.without_managed_fields())?)
             } else {
                 Self::Part(object.into())
             })
@@ -138,13 +139,23 @@ impl Snapshot {
 /// A Service and its selector.
 pub struct Selecting {
     pub object: Arc<Object>,
-    pub selector: Labels,
+    /// None if it is the same as the labels. So it is for an operator's, which come in thousands.
+    selector: Option<Labels>,
 }
 
 impl Selecting {
+    fn of(object: Object) -> Result<Self, Malformed> {
+        let selector = Some(selector_of(&object)?).filter(|it| *it != object.meta.labels);
+        Ok(Self { selector, object: object.into() })
+    }
+
+    pub fn selector(&self) -> &Labels {
+        self.selector.as_ref().unwrap_or(&self.object.meta.labels)
+    }
+
     pub fn selects(&self, labels: &Labels) -> bool {
-        !self.selector.is_empty()
-            && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+        !self.selector().is_empty()
+            && self.selector().iter().all(|(key, value)| labels.get(key) == Some(value))
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Workload {
     pub holds: Usage,
     /// By its spec, volume claims are deleted with it.
     pub owns_claims: bool,
-    pub logs: Vec<LogSource>,
+    pub logs: Box<[LogSource]>,
 }
 
 /// Of the controllers, only a Job ever ends.
@@ -84,7 +84,7 @@ impl Workload {
             life: end.map_or(Life::Live, |(_, life)| life),
             holds: Usage::default(),
             owns_claims: on_deletion.as_deref() == Some("Delete"),
-            logs: Vec::new(),
+            logs: Box::default(),
             object: if needs_body { object } else { object.without_body() }.into(),
         })
     }
