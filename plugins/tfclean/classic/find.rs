@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use itertools::Itertools;
-use teardown::object::marks::{self, Manager};
+use teardown::object::marks::Manager;
 use teardown::object::{Labels, Object, Owner, Uid};
 use teardown::text;
 
@@ -13,6 +13,7 @@ use super::label_index::LabelIndex;
 use super::{ClassicCluster, Found, Front, Task};
 use crate::args::Selection;
 use crate::jobs;
+use crate::planner::mark_on;
 use crate::snapshot::{Selecting, Tree, Workload};
 
 pub fn find<'a>(tree: &'a Tree<'a>, selection: &'a Selection) -> Found<'a> {
@@ -152,8 +153,8 @@ impl<'a> Finder<'a> {
         let is_alive = |owner: &&Owner| {
             !self.tree.snapshot.covers(owner) || self.tree.owners.get(&owner.uid).is_some()
         };
-        if marks::is_kept(&object.meta) {
-            Some(format!("it is marked {}", marks::KEEP))
+        if let Some(mark) = mark_on(object) {
+            Some(mark)
         } else if let Some(owner) = object.meta.owner_references.iter().find(is_alive) {
             Some(format!("it belongs to {} {}", owner.kind, owner.name))
         } else {

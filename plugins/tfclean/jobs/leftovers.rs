@@ -7,13 +7,13 @@ use itertools::Itertools;
 use k8s_openapi::api::batch::v1::Job as BatchJob;
 use serde_json::json;
 use teardown::error::Notice;
-use teardown::object::{Object, marks};
+use teardown::object::Object;
 use teardown::plan::{Step, Verb};
 use teardown::run::actions::{Edit, Patch};
 
 use crate::actions::{Handover, Recheck};
 use crate::katib;
-use crate::planner::{Planner, Removal};
+use crate::planner::{Planner, Removal, mark_on};
 use crate::snapshot::{POD_GROUP, Workload};
 use crate::workloads::rayjob::RAY_CLUSTER;
 use crate::workloads::{EXPERIMENT, Job, TRIAL, is_evaluator};
@@ -51,8 +51,8 @@ impl<'p, 'a> Sweep<'p, 'a> {
     /// owner only a Trial's may go by itself: a TrainJob would make its JobSet again and rerun it.
     fn inner_job(&mut self, owner: &Job, job: &'a Job) {
         let planner = &mut *self.planner;
-        if marks::is_kept(&job.object.meta) {
-            return planner.plan.keep(&job.object, format!("it is marked {}", marks::KEEP));
+        if let Some(mark) = mark_on(&job.object) {
+            return planner.plan.keep(&job.object, mark);
         }
         if !job.is_finished() {
             let reason = format!("it {}, though {}", job.progress.phase.predicate(), self.reason);
@@ -76,7 +76,9 @@ impl<'p, 'a> Sweep<'p, 'a> {
         let Some(workload) = tree.workload(object) else { return };
         let (live, ended): (Vec<_>, Vec<_>) = tree.pods(object).partition(|it| it.is_live_pod());
         if live.is_empty() {
-        } else if workload.has_ended() {
+            return;
+        }
+        if workload.has_ended() {
             live.iter().for_each(|pod| self.remove(&pod.object));
         } else if object.is::<BatchJob>() && !ended.is_empty() {
             self.suspend(object, live);
@@ -123,16 +125,13 @@ impl<'p, 'a> Sweep<'p, 'a> {
     /// only the live ones.
     fn suspend(&mut self, job: &'a Arc<Object>, live: Vec<&'a Workload>) {
         let pods = live.iter().map(|pod| &pod.object).collect_vec();
-        let marked = marks::is_kept(&job.meta).then(|| format!("it is marked {}", marks::KEEP));
         let held = |pod: &&'a Arc<Object>| Some(format!("{pod} stays: {}", self.veto(pod)?));
-        if let Some(reason) = marked.or_else(|| pods.iter().find_map(held)) {
+        if let Some(reason) = mark_on(job).or_else(|| pods.iter().find_map(held)) {
             return self.planner.plan.keep(job, reason);
         }
         let patch = Patch::new(job, |current| {
-            Ok(match marks::is_kept(&current.meta) {
-                true => Edit::Spare(format!("it is marked {}", marks::KEEP)),
-                false => Edit::Merge(json!({"spec": {"suspend": true}})),
-            })
+            Ok(mark_on(current)
+                .map_or(Edit::Merge(json!({"spec": {"suspend": true}})), Edit::Spare))
         });
         let stall = Notice::new(format!("{job} is suspended, and still has live pods"))
             .hint(format!("kubectl describe {}", job.kubectl_args()));

@@ -107,15 +107,16 @@ impl<'a> Orphans<'a> {
             }
         }
         let reason = match self.makers[..] {
+            _ if self.objects.iter().all(|it| it.meta.is_terminating()) => {
+                "it has outlived its owner, and is still stopping".into()
+            }
             [only] => format!("{} {} is gone", only.kind, only.name),
             _ => format!("job {} is gone", entry.name),
         };
         let mut sweep = Sweep::new(planner, self.rechecks(), reason);
-        for object in going.iter().filter(|it| tree.service(it).is_none()) {
-            if object.resource.kind != POD_GROUP {
-                sweep.remove(object);
-            }
-        }
+        let runs_pods =
+            |it: &Object| tree.workload(it).is_some() || it.resource.kind == RAY_CLUSTER;
+        going.iter().filter(|it| runs_pods(it)).for_each(|object| sweep.remove(object));
         sweep.network_and_quota(&going, pods());
         let removals = sweep.removals;
         planner.commit(entry, removals, failed);

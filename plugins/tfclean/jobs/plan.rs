@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::object::Object;
-use teardown::object::marks::{self, Manager};
+use teardown::object::marks::Manager;
 use teardown::plan::{Plan, Verb};
 use teardown::run::actions::Verdict;
 use teardown::run::backup::Shelf;
@@ -14,7 +14,7 @@ use teardown::text;
 use super::{Family, leftovers, remarks};
 use crate::actions::Recheck;
 use crate::katib;
-use crate::planner::{Planner, Removal};
+use crate::planner::{Planner, Removal, mark_on};
 use crate::workloads::experiment::SUGGESTION;
 use crate::workloads::{EXPERIMENT, Job, TRIAL, is_evaluator};
 
@@ -56,8 +56,8 @@ fn veto(planner: &Planner, job: &Job) -> Option<String> {
     let state = job.progress.phase.predicate();
     let is_protected_experiment = job.is(&EXPERIMENT) && !planner.extent.delete_experiments;
     let is_named = selection.targets.iter().any(|it| it.picks((job.kind.name, &meta.name)));
-    if marks::is_kept(meta) {
-        Some(format!("it is marked {}", marks::KEEP))
+    if let Some(mark) = mark_on(&job.object) {
+        Some(mark)
     } else if job.is(&TRIAL) {
         Some("deleting a Trial erases its metrics".into())
     } else if let Some(owner) = meta.owner() {

@@ -9,13 +9,13 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::json;
 use teardown::conditions::{Cause, SuggestionStatus};
 use teardown::error::Notice;
-use teardown::object::{Object, marks};
+use teardown::object::Object;
 use teardown::plan::{Step, Verb};
 use teardown::run::actions::{Edit, Patch};
 
 use super::{RELEASED, no_reaction, suggestion_of, unfinished_trials};
 use crate::actions::{Handover, Recheck};
-use crate::planner::{Planner, Removal};
+use crate::planner::{Planner, Removal, mark_on};
 use crate::workloads::experiment::Experiment;
 use crate::workloads::{Job, TRIAL};
 
@@ -91,8 +91,8 @@ fn in_use(planner: &Planner, job: &Job, experiment: &Experiment) -> Option<Strin
 }
 
 fn untouchable(suggestion: &Object, status: &SuggestionStatus) -> Option<String> {
-    if marks::is_kept(&suggestion.meta) {
-        Some(format!("it is marked {}", marks::KEEP))
+    if let Some(mark) = mark_on(suggestion) {
+        Some(mark)
     } else if suggestion.meta.is_terminating() {
         Some("it is being deleted".into())
     } else {

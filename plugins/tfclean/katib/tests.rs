@@ -120,3 +120,15 @@ fn resume_undoes_only_our_own_mark() {
     assert_eq!(resume("FromVolume", RELEASED), (0, 1));
     assert_eq!(resume("Never", RELEASED), (0, 1));
 }
+
+#[test]
+fn a_rerun_awaits_a_suggestion_pod_that_outlived_its_deployment() {
+    let labels = json!({"katib.kubeflow.org/suggestion": "e"});
+    let pod = with(pod("e-random-x", "Running"), "labels", labels);
+    let pod = owned(&object("ReplicaSet", "gone", json!({})), pod);
+    let stopping = with(pod.clone(), "deletionTimestamp", json!(hours_ago(0)));
+    let experiment = |types| job("Experiment", "e", types);
+    assert_eq!(steps(&[experiment("Succeeded"), stopping.clone()], ""), "delete Pod e-random-x");
+    assert_eq!(steps(&[experiment("Running"), stopping], ""), "");
+    assert_eq!(steps(&[experiment("Running"), pod], ""), "");
+}

@@ -12,10 +12,12 @@ pub const EXPERIMENT: Kind = Kind {
     name: "Experiment",
     through: &["Trial", "Job", SUGGESTION, "Deployment", "ReplicaSet"],
     progress: |experiment| Ok(Experiment::of(experiment)?.progress()),
-    maker: |_, _| None,
+    // Its suggestion pod. A Suggestion has its Experiment's name.
+    maker: |kind, labels| Some(kind.named(labels.get("katib.kubeflow.org/suggestion")?)),
 };
 
-pub const TRIAL: Kind = Kind { name: "Trial", through: &["Job"], progress: of_trial, ..EXPERIMENT };
+pub const TRIAL: Kind =
+    Kind { name: "Trial", through: &["Job"], progress: of_trial, maker: |_, _| None, ..EXPERIMENT };
 
 pub const SUGGESTION: &str = "Suggestion";
 
