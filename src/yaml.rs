@@ -39,7 +39,16 @@ pub fn numbered_documents(text: &str) -> Result<Vec<(usize, Value)>> {
         let documents = json_stream(part).map_or_else(|| yaml_stream(part, &mut room), Ok);
         // The parser counts lines from the start of what it is given.
         let in_place = || yaml_stream(&("\n".repeat(lines_before) + part), &mut { room_before });
-        let documents = documents.map_err(|error| in_place().err().unwrap_or(error))?;
+        let documents = documents.map_err(|error| {
+            let error = in_place().err().unwrap_or(error);
+            if error.to_string().contains(" at line ") {
+                return anyhow!(error);
+            }
+            // It gives none for a forbidden character, nor for the very first one.
+            let is_forbidden = |it: char| it.is_control() && !it.is_whitespace();
+            let within = part.lines().position(|line| line.contains(is_forbidden));
+            anyhow!("line {}: {error}", lines_before + within.unwrap_or_default() + 1)
+        })?;
         found.extend(documents.into_iter().map(|(line, value)| (lines_before + line, value)));
         lines_before += part.matches('\n').count();
     }
@@ -243,6 +252,8 @@ mod tests {
         assert_eq!(lines.collect_vec(), [2, 5, 6, 9]);
         let error = documents("a: 1\n---\na: 2\n---\na: b: c\n").unwrap_err().to_string();
         assert!(error.contains("line 5"), "{error}");
+        let error = documents("a: 1\n---\na: \u{1b}\n").unwrap_err().to_string();
+        assert!(error.starts_with("line 3: "), "{error}");
     }
 
     #[test]

@@ -10,6 +10,7 @@ use teardown::cli::{self, BackupFlags, ChangeFlags, CommonFlags, Plugin, ScopeFl
 use teardown::object::selector;
 
 use crate::model::finalizers;
+use crate::recipes::{Component, Workload};
 
 /// Remove an add-on completely, and nothing else.
 ///
@@ -18,6 +19,7 @@ use crate::model::finalizers;
 ///   kubectl uninstall helm/ingress -n edge --dry-run   # the plan alone
 ///   kubectl uninstall -f cert-manager.yaml             # what `kubectl apply -f` installed
 ///   kubectl uninstall -l app=agent -n tools            # by label, in every kind
+///   kubectl uninstall submariner                       # a recipe, which cleans the nodes too
 ///   kubectl uninstall doctor                           # what other tools left broken
 #[derive(clap::Parser)]
 #[command(
@@ -62,7 +64,8 @@ pub enum Command {
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(group = ArgGroup::new("source").required(true).args(["name", "filename", "kustomize", "selector"]))]
+#[command(group = ArgGroup::new("source").args(["name", "filename", "kustomize", "selector"]))]
+#[command(group = ArgGroup::new("add-on").required(true).multiple(true).args(["name", "filename", "kustomize", "selector", "recipe"]))]
 pub struct Selection {
     /// helm/RELEASE, recipe/NAME, or a name that is only one of the two
     #[arg(value_parser = NonEmptyStringValueParser::new())]
@@ -79,6 +82,9 @@ pub struct Selection {
     /// Objects of every kind whose labels match
     #[arg(short = 'l', long, value_parser = selector::parse)]
     pub selector: Option<Selector>,
+    /// A recipe of your own, alone or with one of the above
+    #[arg(long, value_name = "FILE")]
+    pub recipe: Option<PathBuf>,
     /// A NAME that does not exist is not an error
     #[arg(long)]
     pub ignore_not_found: bool,
@@ -90,6 +96,7 @@ impl Selection {
             || !self.filename.is_empty()
             || self.kustomize.is_some()
             || self.selector.is_some()
+            || self.recipe.is_some()
     }
 }
 
@@ -127,6 +134,67 @@ pub struct Options {
     /// Mark the release as uninstalled, and leave its records
     #[arg(long, help_heading = "Helm")]
     pub keep_history: bool,
+
+    #[command(flatten)]
+    pub cleanup: CleanupFlags,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Node cleanup")]
+#[command(group = ArgGroup::new("how").multiple(true).requires("node_cleanup").args(["cleanup_env", "cleanup_command"]))]
+pub struct CleanupFlags {
+    /// Run this workload's container once more on each of its nodes, to clean up; repeatable
+    #[arg(long, value_name = "KIND/NAME", value_parser = Workload::parse, requires = "how")]
+    node_cleanup: Vec<Workload>,
+    /// The variable that makes it clean up; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    cleanup_env: Vec<(String, String)>,
+    /// The command that cleans up, with quotes as in a shell
+    #[arg(long, value_name = "COMMAND", value_parser = words)]
+    cleanup_command: Option<Words>,
+    /// How long each component may take; 0 means no limit [default: 2m]
+    #[arg(long, value_name = "DURATION", value_parser = cli::duration)]
+    cleanup_timeout: Option<Duration>,
+    /// The image that idles after the cleanup [default: the recipe's, or Kubernetes' pause image]
+    #[arg(long, value_name = "IMAGE", value_parser = NonEmptyStringValueParser::new())]
+    pub pause_image: Option<String>,
+    /// Finish without the nodes that are not ready, and drop the add-on's pods on them
+    #[arg(long)]
+    pub skip_unreachable_nodes: bool,
+    /// Run no cleanup helper, although a recipe or an earlier run calls for one
+    #[arg(long, conflicts_with = "node_cleanup")]
+    pub no_node_cleanup: bool,
+}
+
+/// One value to clap, which would take a `Vec` for many.
+type Words = Box<[String]>;
+
+impl CleanupFlags {
+    pub fn components(&self) -> impl Iterator<Item = Component> {
+        self.node_cleanup.iter().map(|workload| Component {
+            workload: workload.clone(),
+            when: None,
+            containers: Vec::new(),
+            env: self.cleanup_env.iter().cloned().collect(),
+            command: self.cleanup_command.clone().unwrap_or_default().into(),
+        })
+    }
+
+    pub fn timeout(&self) -> Duration {
+        let limit = self.cleanup_timeout.unwrap_or(Duration::from_secs(120));
+        if limit.is_zero() { Duration::MAX } else { limit }
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+fn words(text: &str) -> Result<Words, &'static str> {
+    let words = shell_words::split(text).map_err(|_| "a quote is not closed")?;
+    if words.is_empty() { Err("the command is empty") } else { Ok(words.into()) }
 }
 
 #[derive(clap::Args, Clone, Default)]

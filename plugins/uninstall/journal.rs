@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use teardown::object::Uid;
 
 use crate::model::{Key, Signature};
+use crate::node_cleanup::Progress;
 
 /// Where the journal goes when the add-on's own namespace does not outlive the run.
 pub const REFUGE: &str = "kube-system";
@@ -16,6 +17,9 @@ pub struct Facts {
     pub signature: Signature,
     /// Objects that no source names, and that only evidence led to.
     pub found: Vec<Found>,
+    pub cleanups: Vec<Progress>,
+    /// What this cluster is called in a part that it shares with others.
+    pub own_id: Option<String>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

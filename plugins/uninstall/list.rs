@@ -1,16 +1,18 @@
 //! `kubectl uninstall list`.
 
 use anyhow::Result;
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 use teardown::cli::{Listing, ScopeFlags};
-use teardown::cluster::Cluster;
+use teardown::cluster::{Cluster, Query};
 use teardown::object::Object;
 use teardown::text;
 use teardown::ui::Table;
 
+use crate::recipes::{Recipe, Settings};
 use crate::sources::helm::{Record, ReleaseName};
-use crate::survey::releases;
+use crate::survey::{World, releases};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,7 +31,9 @@ pub async fn list(cluster: &Cluster, flags: &ScopeFlags) -> Result<Listing<Entry
     let scope = flags.scope(cluster)?;
     let records = releases::current(cluster, scope, flags.namespace(cluster)).await?;
     let records = if records.all().next().is_none() { records.whole()? } else { records };
-    let items: Vec<_> = releases::newest(&records).into_iter().map(|it| of_release(it)).collect();
+    let mut items: Vec<_> =
+        releases::newest(&records).into_iter().map(|it| of_release(it)).collect();
+    items.extend(of_recipes(cluster, scope).await?);
     let place = scope.map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
     Ok(Listing {
         tables: vec![table(&items, scope.is_none())],
@@ -37,6 +41,35 @@ pub async fn list(cluster: &Cluster, flags: &ScopeFlags) -> Result<Listing<Entry
         warnings: records.warnings(),
         when_empty: format!("Nothing to uninstall in {place}."),
     })
+}
+
+/// A built-in recipe is installed wherever one of its settings is.
+async fn of_recipes(cluster: &Cluster, scope: Option<&str>) -> Result<Vec<Entry>> {
+    let (discovery, mut entries) = (cluster.discover().await?, Vec::new());
+    for recipe in Recipe::built_in()? {
+        let kinds =
+            recipe.settings.iter().filter_map(|it| discovery.find(&it.kind.group, &it.kind.kind));
+        let queries =
+            kinds.map(|it| Query::new(it.resource.clone(), scope.filter(|_| it.namespaced)));
+        let world = World::of(cluster, queries).await?;
+        for object in world.all().filter(|it| recipe.has_setting(it)).unique_by(|it| it.namespace())
+        {
+            let settings = Settings(vec![object.to_value()?]);
+            let version =
+                recipe.cleanup.installed_version.as_ref().and_then(|it| settings.fill(it));
+            entries.push(Entry {
+                name: recipe.name.clone(),
+                namespace: object.namespace().unwrap_or_default().into(),
+                source: "recipe",
+                status: if object.meta.is_terminating() { "uninstalling" } else { "installed" }
+                    .into(),
+                chart: String::new(),
+                app_version: version.unwrap_or_default(),
+                created: object.meta.creation_timestamp,
+            });
+        }
+    }
+    Ok(entries)
 }
 
 fn of_release(record: &Object) -> Entry {

@@ -11,7 +11,9 @@ mod guards;
 mod journal;
 mod list;
 mod model;
+mod node_cleanup;
 mod planner;
+mod recipes;
 mod sources;
 mod survey;
 

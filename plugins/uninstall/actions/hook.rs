@@ -1,29 +1,25 @@
 //! Runs a Helm hook, and removes it.
 
-use std::sync::Arc;
-
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use async_trait::async_trait;
-use k8s_openapi::api::batch::v1::{Job, JobStatus};
-use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
-use teardown::cluster::{Change, Feed, Query};
+use teardown::cluster::Query;
 use teardown::error::Notice;
 use teardown::object::{Object, Resource, marks};
 use teardown::plan::rights::Right;
 use teardown::plan::{Step, Subject, Verb};
 use teardown::run::actions::{Create, Delete};
-use teardown::run::{Action, Context, EXPLAIN_EVERY, Outcome};
-use tokio::time::Instant;
+use teardown::run::{Action, Context, Outcome};
 
-use super::{Changes, pods};
+use super::Changes;
+use super::hook_wait::{SKIP, await_end};
 use crate::model::Key;
 use crate::planner::is_disposable;
 use crate::sources::helm::{self, Event, Hook};
 use crate::sources::manifests::Manifest;
 use crate::survey::Catalog;
-
-const SKIP: &str = "--no-hooks uninstalls without the hooks";
 
 /// Where a hook's object is, or will be.
 #[derive(Clone)]
@@ -174,84 +170,5 @@ impl RunHook {
         let (own, pods) = (context.feed(own).await?, context.feed(pods).await?);
         let changes = Changes::of(&[&own]);
         await_end(context, &create.create(context).await?, changes, &pods).await
-    }
-}
-
-async fn await_end(
-    context: &Context,
-    hook: &Object,
-    mut changes: Changes,
-    pods: &Feed,
-) -> Result<()> {
-    let its_pods = || {
-        let is_its = |pod: &Arc<Object>| {
-            pod.uid() == hook.uid() || pod.meta.owner().is_some_and(|it| it.uid == *hook.uid())
-        };
-        let mut all: Vec<_> = pods.objects().into_iter().filter(is_its).collect();
-        all.sort_by_key(|pod| pod.meta.creation_timestamp);
-        all
-    };
-    context.stalled(vec![Notice::new(format!("{hook} has not finished")).hint(SKIP)]);
-    let mut next_look = Instant::now() + EXPLAIN_EVERY / 2;
-    loop {
-        let change = changes.next(context).await?.filter(|it| it.object().uid() == hook.uid());
-        match (change.as_ref().map(|it| ending(it.object())).transpose()?.flatten(), &change) {
-            (Some(Ok(())), _) | (None, Some(Change::Deleted(_))) => return Ok(()),
-            (Some(Err(cause)), _) => {
-                let log = match its_pods().last() {
-                    Some(pod) => {
-                        let pod = fresh(context, pod).await;
-                        pods::log_of_failure(context.cluster(), &pod).await
-                    }
-                    None => String::new(),
-                };
-                bail!(Notice::new(format!("{hook} failed ({cause}){log}")).hint(SKIP));
-            }
-            (None, _) if Instant::now() >= next_look => {
-                next_look = Instant::now() + EXPLAIN_EVERY;
-                let cause = explain(context, hook, its_pods().last()).await;
-                context.stalled(vec![Notice::new(format!("{hook} {cause}")).hint(SKIP)]);
-            }
-            (None, _) => {}
-        }
-    }
-}
-
-/// The feed of pods may trail the Job's.
-async fn fresh(context: &Context, pod: &Arc<Object>) -> Arc<Object> {
-    context.cluster().refresh(pod).await.ok().flatten().map_or(pod.clone(), Arc::new)
-}
-
-/// None while it runs; otherwise success, or the cause of its failure.
-fn ending(hook: &Object) -> Result<Option<Result<(), String>>> {
-    if hook.is::<Pod>() {
-        let status: PodStatus = hook.status()?;
-        return Ok(match status.phase.as_deref() {
-            Some("Succeeded") => Some(Ok(())),
-            Some("Failed") => Some(Err(status.reason.unwrap_or("a container failed".into()))),
-            _ => None,
-        });
-    }
-    let conditions = hook.status::<JobStatus>()?.conditions.into_iter().flatten();
-    Ok(conditions.filter(|it| it.status == "True").find_map(|it| match it.type_.as_str() {
-        "Complete" => Some(Ok(())),
-        "Failed" => Some(Err(it.reason.unwrap_or_default())),
-        _ => None,
-    }))
-}
-
-async fn explain(context: &Context, hook: &Object, pod: Option<&Arc<Object>>) -> String {
-    let Some(pod) = pod else {
-        let warning = pods::latest_warning(context.cluster(), hook).await;
-        return format!("has no pod: {}", warning.unwrap_or("its controller has made none".into()));
-    };
-    let status: PodStatus = pod.status().unwrap_or_default();
-    if pods::containers(&status).any(|container| pods::failure(container).is_some()) {
-        format!(
-            "has failed and is tried again{}",
-            pods::log_of_failure(context.cluster(), pod).await
-        )
-    } else {
-        pods::why_pending(&status).unwrap_or("is running".into())
     }
 }

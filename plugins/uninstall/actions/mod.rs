@@ -2,6 +2,7 @@
 
 pub mod callers;
 mod hook;
+mod hook_wait;
 mod last;
 pub mod pods;
 mod recheck;
@@ -30,7 +31,7 @@ pub use self::unfinalize::Unfinalize;
 pub use self::verify::Verify;
 
 /// Waits until `object` satisfies `holds` in the feed for `query`, or has gone.
-async fn until(
+pub async fn until(
     context: &Context,
     query: &Query,
     object: &Object,

@@ -18,6 +18,11 @@ pub fn failure(container: &ContainerStatus) -> Option<i32> {
     Some(runs.find_map(|state| state.terminated.as_ref())?.exit_code).filter(|code| *code != 0)
 }
 
+pub fn why_failed(pod: &Object) -> Option<String> {
+    let status = pod.status().ok()?;
+    containers(&status).find_map(|it| Some(format!("{} exited with {}", it.name, failure(it)?)))
+}
+
 pub fn why_pending(status: &PodStatus) -> Option<String> {
     let mut conditions = status.conditions.iter().flatten();
     let unscheduled = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False");

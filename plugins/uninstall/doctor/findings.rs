@@ -150,7 +150,7 @@ fn has_failed_to_empty(object: &Object) -> bool {
 fn held(chart: &Chart, object: &Arc<Object>, doctor: &Doctor, now: Timestamp) -> Finding {
     let node_is_down = |name: &str| {
         let node = chart.world.get(&Key::named::<Node>(None, name));
-        node.is_some_and(|node| !node.status().is_ok_and(|status| stuck::node_is_ready(&status)))
+        node.is_some_and(|node| crate::model::node_is_down(node))
     };
     let Notice { message, hint } = stuck::explain(object, node_is_down, now);
     let cause = message.trim_start_matches(&format!("{object} "));

@@ -33,11 +33,12 @@ pub fn network(draft: &mut Draft) -> Result<()> {
 }
 
 pub fn mounts(draft: &mut Draft) -> Result<()> {
-    let agents = workloads_with(draft, &draft.going(), |pods| !pods.host_paths.is_empty());
+    let mut agents = workloads_with(draft, &draft.going(), |pods| !pods.host_paths.is_empty());
+    agents.retain(|agent| !draft.cleanup.covers(agent));
     if !agents.is_empty() {
         draft.warn(
             format!("the hosts are not cleaned of what {} wrote there", text::some_of(agents)),
-            "",
+            "if its image can clean up, see --node-cleanup",
         );
     }
     Ok(())

@@ -29,6 +29,15 @@ pub fn selector_of(workload: &Object) -> Option<Selector> {
     (!selector.selects_all()).then_some(selector)
 }
 
+pub fn node_of(pod: &Object) -> Option<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        node_name: Option<String>,
+    }
+    pod.spec::<Spec>().ok()?.node_name
+}
+
 pub struct Footprint {
     pub account: Key,
     /// The claims, configuration and classes that it names, and its account.
@@ -78,18 +87,22 @@ impl Footprint {
 /// A pod in brief, since a cluster's pods are too large to keep whole.
 pub struct PodState {
     pub footprint: Footprint,
+    pub node: Option<String>,
     pub finished: bool,
-    /// It runs and is not on its way out.
+    /// It is ready, so not crashing, and is not on its way out.
     pub running: bool,
 }
 
 impl PodState {
     pub fn of(pod: &Object) -> Result<Self, Malformed> {
         let (spec, status) = pod.spec_and_status::<PodSpec, PodStatus>()?;
+        let mut conditions = status.conditions.iter().flatten();
+        let is_ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
         Ok(Self {
             footprint: Footprint::new(&spec, pod.namespace()),
+            node: spec.node_name,
             finished: pod_is_finished(&status),
-            running: status.phase.as_deref() == Some("Running") && !pod.meta.is_terminating(),
+            running: is_ready && !pod.meta.is_terminating(),
         })
     }
 }

@@ -13,12 +13,16 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use teardown::object::Object;
 
 pub use self::definition::{Crd, Definition};
-pub use self::footprint::{Footprint, PodState, is_workload, selector_of};
+pub use self::footprint::{Footprint, PodState, is_workload, node_of, selector_of};
 pub use self::key::Key;
 pub use self::signature::Signature;
 
 pub const SYSTEM_NAMESPACES: [&str; 4] =
     ["default", "kube-system", "kube-public", "kube-node-lease"];
+
+pub fn node_is_down(node: &Object) -> bool {
+    node.status().is_ok_and(|status| !teardown::run::stuck::node_is_ready(&status))
+}
 
 pub fn is_volume(object: &Object) -> bool {
     object.is::<PersistentVolumeClaim>() || object.is::<PersistentVolume>()

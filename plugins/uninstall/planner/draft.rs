@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use k8s_openapi::api::core::v1::Node;
 use teardown::error::Notice;
 use teardown::object::{Object, Owners, Uid};
 use teardown::plan::Plan;
 
 use crate::args::Options;
 use crate::guards;
-use crate::model::{Key, Signature, is_workload, rbac};
+use crate::model::{Key, Signature, is_workload, node_is_down, rbac};
+use crate::node_cleanup::Cleanup;
 use crate::survey::{Candidate, Origin, Snapshot, World};
 
 /// Objects by their UIDs.
@@ -33,6 +35,7 @@ pub struct Draft<'a> {
     pub contents: HashMap<Uid, Vec<Arc<Object>>>,
     /// Shared webhook configurations, which lose only the add-on's entries.
     pub trimmed: Vec<Arc<Object>>,
+    pub cleanup: Cleanup,
     pub blockers: Vec<Notice>,
     pub warnings: Vec<Notice>,
     pub irreversible: bool,
@@ -52,6 +55,7 @@ impl<'a> Draft<'a> {
             orphaning: HashMap::new(),
             contents: HashMap::new(),
             trimmed: Vec::new(),
+            cleanup: Cleanup::default(),
             blockers: snapshot.blockers.clone(),
             warnings: [snapshot.warnings.clone(), snapshot.world.warnings()].concat(),
             irreversible: false,
@@ -149,7 +153,11 @@ impl<'a> Draft<'a> {
 
     /// Whether we remove this finalizer ourselves.
     pub fn releases(&self, finalizer: &str) -> bool {
-        self.options.finalizers.removes(finalizer)
+        self.options.finalizers.removes(finalizer) || self.cleanup.operator.has_abandoned(finalizer)
+    }
+
+    pub fn is_down(&self, node: &str) -> bool {
+        self.world.get(&Key::named::<Node>(None, node)).is_some_and(|node| node_is_down(node))
     }
 
     /// The pods of the add-on's long-running workloads, whether those go or stay.

@@ -9,7 +9,7 @@ use teardown::object::{Object, Resource};
 use teardown::plan::{Plan, Step, StepId, Verb};
 use teardown::run::actions::{Delete, Edit, Patch};
 
-use super::Draft;
+use super::{Draft, side_by_side};
 use crate::actions::HookTarget;
 use crate::model::{Crd, Key};
 use crate::sources::helm::{self, Event, Hook, Status};
@@ -74,9 +74,7 @@ fn remove_hooks<'a>(
     reason: &str,
     after: StepId,
 ) -> StepId {
-    let removals = targets.filter_map(|target| target.remove(reason));
-    let ends = removals.map(|step| plan.add(step.after([after]))).collect_vec();
-    plan.join(ends.into_iter().chain([after]))
+    side_by_side(plan, targets.filter_map(|target| target.remove(reason)), after)
 }
 
 /// Tells Helm that the release is going, and a rerun that the pre-delete hooks have run.
@@ -105,8 +103,7 @@ pub fn remove_records(plan: &mut Plan, draft: &Draft, mut at: StepId) -> StepId 
             (true, _) => None,
         };
     for records in [older, std::slice::from_ref(newest)] {
-        let ends = records.iter().filter_map(step).map(|it| plan.add(it.after([at]))).collect_vec();
-        at = plan.join(ends.into_iter().chain([at]));
+        at = side_by_side(plan, records.iter().filter_map(step), at);
     }
     for record in release.records.iter().filter(|_| draft.options.keep_history) {
         plan.keep(record, "--keep-history");

@@ -3,8 +3,10 @@
 mod additions;
 mod draft;
 mod helm_steps;
+mod journals;
 mod order;
 mod own_rights;
+mod recipe_steps;
 mod removal;
 mod stage;
 #[cfg(test)]
@@ -12,24 +14,26 @@ pub mod tests;
 
 use anyhow::Result;
 use teardown::error::Notice;
-use teardown::plan::{Plan, StepId};
+use teardown::plan::{Plan, Step, StepId};
 
 pub use self::additions::held_by;
 pub use self::draft::{Draft, Going};
 pub use self::helm_steps::is_disposable;
+pub use self::removal::Builder;
 use crate::args::Options;
-use crate::guards;
 use crate::survey::Snapshot;
+use crate::{guards, node_cleanup};
 
 type Pass = fn(&mut Draft) -> Result<()>;
 
 /// These settle what goes. Each relies on those before it.
-const PASSES: [Pass; 9] = [
+const PASSES: [Pass; 10] = [
     additions::survivors,
     guards::data::stateful_claims,
     guards::definitions::check,
     guards::cascade::fold_dependents,
     guards::cascade::keep_owners,
+    node_cleanup::select,
     additions::leases,
     guards::namespaces::check,
     guards::cascade::rescue,
@@ -42,6 +46,16 @@ pub fn plan(snapshot: &Snapshot, options: &Options) -> Result<Plan> {
     plan.when_empty = Some(Notice::new("Nothing to remove."));
     add_to(&mut plan, snapshot, options, &[])?;
     Ok(plan)
+}
+
+/// Adds `steps` after one point, and returns the point at which all are done.
+pub fn side_by_side(
+    plan: &mut Plan,
+    steps: impl IntoIterator<Item = Step>,
+    after: StepId,
+) -> StepId {
+    let ends: Vec<_> = steps.into_iter().map(|step| plan.add(step.after([after]))).collect();
+    plan.join(ends.into_iter().chain([after]))
 }
 
 pub fn add_to(

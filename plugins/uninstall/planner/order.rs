@@ -5,19 +5,20 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::Namespace;
+
 use teardown::object::Object;
 use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
 use teardown::run::actions::AwaitGone;
 
+use super::journals::Journals;
 use super::removal::Builder;
 use super::stage::{self, Stage, Stages};
-use super::{Draft, helm_steps, own_rights};
+use super::{Draft, helm_steps, own_rights, recipe_steps};
 use crate::actions::{Sweep, Verify, callers as caller_steps, lease_removal};
-use crate::journal::{Facts, Found, Journal, REFUGE};
+use crate::node_cleanup;
+
 use crate::model::{Crd, Footprint, Key, callers, finalizers, is_workload};
 use crate::sources::helm::Event;
-use crate::survey::Origin;
 
 /// Kinds that matter only to the pods that name them, or to pods with rights in the API.
 const NAMED_BY_PODS: [&str; 12] = [
@@ -43,13 +44,20 @@ pub fn add_steps(plan: &mut Plan, draft: &Draft, after: &[StepId]) -> Result<()>
     }
     let going = draft.going();
     let stages = stage::assign(draft, &going)?;
-    let mut order = Order { builder: Builder::new(plan, draft, going), draft, stages };
+    let journal = Journals::new(draft, &stages);
+    let mut order = Order { builder: Builder::new(plan, draft, going), draft, stages, journal };
 
     let start = order.builder.plan.join(after.iter().copied());
     let mut at = order.callers(Stage::DeadCaller, start)?;
-    let journals = order.write_journal(&mut at);
+    at = node_cleanup::steps::try_pods(&mut order.builder, at);
+    at = order.side_by_side(
+        order.journal.write(Verb("record", "recorded"), "what a rerun would need"),
+        at,
+    );
+    at = node_cleanup::steps::make_helpers(&mut order.builder, at)?;
     at = helm_steps::hooks(order.builder.plan, draft, Event::PreDelete, at);
     at = helm_steps::mark_uninstalling(order.builder.plan, draft, at);
+    at = order.set_off_operator(at)?;
     at = order.stage(Stage::Instance, at)?;
     at = order.finalized(at)?;
     at = order.callers(Stage::Caller, at)?;
@@ -58,12 +66,11 @@ pub fn add_steps(plan: &mut Plan, draft: &Draft, after: &[StepId]) -> Result<()>
     at = helm_steps::remove_remaining_hooks(order.builder.plan, draft, at);
     at = order.stage(Stage::HookLeftover, at)?;
     at = order.stage(Stage::Namespace, at)?;
+    at = order.side_by_side(recipe_steps::node_labels(draft), at);
     at = order.verify(at);
     at = helm_steps::remove_records(order.builder.plan, draft, at);
     at = order.stage(Stage::Home, at)?;
-    for journal in journals {
-        at = order.builder.plan.add(journal.remove().after([at]));
-    }
+    at = order.side_by_side(order.journal.remove(), at);
     let last = order.stages.remove(&Stage::OwnRights).unwrap_or_default();
     own_rights::add_steps(&mut order.builder, &last, at)
 }
@@ -72,6 +79,7 @@ struct Order<'a> {
     builder: Builder<'a>,
     draft: &'a Draft<'a>,
     stages: Stages<'a>,
+    journal: Journals,
 }
 
 impl<'a> Order<'a> {
@@ -84,6 +92,29 @@ impl<'a> Order<'a> {
         let removals = self.objects(stage).map(|object| self.builder.remove(object, &[after]));
         let ends: Vec<_> = removals.try_collect()?;
         Ok(self.builder.plan.join(ends.into_iter().chain([after])))
+    }
+
+    fn side_by_side(&mut self, steps: impl IntoIterator<Item = Step>, after: StepId) -> StepId {
+        super::side_by_side(self.builder.plan, steps, after)
+    }
+
+    fn clean_nodes(&mut self, after: StepId) -> StepId {
+        let record = self
+            .journal
+            .write(Verb("update", "updated"), "the result on each node, however the cleanup ends");
+        node_cleanup::steps::clean(&mut self.builder, record, after)
+    }
+
+    /// In a dead operator's place we first do its work, while all that it made is still there.
+    fn set_off_operator(&mut self, mut at: StepId) -> Result<StepId> {
+        let edits = recipe_steps::config_edits(self.draft)?;
+        if !self.draft.cleanup.operator.is_dead() {
+            at = self.stage(Stage::Trigger, at)?;
+            return Ok(self.side_by_side(edits, at));
+        }
+        at = self.side_by_side(edits, at);
+        at = self.clean_nodes(at);
+        self.stage(Stage::Trigger, at)
     }
 
     fn callers(&mut self, stage: Stage, after: StepId) -> Result<StepId> {
@@ -124,9 +155,15 @@ impl<'a> Order<'a> {
         let with_rights: HashSet<_> =
             self.draft.grants().into_iter().map(|(account, _)| account).collect();
         let (mut users, mut controllers) = (HashMap::<Key, Vec<StepId>>::new(), vec![after]);
-        let mut stopped = after;
+        let (mut stopped, cleanup) = (after, &self.draft.cleanup);
         for stage in [Stage::Workload, Stage::Network] {
             let mut ends = vec![stopped];
+            if !cleanup.operator.is_dead() && cleanup.has_network() == (stage == Stage::Network) {
+                // A helper needs all that its original did.
+                let cleaned = self.clean_nodes(stopped);
+                controllers.extend((!cleanup.components.is_empty()).then_some(cleaned));
+                ends.push(cleaned);
+            }
             for workload in self.objects(stage) {
                 let gone = self.builder.remove(workload, &[stopped])?;
                 let pods = Footprint::of(workload);
@@ -203,38 +240,5 @@ impl<'a> Order<'a> {
         let step =
             Step::new(Verb::CHECK, subject, "nothing is left or terminating", Verify(objects));
         self.builder.plan.add(step.after([after]))
-    }
-
-    /// Writes one if the run destroys evidence. Returns every journal that must go at the end.
-    fn write_journal(&mut self, at: &mut StepId) -> Vec<Journal> {
-        let (draft, snapshot) = (self.draft, self.draft.snapshot);
-        let mut places = snapshot.journals.clone();
-        let found =
-            draft.members().filter(|it| it.origin == Origin::Found || it.object.is::<Namespace>());
-        let found = found.map(|member| Found {
-            key: Key::of(&member.object),
-            uid: member.object.uid().clone(),
-            reason: member.reason.clone(),
-        });
-        let mut facts = Facts { signature: draft.signature.clone(), found: found.collect() };
-        if !self.stages.contains_key(&Stage::Lease) {
-            facts.signature.forget_pods();
-        }
-        let by_evidence =
-            |origin| matches!(origin, Origin::Found | Origin::Instance | Origin::Matched);
-        if self.stages.contains_key(&Stage::Home)
-            || draft.members().any(|it| by_evidence(it.origin))
-        {
-            let home = Key::named::<Namespace>(None, &snapshot.namespace);
-            let outlives = draft.member(&home).is_none() && !places.iter().any(|it| it == REFUGE);
-            let is_there = snapshot.release.is_some()
-                || snapshot.candidates.iter().any(|it| it.object.namespace() == Some(&home.name));
-            let place = if outlives && is_there { &snapshot.namespace } else { REFUGE };
-            let journal = Journal::new(place, &snapshot.identity);
-            let write = journal.write("what a rerun would need", move |_| facts.clone());
-            *at = self.builder.plan.add(write.after([*at]));
-            places.push(place.into());
-        }
-        places.iter().unique().map(|place| Journal::new(place, &snapshot.identity)).collect()
     }
 }

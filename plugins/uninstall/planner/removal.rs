@@ -16,6 +16,7 @@ use super::{Draft, Going};
 use crate::actions::{self, Recheck, RetainClaims, Unfinalize};
 use crate::guards;
 use crate::model::{Crd, Definition, Key, callers};
+use crate::node_cleanup::{self, operator};
 use crate::survey::Origin;
 
 pub struct Builder<'a> {
@@ -67,8 +68,9 @@ impl<'a> Builder<'a> {
             delete = actions::callers::only_if_all_call(delete, &draft.signature.services);
         }
         let contents = draft.contents.get(object.uid()).into_iter().flatten();
-        let frees = takes.iter().chain([object]).chain(contents).filter_map(|it| self.free(it));
-        let frees = frees.collect_vec();
+        let family = takes.iter().chain([object]).chain(contents);
+        let frees = family.flat_map(|it| [self.free(it), self.abandon(it)]);
+        let frees = frees.chain([operator::supervision(draft, object)]).flatten().collect_vec();
         if !frees.is_empty() {
             delete = delete.without_waiting();
         }
@@ -88,12 +90,23 @@ impl<'a> Builder<'a> {
         Ok(if ends.is_empty() { gone } else { self.plan.join(ends) })
     }
 
-    fn takes(&self, object: &Object) -> Vec<Arc<Object>> {
-        let family = self.draft.owners.descendants(object.uid()).into_iter();
-        family
-            .filter(|it| self.going.contains_key(it.uid()) && !self.draft.is_member(it))
-            .cloned()
-            .collect()
+    /// What goes along with `object`, short of other members and their own dependents.
+    pub fn takes(&self, object: &Object) -> Vec<Arc<Object>> {
+        let (mut found, mut pending) = (Vec::new(), vec![object.uid()]);
+        let mut seen = HashSet::new();
+        while let Some(owner) = pending.pop() {
+            for &dependent in self.draft.owners.dependents(owner) {
+                let uid = dependent.uid();
+                if self.going.contains_key(uid)
+                    && !self.draft.is_member(dependent)
+                    && seen.insert(uid)
+                {
+                    pending.push(uid);
+                    found.push(dependent.clone());
+                }
+            }
+        }
+        found
     }
 
     /// The steps that must be done before `owner` goes, so that its kept dependents stay.
@@ -123,9 +136,17 @@ impl<'a> Builder<'a> {
             .filter(|name| draft.releases(name))
             .cloned()
             .collect_vec();
-        let is_hopeless =
-            self.controller_is_gone && names.iter().all(|it| draft.signature.owns_finalizer(it));
+        let is_hopeless = names.iter().all(|name| {
+            draft.cleanup.operator.has_abandoned(name)
+                || (self.controller_is_gone && draft.signature.owns_finalizer(name))
+        });
         (!names.is_empty()).then(|| Unfinalize::step(object, names, !is_hopeless))
+    }
+
+    fn abandon(&self, object: &Arc<Object>) -> Option<Step> {
+        let node = self.draft.world.pod(object)?.node.as_ref()?;
+        let skips = self.draft.options.cleanup.skip_unreachable_nodes && self.draft.is_down(node);
+        skips.then(|| node_cleanup::abandon(object))
     }
 
     /// Makes a CRD's or a Namespace's step look again at what it holds. Other steps stay as they are.

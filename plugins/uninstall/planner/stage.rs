@@ -17,6 +17,8 @@ use crate::survey::{Candidate, Origin};
 pub enum Stage {
     /// A webhook with nothing behind it, which would refuse the other steps.
     DeadCaller,
+    /// The custom resource that sets off an operator's cleanup, which may need the others.
+    Trigger,
     /// A custom resource, or a workload whose claim one may be waiting for.
     Instance,
     /// Anything else that needs a controller to let it go.
@@ -38,7 +40,8 @@ pub enum Stage {
 
 pub type Stages<'a> = HashMap<Stage, Vec<&'a Candidate>>;
 
-/// Leaves out members that another step sees to: followers of an owner, and hooks that will run.
+/// Leaves out members that another step sees to: followers of an owner, hooks that will run, and
+/// components of the node cleanup.
 pub fn assign<'a>(draft: &'a Draft, going: &Going) -> Result<Stages<'a>> {
     let followers: HashSet<_> = draft.orphaning.values().flatten().map(|it| it.uid()).collect();
     let hooks = helm_steps::keys_of_due_hooks(draft);
@@ -47,7 +50,10 @@ pub fn assign<'a>(draft: &'a Draft, going: &Going) -> Result<Stages<'a>> {
     for member in draft.members() {
         let object = &member.object;
         let stage = match member.origin {
-            _ if followers.contains(object.uid()) => continue,
+            _ if followers.contains(object.uid()) || draft.cleanup.sees_to(object) => continue,
+            _ if draft.cleanup.operator.triggers().iter().any(|it| it.uid() == object.uid()) => {
+                Stage::Trigger
+            }
             Origin::Hook
                 if hooks.contains(&Key::of(object))
                     && helm_steps::is_disposable(&object.resource) =>

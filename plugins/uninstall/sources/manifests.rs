@@ -149,6 +149,13 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
+        fn any_text_is_read_or_refused_with_a_line(
+            text in "(apiVersion: v1|kind: List|kind: Pod|items:|metadata:| name: a|\n|- |---|[\\[\\]{}:*&\"é7]){0,14}",
+        ) {
+            prop_assert!(names(&text).err().is_none_or(|error| error.contains("line ")), "{:?}", names(&text));
+        }
+
+        #[test]
         fn filler_between_documents_changes_nothing(
             gaps in prop::collection::vec("(\n|\n# ---|\n---|\r\n--- # é|\n  ){0,4}\n\u{feff}?---\r?\n", 1..6),
         ) {

@@ -1,6 +1,6 @@
 //! What the user asked to remove, and the objects that this declares.
 
-mod files;
+pub mod files;
 pub mod helm;
 pub mod manifests;
 
@@ -8,17 +8,22 @@ use anyhow::Result;
 use itertools::Itertools;
 use kube::core::Selector;
 use teardown::cli::ScopeFlags;
+use teardown::cluster::Cluster;
 use teardown::error::Notice;
 
 use self::manifests::Manifest;
 use crate::args::Selection;
+use crate::recipes::Recipe;
 
 /// Read once, before the cluster is asked anything.
 #[derive(Default)]
 pub struct Source {
     /// As the user typed it.
     pub name: Option<String>,
+    /// The name may be a release's as well as a recipe's.
+    pub is_ambiguous: bool,
     pub release: Option<String>,
+    pub recipe: Option<Recipe>,
     pub manifests: Vec<Manifest>,
     pub selectors: Vec<Selector>,
     pub scope: ScopeFlags,
@@ -40,7 +45,15 @@ impl Source {
         if let Some(name) = &selection.name {
             source.resolve(name)?;
         }
+        if let Some(path) = &selection.recipe {
+            source.recipe = Some(Recipe::load(path)?);
+        }
         let mut texts = files::read_all(&selection.filename, selection.recursive).await?;
+        if let Some(recipe) = &source.recipe {
+            texts.extend(files::read_all(&recipe.manifests, true).await?);
+            source.selectors.extend(recipe.selectors.iter().map(|selector| selector.0.clone()));
+            source.release = source.release.or(recipe.release.clone());
+        }
         if let Some(folder) = &selection.kustomize {
             texts.push(files::kustomize(folder).await?);
         }
@@ -61,6 +74,18 @@ impl Source {
     }
 
     fn resolve(&mut self, typed: &str) -> Result<()> {
+        let recipes = Recipe::built_in()?;
+        let as_recipe = typed.strip_prefix("recipe/");
+        if let Some(recipe) = recipes.iter().find(|it| it.name == as_recipe.unwrap_or(typed)) {
+            (self.name, self.recipe) = (Some(recipe.name.clone()), Some(recipe.clone()));
+            self.is_ambiguous = as_recipe.is_none();
+            return Ok(());
+        }
+        if let Some(name) = as_recipe {
+            let known = recipes.iter().map(|recipe| &recipe.name).join(", ");
+            let hint = format!("built in: {known}; pass your own with --recipe FILE");
+            return Err(Notice::new(format!("there is no recipe {name:?}")).hint(hint).usage());
+        }
         let name = typed.strip_prefix("helm/").unwrap_or(typed);
         if !helm::is_release_name(name) {
             let hint = "name a release as helm/NAME; manifests follow -f";
@@ -70,18 +95,29 @@ impl Source {
         Ok(())
     }
 
+    /// Where its release is, and its objects that name no namespace.
+    pub fn namespace<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        let usual = self.recipe.as_ref().and_then(|recipe| recipe.namespace.as_deref());
+        usual.filter(|_| self.scope.namespace.is_none()).unwrap_or(self.scope.namespace(cluster))
+    }
+
+    /// What the user calls the add-on, if anything.
+    pub fn title(&self) -> Option<String> {
+        self.name.clone().or(self.recipe.as_ref().map(|recipe| recipe.name.clone()))
+    }
+
     /// How the plan refers to the add-on.
     pub fn label(&self) -> String {
         let file = self.manifests.first().map(|manifest| manifest.file_name().to_owned());
         let selector = self.selectors.first().map(ToString::to_string);
-        self.name.clone().or(file).or(selector).unwrap_or_default()
+        self.title().or(file).or(selector).unwrap_or_default()
     }
 
     /// Text that is the same for a rerun, wherever the files are.
     pub fn identity(&self, namespace: &str) -> String {
         let objects = self.manifests.iter().map(|manifest| manifest.key.to_string()).sorted();
         let selectors = self.selectors.iter().map(ToString::to_string);
-        let parts = self.name.iter().cloned().chain(selectors).chain(objects);
+        let parts = self.title().into_iter().chain(selectors).chain(objects);
         parts.chain([namespace.into()]).join(" ")
     }
 }

@@ -1,8 +1,10 @@
-//! Reads what the planner needs in three rounds: the cluster's outline, the add-on, its surroundings.
+//! Reads what the planner needs in rounds: the cluster's outline, the add-on, its surroundings.
 
 pub mod by_name;
 mod catalog;
+mod components;
 mod declared;
+mod recipe;
 pub mod releases;
 mod selected;
 mod surroundings;
@@ -20,11 +22,14 @@ use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 
 pub use self::catalog::Catalog;
+pub use self::components::Wanted;
+pub use self::recipe::{edited_map, settings_objects};
 pub use self::surroundings::leases;
 pub use self::world::World;
 use crate::args::Options;
 use crate::journal::{Facts, Journal, REFUGE};
 use crate::model::{Crd, callers};
+use crate::recipes::{Recipe, Settings};
 use crate::sources::Source;
 use crate::sources::helm::{Neighbours, Release};
 
@@ -38,6 +43,10 @@ pub struct Snapshot {
     /// Where its release is, and its objects that name no namespace.
     pub namespace: String,
     pub release: Option<Release>,
+    pub recipe: Option<Recipe>,
+    pub settings: Settings,
+    /// The workloads whose hosts need cleaning.
+    pub components: Vec<Wanted>,
     pub candidates: Vec<Candidate>,
     /// What is declared and has gone, as its manifest gives it.
     pub absent: Vec<Object>,
@@ -95,6 +104,18 @@ impl Snapshot {
         used.chain([self.namespace.clone()]).collect()
     }
 
+    fn meet_neighbours(&mut self, records: &World) {
+        let own = self.release.as_ref().map(|release| &release.name);
+        let custom = self.world.all().filter(|object| self.catalog.is_custom(&object.resource));
+        let names = custom.map(|it| it.name()).chain(self.parts().map(Object::name)).collect();
+        self.neighbours = Neighbours::new(records.all(), records.is_whole(), own, &names);
+        if !records.is_whole() {
+            let unseen = "you may not list Helm's records everywhere, so another release may \
+                          ship some of these objects too";
+            self.warnings.push(Notice::new(unseen));
+        }
+    }
+
     fn add(&mut self, candidate: Candidate) {
         self.world.insert(candidate.object.clone());
         self.candidates.push(candidate);
@@ -103,7 +124,7 @@ impl Snapshot {
 
 pub async fn survey(cluster: &Cluster, source: &Source, options: &Options) -> Result<Snapshot> {
     source.scope.scope(cluster)?;
-    let namespace = source.scope.namespace(cluster).to_owned();
+    let namespace = source.namespace(cluster).to_owned();
     let identity = source.identity(&namespace);
     let ((catalog, world), records, release, (facts, journals)) = tokio::try_join!(
         outline(cluster),
@@ -111,16 +132,14 @@ pub async fn survey(cluster: &Cluster, source: &Source, options: &Options) -> Re
         releases::named(cluster, &namespace, source.release.as_deref()),
         read_journals(cluster, &namespace, &identity),
     )?;
-    if release.is_none() && journals.is_empty() && !source.ignore_not_found {
-        releases::require(source.release.as_deref(), &namespace, &records)?;
-    }
-    let name = source.name.clone();
+    let (release, recipe) = releases::pair_with_recipe(cluster, source, release, &records).await?;
     let mut snapshot = Snapshot {
-        name,
+        name: source.title(),
         label: source.label(),
         identity,
         namespace,
         release,
+        recipe,
         world,
         catalog,
         facts,
@@ -129,18 +148,17 @@ pub async fn survey(cluster: &Cluster, source: &Source, options: &Options) -> Re
     };
     declared::read(cluster, source, &mut snapshot).await?;
     selected::read(cluster, source, &mut snapshot).await?;
+    if let Some(recipe) = snapshot.recipe.clone() {
+        recipe::read(cluster, &recipe, &mut snapshot).await?;
+    }
+    if snapshot.release.is_none() && snapshot.journals.is_empty() && snapshot.candidates.is_empty()
+    {
+        releases::excuse_absence(source, &snapshot.namespace, &records)?;
+    }
+    components::read(cluster, &options.cleanup, &mut snapshot).await?;
     declared::add_release_namespace(&mut snapshot, options);
     surroundings::read(cluster, &mut snapshot).await?;
-
-    let own = snapshot.release.as_ref().map(|release| &release.name);
-    let names = snapshot.world.all().filter(|it| snapshot.catalog.is_custom(&it.resource));
-    let names = names.map(|it| it.name()).chain(snapshot.parts().map(Object::name)).collect();
-    snapshot.neighbours = Neighbours::new(records.all(), records.is_whole(), own, &names);
-    if !records.is_whole() {
-        let unseen = "you may not list Helm's records everywhere, so another release may ship \
-                      some of these objects too";
-        snapshot.warnings.push(Notice::new(unseen));
-    }
+    snapshot.meet_neighbours(&records);
     Ok(snapshot)
 }
 

@@ -11,7 +11,11 @@ use teardown::object::Object;
 use teardown::text;
 
 use super::World;
-use crate::sources::helm::{self, Release, ReleaseName};
+use crate::recipes::Recipe;
+use crate::sources::Source;
+use crate::sources::helm::{self, Record, Release, ReleaseName};
+
+const LIST: &str = "kubectl uninstall list -A shows what is installed";
 
 /// The records that no later revision has replaced, in `scope` or as much of it as we may read.
 pub async fn current(cluster: &Cluster, scope: Option<&str>, fallback: &str) -> Result<World> {
@@ -45,9 +49,51 @@ pub async fn named(
     Release::of(records.all().filter(|record| helm::is_record(record)).cloned().collect())
 }
 
-/// Fails if a release was named, with the likeliest slip.
-pub fn require(name: Option<&str>, namespace: &str, records: &World) -> Result<()> {
-    let Some(name) = name else { return Ok(()) };
+/// A release brings the built-in recipe for its chart, and a recipe the release of its chart.
+pub async fn pair_with_recipe(
+    cluster: &Cluster,
+    source: &Source,
+    release: Option<Release>,
+    records: &World,
+) -> Result<(Option<Release>, Option<Recipe>)> {
+    let Some(recipe) = source.recipe.clone() else {
+        let chart = release.as_ref().map(|release| &release.latest.chart().name);
+        let fits = |recipe: &Recipe| chart.is_some_and(|chart| recipe.charts.contains(chart));
+        let recipe = Recipe::built_in()?.into_iter().find(fits);
+        return Ok((release, recipe));
+    };
+    let home = source.namespace(cluster);
+    let all = newest(records).into_iter().map(|record| (ReleaseName::of_record(record), record));
+    let near = all
+        .filter(|(it, _)| [home, source.scope.namespace(cluster)].contains(&&*it.namespace))
+        .collect_vec();
+    if let Some((namesake, _)) =
+        near.iter().find(|(it, _)| source.is_ambiguous && it.name == recipe.name)
+    {
+        let ReleaseName { name, namespace } = namesake;
+        let message = format!("{name} is the name of a recipe, and of {namesake}");
+        return Err(Notice::new(message)
+            .hint(format!("name it as helm/{name} -n {namespace}, or as recipe/{name}"))
+            .usage());
+    }
+    let is_of_its_chart =
+        |record| Record::decode(record).is_ok_and(|it| recipe.charts.contains(&it.chart().name));
+    let own = near.iter().find(|(it, record)| it.namespace == home && is_of_its_chart(record));
+    let release = match own.filter(|_| source.release.is_none()) {
+        Some((own, _)) => named(cluster, home, Some(&own.name)).await?,
+        None => release,
+    };
+    Ok((release, Some(recipe)))
+}
+
+/// Nothing was found. That is an error, with the likeliest slip, if the add-on was named.
+pub fn excuse_absence(source: &Source, namespace: &str, records: &World) -> Result<()> {
+    let Some(name) = source.name.as_deref().filter(|_| !source.ignore_not_found) else {
+        return Ok(());
+    };
+    if source.release.is_none() {
+        bail!(Notice::new(format!("{name} is not installed in namespace {namespace}")).hint(LIST));
+    }
     let known = newest(records).into_iter().map(|it| ReleaseName::of_record(it)).collect_vec();
     let here = known.iter().filter(|it| it.namespace == namespace).map(|it| it.name.as_str());
     let hint = if let Some(elsewhere) = known.iter().find(|release| release.name == name) {
@@ -55,7 +101,7 @@ pub fn require(name: Option<&str>, namespace: &str, records: &World) -> Result<(
     } else if let Some(nearest) = text::nearest(name, here) {
         format!("did you mean {nearest}?")
     } else {
-        "kubectl uninstall list -A shows what is installed".into()
+        LIST.into()
     };
     bail!(
         Notice::new(format!("there is no Helm release {name} in namespace {namespace}")).hint(hint)

@@ -111,7 +111,11 @@ impl World {
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (&Arc<Object>, &PodState)> {
-        self.every::<Pod>().filter_map(|pod| Some((pod, self.pods.get(pod.uid())?)))
+        self.every::<Pod>().filter_map(|pod| Some((pod, self.pod(pod)?)))
+    }
+
+    pub fn pod(&self, pod: &Object) -> Option<&PodState> {
+        self.pods.get(pod.uid())
     }
 
     /// Whether every object of this kind in `namespace`, or in the cluster, was seen.

@@ -182,3 +182,40 @@ fn unpack<T: DeserializeOwned>(record: &Object) -> Result<T> {
     };
     read().with_context(|| format!("{record} is damaged: it does not hold a Helm release"))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::planner::tests::object;
+
+    const RELEASE: &str = r#"{"info": {"status": "failed"}, "config": {"password": "hunter2"}, "later": 1,
+        "manifest": "---apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n--- # x\n"}"#;
+
+    fn record(content: &[u8]) -> std::sync::Arc<Object> {
+        object("ConfigMap", "record", json!({"data/release": BASE64_STANDARD.encode(content)}))
+    }
+
+    #[test]
+    fn a_plain_record_is_read_and_keeps_unknown_fields_when_rewritten() {
+        let plain = record(RELEASE.as_bytes());
+        assert_eq!(Record::decode(&plain).unwrap().manifests().unwrap()[0].key.name, "a");
+        let patch = rewritten(&plain, Status::Uninstalled, false).unwrap();
+        let whole: Value =
+            unpack(&object("ConfigMap", "record", json!({"data": patch["data"]}))).unwrap();
+        assert_eq!((&whole["later"], &whole["info"]["status"]), (&json!(1), &json!("uninstalled")));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_damaged_record_is_named_and_never_quoted(at in 0..RELEASE.len(), junk: Vec<u8>, packed: bool) {
+            let magic = if packed { &[0x1f, 0x8b][..] } else { &[] };
+            let damaged = record(&[magic, &RELEASE.as_bytes()[..at], &junk].concat());
+            let error = format!("{:#}", Record::decode(&damaged).err().unwrap());
+            prop_assert_eq!(error, "ConfigMap apps/record is damaged: it does not hold a Helm release");
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! How a recipe names kinds, objects and workloads.
+
+use globset::GlobMatcher;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use serde::{Deserialize, Deserializer, de};
+use teardown::object::{Object, Resource};
+
+/// Reads a string through `parse`, in such a way that an error has the string's own line.
+pub fn parsed<'de, D: Deserializer<'de>, T>(
+    from: D,
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<T, D::Error> {
+    struct Parsing<T>(fn(&str) -> Result<T, String>);
+    impl<T> de::Visitor<'_> for Parsing<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+            self.0(text).map_err(E::custom)
+        }
+    }
+    from.deserialize_str(Parsing(parse))
+}
+
+/// `Service`, or `Deployment.apps`.
+#[derive(Clone, Deserialize)]
+#[serde(from = "String")]
+pub struct KindName {
+    pub group: String,
+    pub kind: String,
+}
+
+impl From<String> for KindName {
+    fn from(text: String) -> Self {
+        let (kind, group) = text.split_once('.').unwrap_or((&text, ""));
+        Self { group: group.into(), kind: kind.into() }
+    }
+}
+
+impl KindName {
+    pub fn is_of(&self, object: &Object) -> bool {
+        self.kind == object.resource.kind && self.group == object.resource.group
+    }
+}
+
+#[derive(Clone)]
+pub struct Glob(GlobMatcher);
+
+impl Glob {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.is_match(name)
+    }
+}
+
+impl<'de> Deserialize<'de> for Glob {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let glob =
+            parsed(from, |text| globset::Glob::new(text).map_err(|error| error.to_string()))?;
+        Ok(Self(glob.compile_matcher()))
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pattern {
+    pub kinds: Vec<KindName>,
+    names: Vec<Glob>,
+}
+
+impl Pattern {
+    pub fn matches(&self, object: &Object) -> bool {
+        self.kinds.iter().any(|kind| kind.is_of(object))
+            && self.names.iter().any(|name| name.matches(object.name()))
+    }
+}
+
+/// `daemonset/NAME` or `deployment/NAME`.
+#[derive(Clone)]
+pub struct Workload {
+    pub resource: Resource,
+    pub name: String,
+}
+
+impl Workload {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (kind, name) = text.split_once('/').unwrap_or_default();
+        let allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.');
+        let is_name = name.starts_with(char::is_alphanumeric) && name.chars().all(allowed);
+        let resource = match kind.to_lowercase().trim_end_matches(".apps") {
+            "daemonset" | "daemonsets" | "ds" if is_name => Resource::of::<DaemonSet>(),
+            "deployment" | "deployments" | "deploy" if is_name => Resource::of::<Deployment>(),
+            _ => return Err("expected daemonset/NAME or deployment/NAME".into()),
+        };
+        Ok(Self { resource, name: name.into() })
+    }
+}
+
+impl<'de> Deserialize<'de> for Workload {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        parsed(from, Self::parse)
+    }
+}
