@@ -61,7 +61,7 @@ fn the_stock_cluster_goes_and_its_neighbours_stay() {
     let plan = cluster.kubectl("tfclean --dry-run").run();
     insta::assert_snapshot!(plan, @r"
     --- stdout
-    Plan for context test (https://127.0.0.1:[port])
+    Plan for context test (https://127.0.0.1:[port]), namespace ns-NNNN
 
     NAMESPACE   NAME   KIND      STATE     TASKS   PODS   CPU   MEMORY   ACCELERATORS       AGE
     ns-NNNN     tf     Classic   Running   2       2      1     2Gi      2 nvidia.com/gpu   [time]

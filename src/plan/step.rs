@@ -26,6 +26,14 @@ impl Verb {
     /// Changes nothing, so it needs no confirmation.
     pub const CHECK: Self = Self("check", "checked");
 
+    pub const WRITE_JOURNAL: Self = Self("record", "recorded");
+    pub const REMOVE_JOURNAL: Self = Self("forget", "removed");
+
+    /// Whether it is worth a line when it is done. Our own bookkeeping is not.
+    pub fn is_news(self) -> bool {
+        self.changes_something() && self != Self::WRITE_JOURNAL && self != Self::REMOVE_JOURNAL
+    }
+
     pub fn changes_something(self) -> bool {
         self != Self::WAIT && self != Self::CHECK
     }

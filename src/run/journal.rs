@@ -86,12 +86,12 @@ impl<F: Facts> Journal<F> {
         reason: impl Into<String>,
         update: impl Fn(Option<F>) -> F + Send + Sync + 'static,
     ) -> Step {
-        self.step(Verb("record", "recorded"), reason.into(), Some(Box::new(update)))
+        self.step(Verb::WRITE_JOURNAL, reason.into(), Some(Box::new(update)))
     }
 
     /// The step that goes last.
     pub fn remove(&self) -> Step {
-        self.step(Verb("forget", "removed"), "the journal, once all else is done".into(), None)
+        self.step(Verb::REMOVE_JOURNAL, "the journal, once all else is done".into(), None)
     }
 
     fn step(&self, verb: Verb, reason: String, update: Option<Update<F>>) -> Step {

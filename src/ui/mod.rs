@@ -11,7 +11,7 @@ mod table;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
-use console::{Color, style};
+use console::{Color, Term, style};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -75,7 +75,7 @@ impl Ui {
 
     fn finished(&self, step: &StepReport) {
         match (step.result, step.causes.first()) {
-            (StepResult::Done, _) if !self.live => {
+            (StepResult::Done, _) if !self.live && step.action.is_news() => {
                 self.say(&format!("{} {}", step.subject, step.action.1))
             }
             (StepResult::Skipped, Some(cause)) if !step.left => {
@@ -91,15 +91,14 @@ impl Ui {
 
     /// `to_person` sends it to stderr where stdout is taken, by a document or a redirection.
     pub fn plan(&self, plan: &Plan, place: &str, to_person: bool) -> Result<()> {
-        let tables = plan_view::render(plan, self.format == Format::Wide);
-        if tables.is_empty() {
-            return Ok(());
-        }
-        let text = format!("Plan for {}\n\n{tables}\n\n", escape(place));
+        let render = |terminal: Term| {
+            let width = terminal.size_checked().map(|(_, columns)| columns.into());
+            plan_view::render(plan, place, self.format == Format::Wide, width).unwrap_or_default()
+        };
         if to_person && (self.format.is_document() || !io::stdout().is_terminal()) {
-            self.write_stderr(&text);
+            self.write_stderr(&render(Term::stderr()));
         }
-        if self.format.is_document() { Ok(()) } else { write_stdout(&text) }
+        if self.format.is_document() { Ok(()) } else { write_stdout(&render(Term::stdout())) }
     }
 
     pub async fn ask(&self, prompt: &str) -> Result<String> {

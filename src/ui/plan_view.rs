@@ -19,7 +19,8 @@ struct Line<'a> {
     takes: Vec<Subject>,
 }
 
-pub fn render(plan: &Plan, wide: bool) -> String {
+/// `width` is the terminal's. None if the plan is empty.
+pub fn render(plan: &Plan, place: &str, wide: bool, width: Option<usize>) -> Option<String> {
     let mut shortened = false;
     let mut sections = Vec::new();
     for table in plan.overview.iter().filter(|table| !table.is_empty()) {
@@ -43,9 +44,10 @@ pub fn render(plan: &Plan, wide: bool) -> String {
         takes: vec![],
     });
     let (steps, kept) = (steps.collect_vec(), kept.collect_vec());
-    let one_namespace = steps.iter().chain(&kept).map(|line| &line.subject.namespace).all_equal();
+    let namespaces = steps.iter().chain(&kept).map(|line| line.subject.namespace.as_deref());
+    let only_namespace = namespaces.dedup().exactly_one().ok();
     let mut table = Table::new(&["ACTION", "NAMESPACE", "KIND", "NAME", "REASON"])
-        .wide_only_if(one_namespace, "NAMESPACE");
+        .wide_only_if(only_namespace.is_some(), "NAMESPACE");
     for lines in [&steps, &kept] {
         if wide {
             table = table.rows(lines.iter().flat_map(in_full));
@@ -55,9 +57,14 @@ pub fn render(plan: &Plan, wide: bool) -> String {
             table = table.rows(groups.iter().map(|group| row(group)));
         }
     }
-    sections.extend((!table.is_empty()).then(|| table.render(wide)));
+    sections.extend((!table.is_empty()).then(|| {
+        width.map_or_else(|| table.render(wide), |width| table.render_within(wide, width))
+    }));
     sections.extend(shortened.then(|| "-o wide lists everything.".into()));
-    sections.join("\n\n")
+    let scope =
+        only_namespace.flatten().map(|name| format!(", namespace {name}")).unwrap_or_default();
+    let heading = super::escape(&format!("Plan for {place}{scope}"));
+    (!sections.is_empty()).then(|| format!("{heading}\n\n{}\n\n", sections.join("\n\n")))
 }
 
 /// The finest grouping that is short enough to read.
@@ -91,7 +98,8 @@ fn row(group: &[&Line]) -> [String; 5] {
     let namespaces =
         group.iter().filter_map(|line| line.subject.namespace.as_deref()).unique().collect_vec();
     let namespace = match namespaces[..] {
-        [] | [_] => namespaces.concat(),
+        [] => "-".into(),
+        [only] => only.into(),
         _ => text::count(namespaces.len(), "namespace"),
     };
     let name = match group.len() {

@@ -38,7 +38,7 @@ pub fn about(step: &StepReport, cause: &Notice) -> Notice {
 /// `Deleted 2 Services and 2 Jobs. Freed 4 CPU, 8Gi memory and 2 nvidia.com/gpu.`
 pub fn done(report: &Report) -> String {
     let done = report.steps.iter().filter(|step| step.result == StepResult::Done).collect_vec();
-    let changes = done.iter().filter(|step| step.action.changes_something());
+    let changes = done.iter().filter(|step| step.action.is_news());
     let mut sentences = Vec::new();
     for verb in changes.map(|step| step.action).unique() {
         let steps = done.iter().filter(|step| step.action == verb);

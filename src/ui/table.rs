@@ -1,8 +1,13 @@
 //! Tables in kubectl's style.
 
 use comfy_table::presets::NOTHING;
+use console::{Alignment, measure_text_width, pad_str};
 
 use super::escape;
+
+const GAP: usize = 3;
+/// With less room than this beside the other columns, prose goes below them.
+const NARROWEST_PROSE: usize = 28;
 
 #[derive(Clone, Debug, Default)]
 pub struct Table {
@@ -44,22 +49,58 @@ impl Table {
     }
 
     pub fn render(&self, wide: bool) -> String {
-        let shown: Vec<_> =
-            self.headers.iter().map(|header| wide || !self.wide_only.contains(header)).collect();
-        let cells = |row: &mut dyn Iterator<Item = &str>| -> Vec<String> {
-            let cells = row.zip(&shown).filter(|(_, shown)| **shown);
+        align(&self.cells(wide))
+    }
+
+    /// For a last column of prose, which a terminal would break in the middle of the next row's columns.
+    pub(super) fn render_within(&self, wide: bool, width: usize) -> String {
+        let mut rows = self.cells(wide);
+        let prose: Vec<_> = rows.iter_mut().map(|row| row.pop().unwrap_or_default()).collect();
+        let aligned = align(&rows);
+        let start = aligned.lines().map(measure_text_width).max().unwrap_or_default() + GAP;
+        let beside = start + NARROWEST_PROSE <= width;
+        let indent = " ".repeat(if beside { start } else { GAP });
+        let options = textwrap::Options::new(width.max(NARROWEST_PROSE))
+            .initial_indent(&indent)
+            .subsequent_indent(&indent);
+        let options =
+            options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let rows = aligned.lines().zip(prose).enumerate().map(|(index, (row, prose))| {
+            let prose = textwrap::fill(&prose, &options);
+            match (beside, index) {
+                (true, _) => {
+                    format!("{}{}", pad_str(row, start, Alignment::Left, None), prose.trim_start())
+                }
+                (false, 0) => row.into(),
+                (false, _) => format!("{row}\n{prose}"),
+            }
+        });
+        rows.collect::<Vec<_>>().join("\n")
+    }
+
+    /// The header and the rows, as they are shown.
+    fn cells(&self, wide: bool) -> Vec<Vec<String>> {
+        let header = self.headers.iter().map(|&header| header.into()).collect();
+        let shown = |row: &Vec<String>| {
+            let cells = row
+                .iter()
+                .zip(&self.headers)
+                .filter(|(_, header)| wide || !self.wide_only.contains(header));
             cells
                 .map(|(cell, _)| if cell.is_empty() { "<none>".into() } else { escape(cell) })
                 .collect()
         };
-        let mut table = comfy_table::Table::new();
-        table.load_style(NOTHING).set_header(cells(&mut self.headers.iter().copied()));
-        table.add_rows(self.rows.iter().map(|row| cells(&mut row.iter().map(String::as_str))));
-        for column in table.column_iter_mut() {
-            column.set_padding((0, 3));
-        }
-        table.trim_fmt()
+        [&header].into_iter().chain(&self.rows).map(shown).collect()
     }
+}
+
+fn align(rows: &[Vec<String>]) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(NOTHING).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, GAP as u16));
+    }
+    table.trim_fmt()
 }
 
 #[cfg(test)]
@@ -75,5 +116,19 @@ mod tests {
             "NAME            PODS\na\\u{1b}[2J\\nb   <none>\nc               1"
         );
         assert!(table.render(true).ends_with("1        y"));
+    }
+
+    #[test]
+    fn prose_wraps_beside_the_other_columns_or_below_them() {
+        let row =
+            ["tf-worker0", "it is named like a task; --prefix selects by name"].map(String::from);
+        let table = Table::new(&["NAME", "REASON"]).rows([row]);
+        assert_eq!(table.render_within(false, 200), table.render(false));
+        let beside = "NAME         REASON\ntf-worker0   it is named like a task;\n             --prefix selects by name";
+        assert_eq!(table.render_within(false, 42), beside);
+        assert_eq!(
+            table.render_within(false, 38),
+            "NAME\ntf-worker0\n   it is named like a task; --prefix\n   selects by name"
+        );
     }
 }
