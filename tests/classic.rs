@@ -63,8 +63,8 @@ fn the_stock_cluster_goes_and_its_neighbours_stay() {
     --- stdout
     Plan for context test (https://127.0.0.1:[port]), namespace ns-NNNN
 
-    NAMESPACE   NAME   KIND      STATE     TASKS   PODS   CPU   MEMORY   ACCELERATORS       AGE
-    ns-NNNN     tf     Classic   Running   2       2      1     2Gi      2 nvidia.com/gpu   [time]
+    NAME   KIND      STATE     TASKS   PODS   CPU   MEMORY   ACCELERATORS       AGE
+    tf     Classic   Running   2       2      1     2Gi      2 nvidia.com/gpu   [time]
 
     ACTION   KIND                    NAME              REASON
     delete   Service                 tf-worker0        selects only tf-worker0

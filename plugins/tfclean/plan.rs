@@ -59,7 +59,7 @@ pub fn plan(snapshot: &Snapshot, args: &Args, now: Timestamp) -> Result<Plan> {
     let mut plan = planner.finish();
     plan.when_empty = Some(Notice::new(format!("Nothing to remove {}.", snapshot.place())));
     plan.targets = touched.iter().map(|entry| entry.name.clone()).collect();
-    plan.overview.push(list::table(&touched, true, now));
+    plan.overview.push(list::table(&touched, snapshot.is_everywhere(), now));
     plan.warnings.extend(jobs::metrics_warning(&plan));
     plan.blockers.extend(args.extent.max_deletions.and_then(|most| excess(&plan, most)));
     Ok(plan)

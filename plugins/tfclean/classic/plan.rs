@@ -96,7 +96,10 @@ fn add_services<'a>(
         }
         let step = delete_service(planner, front).step(&front.sign);
         let step = planner.plan.add(step.item(&*judged.item).after(judged.saved));
-        front.serves.iter().for_each(|task| fronts.entry(task.uid()).or_default().push(step));
+        // A load balancer's finalizer can take minutes, or for ever, and must not hold the GPUs.
+        if front.service.object.meta.finalizers.is_empty() {
+            front.serves.iter().for_each(|task| fronts.entry(task.uid()).or_default().push(step));
+        }
         judged.is_touched = true;
     }
 }

@@ -48,6 +48,15 @@ fn a_service_goes_before_its_controller() {
 }
 
 #[test]
+fn a_service_with_a_finalizer_goes_with_its_controller() {
+    let mut objects = ecosystem("mnist");
+    objects[1]["metadata"]["finalizers"] = json!(["service.kubernetes.io/load-balancer-cleanup"]);
+    let plan = plan(&objects, "mnist");
+    let (service, controller) = plan.graph().map(|(id, _)| id).collect_tuple().unwrap();
+    assert!(!plan.precedes(service, controller));
+}
+
+#[test]
 fn a_service_that_also_selects_something_else_stays() {
     let shared = || json!({"team": "vision"});
     let objects =
