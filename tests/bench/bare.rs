@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::support::net::block_on;
-use crate::support::objects::name_of;
+use crate::support::objects::{daemon_set, name_of};
 use crate::support::rest::{Rest, text};
 
 /// As many as the plugins' default.
@@ -53,5 +53,31 @@ pub fn drain(rest: &Rest, nodes: &[Value], lanes: &[Vec<Value>]) {
             let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}});
             send(rest, "POST", &format!("{}/eviction", path_of(pod)), eviction).await;
         }
+    });
+}
+
+/// For each DaemonSet: deletes it, and once its pods are gone runs a helper on every node and deletes that.
+pub fn clean_nodes(rest: &Rest, agents: &[Value], nodes: usize) {
+    let background = || json!({"propagationPolicy": "Background"});
+    let until = async |path: String, holds: &dyn Fn(&Value) -> bool| {
+        while !holds(&rest.get(&path).await.expect("an answer")) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    for_all(agents, async |agent| {
+        let (name, namespace) = (name_of(agent), text(&agent["metadata"]["namespace"]));
+        send(rest, "DELETE", &path_of(agent), background()).await;
+        let pods = format!("/api/v1/namespaces/{namespace}/pods?labelSelector=app={name}&limit=1");
+        until(pods, &|list| list["items"][0].is_null()).await;
+
+        let cleanup = json!({"name": "cleanup", "image": "localhost/app:1"});
+        let helper = daemon_set(&format!("{name}-uninstall"))
+            .namespace(namespace)
+            .pod_set("/spec/initContainers/0", cleanup);
+        let (path, collection) =
+            (path_of(&helper), format!("/apis/apps/v1/namespaces/{namespace}/daemonsets"));
+        send(rest, "POST", &collection, helper.into()).await;
+        until(path.clone(), &|helper| helper["status"]["numberReady"] == nodes).await;
+        send(rest, "DELETE", &path, background()).await;
     });
 }

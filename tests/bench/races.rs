@@ -56,7 +56,7 @@ const HELM: Race = Race {
     slow_peers: &[],
 };
 
-pub const ALL: [Race; 9] = [
+pub const ALL: [Race; 10] = [
     Race {
         name: "classic",
         prepare: |cluster, scale| classic(cluster, scale.of(200), &[cluster.api()]),
@@ -121,6 +121,13 @@ pub const ALL: [Race; 9] = [
             release(cluster, scale)
         },
         ..HELM
+    },
+    Race {
+        name: "node-cleanup",
+        prepare: agents,
+        plugin: "kubectl uninstall -f agents.yaml --node-cleanup ds/a --node-cleanup ds/b --node-cleanup ds/c --cleanup-env CLEAN=1 --yes",
+        peers: &[],
+        slow_peers: &[],
     },
     Race {
         name: "manifest-3mb",
@@ -312,6 +319,22 @@ fn release(cluster: &Cluster, scale: Scale) -> Course {
         objects,
         &["/api/v1/services?labelSelector=app.kubernetes.io/managed-by", "/api/v1/pods?"],
     )
+}
+
+/// Three components on 100 nodes.
+fn agents(cluster: &Cluster, scale: Scale) -> Course {
+    let nodes = scale.of(100);
+    add_nodes(cluster, "any", nodes);
+    let agents = ["a", "b", "c"].map(daemon_set);
+    cluster
+        .home()
+        .write("agents.yaml", agents.iter().map(|agent| agent.to_string()).join("\n---\n"));
+    let agents = cluster.create_all(agents);
+    ready_pods(cluster, 3 * nodes);
+    Course {
+        bare_client: Box::new(move |rest| bare::clean_nodes(rest, &agents, nodes)),
+        goal: vec!["/api/v1/pods?".into()],
+    }
 }
 
 fn manifest(cluster: &Cluster, scale: Scale) -> Course {
