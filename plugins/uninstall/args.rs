@@ -6,11 +6,11 @@ use std::time::Duration;
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
 use kube::core::Selector;
-use teardown::cli::{self, BackupFlags, ChangeFlags, CommonFlags, Plugin, ScopeFlags};
-use teardown::object::selector;
+use teardown::cli::{self, BackupFlags, ChangeFlags, CommonFlags, DryRun, Plugin, ScopeFlags};
 
 use crate::model::finalizers;
 use crate::recipes::{Component, Workload};
+use crate::sources::add_on_selector;
 
 /// Remove an add-on completely, and nothing else.
 ///
@@ -44,6 +44,24 @@ pub struct Args {
     pub backup: BackupFlags,
     #[command(flatten)]
     pub common: CommonFlags,
+}
+
+impl Args {
+    /// Before a subcommand they would be ignored, and `--dry-run doctor --fix` would be no dry run.
+    pub fn has_misplaced_flags(&self) -> bool {
+        let Selection { name, filename, kustomize, selector, recipe, .. } = &self.selection;
+        let BackupFlags { backup_dir, no_backup, backup_secrets } = &self.backup;
+        let given = [
+            name.is_some(),
+            !filename.is_empty(),
+            kustomize.is_some(),
+            selector.is_some(),
+            recipe.is_some(),
+        ];
+        given.contains(&true)
+            || [backup_dir.is_some(), *no_backup, *backup_secrets].contains(&true)
+            || self.change.dry_run != DryRun::None
+    }
 }
 
 impl Plugin for Args {
@@ -80,7 +98,7 @@ pub struct Selection {
     #[arg(short, long, value_name = "DIR")]
     pub kustomize: Option<PathBuf>,
     /// Objects of every kind whose labels match
-    #[arg(short = 'l', long, value_parser = selector::parse)]
+    #[arg(short = 'l', long, value_parser = add_on_selector)]
     pub selector: Option<Selector>,
     /// A recipe of your own, alone or with one of the above
     #[arg(long, value_name = "FILE")]
@@ -88,16 +106,6 @@ pub struct Selection {
     /// A NAME that does not exist is not an error
     #[arg(long)]
     pub ignore_not_found: bool,
-}
-
-impl Selection {
-    pub fn names_something(&self) -> bool {
-        self.name.is_some()
-            || !self.filename.is_empty()
-            || self.kustomize.is_some()
-            || self.selector.is_some()
-            || self.recipe.is_some()
-    }
 }
 
 /// What changes the plan, once the add-on is known.

@@ -25,8 +25,9 @@ use teardown::error::Notice;
 
 fn main() -> ExitCode {
     teardown::cli::main(async |args: &Args, session| match &args.command {
-        Some(_) if args.selection.names_something() => {
-            Err(Notice::new("list and doctor take no add-on").usage())
+        Some(_) if args.has_misplaced_flags() => {
+            Err(Notice::new("list and doctor take no add-on, and their flags come after them")
+                .usage())
         }
         Some(Command::List) => {
             let cluster = session.connect().await?;

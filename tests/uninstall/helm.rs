@@ -59,10 +59,10 @@ fn a_dry_run_shows_the_plan_and_writes_nothing() {
     ACTION   NAMESPACE   KIND                    NAME                          REASON
     mark     ns-NNNN     Secret                  sh.helm.release.v1.addon.v1   the release is being uninstalled
     delete   ns-NNNN     Deployment              web                           in the release; takes 2 Pods, 1 ReplicaSet
-    check    <none>      Leftovers               addon                         once its pods are gone, for webhooks, APIServices and Leases that they left
+    check    -           Leftovers               addon                         once its pods are gone, for webhooks, APIServices and Leases that they left
     delete   ns-NNNN     Secret                  token                         in the release
     delete   ns-NNNN     ServiceAccount          web                           in the release
-    check    <none>      AddOn                   addon                         nothing is left or terminating
+    check    -           AddOn                   addon                         nothing is left or terminating
     delete   ns-NNNN     Secret                  sh.helm.release.v1.addon.v1   the release's record, once all else has gone
     keep     ns-NNNN     PersistentVolumeClaim   data                          it holds data; --delete-data deletes it
     --- stderr

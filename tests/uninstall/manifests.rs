@@ -87,6 +87,7 @@ fn a_bad_input_changes_nothing() {
             &config_map("b").namespace("elsewhere").to_string(),
             "line 4: ConfigMap elsewhere/b is not in namespace",
         ),
+        (&config_map("b").set("/kind", "Configmap").to_string(), "line 4: there is no kind"),
         (&bomb, "aliases expand too far"),
     ] {
         cluster.home().write("bad.yaml", format!("{}---\n{tail}\n", yaml([&config_map("a")])));
@@ -96,7 +97,15 @@ fn a_bad_input_changes_nothing() {
     let huge = std::fs::File::create(cluster.home().path().join("huge.yaml")).unwrap();
     huge.set_len(300 << 20).unwrap();
     uninstall(&cluster, "-f huge.yaml --yes").run().exits(2).stderr_has("larger than 256 MB");
-    for arguments in ["-f absent.yaml", "-f -", "-k absent", "--selector=", "-f bad.yaml -A"] {
+    for arguments in [
+        "-f absent.yaml",
+        "-f -",
+        "-k absent",
+        "--selector=",
+        "-l !app",
+        "--dry-run doctor --fix",
+        "-f bad.yaml -A",
+    ] {
         uninstall(&cluster, &format!("{arguments} --yes")).run().exits(2);
     }
     assert_eq!(writes(&cluster), [""; 0]);
@@ -123,7 +132,9 @@ fn an_old_api_version_finds_the_object_and_a_dead_api_blocks() {
     crate::support::wait::until("discovery to show the dead API", || {
         uninstall(&cluster, "-f meter.yaml -f old.yaml --dry-run").run().code == 3
     });
-    uninstall(&cluster, "-f old.yaml --yes").succeeds();
+    cluster.home().write("home.yaml", yaml([&namespace("apps")]));
+    let output = uninstall(&cluster, "-f old.yaml -f home.yaml --yes").succeeds();
+    output.stdout_has("the API meters.test/v1 does not answer, so it could not be emptied");
 
     assert!(
         cluster.list("Deployment").is_empty() && cluster.list("PodDisruptionBudget").is_empty()

@@ -178,3 +178,18 @@ fn the_journal_leads_a_rerun_to_a_lease_whose_pod_has_gone() {
     assert!(cluster.list("Lease").is_empty());
     assert_eq!(cluster.names("ConfigMap"), ["kube-root-ca.crt"]);
 }
+
+#[test]
+fn a_crd_that_is_terminating_already_is_no_success_until_it_has_gone() {
+    let cluster = Cluster::exclusive();
+    install(&cluster, &[widget_crd()]);
+    cluster.create(widget("held").finalizer(FINALIZER));
+    cluster.delete(CRD, "widgets.gizmo.test");
+    cluster.wait_for("Widget", "held", is_terminating);
+
+    let mut run = uninstall(&cluster, "-f addon.yaml --yes").spawn();
+    run.expect("Waiting: Widget apps/held is held").interrupt().wait().exits(130);
+    uninstall(&cluster, "-f addon.yaml --yes --remove-finalizers").succeeds();
+
+    assert!(cluster.list(CRD).is_empty());
+}

@@ -31,6 +31,8 @@ pub struct Signature {
     domains: BTreeSet<String>,
     /// The groups and resources that its roles may create.
     creates: BTreeSet<(String, String)>,
+    /// Those that its agents on the nodes may both create and delete: their own bookkeeping.
+    node_state: BTreeSet<(String, String)>,
     /// Where its workloads run.
     namespaces: BTreeSet<String>,
     /// The namespace of each pod, by name. None if the name is random, and so its own anywhere.
@@ -53,6 +55,13 @@ impl Signature {
             self.domains.extend(controller.map(|name| finalizers::domain(&name).into()));
         }
         self.creates.extend(rbac::allowed(object, &["create"]));
+    }
+
+    /// Learns from a role that one of the add-on's DaemonSets has.
+    pub fn learn_agent_role(&mut self, role: &Object) {
+        let deletes = rbac::allowed(role, &["delete"]);
+        self.node_state
+            .extend(rbac::allowed(role, &["create"]).into_iter().filter(|it| deletes.contains(it)));
     }
 
     /// Learns from an object that is certain to go.
@@ -91,8 +100,11 @@ impl Signature {
         let holder = lease.spec::<LeaseSpec>().ok()?.holder_identity?;
         let ends = holder.match_indices(['_', '-', '.', ':']).map(|(end, _)| end);
         let mut names = ends.chain([holder.len()]).map(|end| &holder[..end]);
-        let is_ours = |name: &&str| {
-            self.pods.get(*name).is_some_and(|home| home.is_none() || *home == lease.meta.namespace)
+        let is_ours = |name: &&str| match self.pods.get(*name) {
+            None => false,
+            Some(None) => true,
+            // After `web`, a dash may as well begin the name of someone else's pod.
+            Some(home) => *home == lease.meta.namespace && !holder[name.len()..].starts_with('-'),
         };
         names.find(is_ours).map(Into::into)
     }
@@ -109,7 +121,13 @@ impl Signature {
         if PROXIES.iter().any(|proxy| manager.starts_with(proxy)) {
             return false;
         }
-        if manager == NAMELESS || (COMMON.contains(&manager) && self.programs.contains(manager)) {
+        if manager == NAMELESS {
+            // That may as well be the add-on's command-line tool, in a user's hands.
+            let kind = (object.resource.group.clone(), object.resource.plural.clone());
+            return self.is_likely_maker(object)
+                && (self.node_state.contains(&kind) || object.name() == "default");
+        }
+        if COMMON.contains(&manager) && self.programs.contains(manager) {
             return self.is_likely_maker(object);
         }
         let distinct = self.programs.iter().filter(|program| !COMMON.contains(&program.as_str()));

@@ -197,6 +197,8 @@ fn lost(draft: &mut Draft, wanted: &Wanted, journaled: Option<&Progress>) -> Res
     let condition = wanted.recipe.as_ref().and_then(|recipe| recipe.when.as_ref());
     let is_expected = condition.is_none_or(|condition| settings.fill(condition).is_some());
     let removes_pods = draft.members().any(|member| crate::model::is_workload(&member.object));
+    let has_operator = draft.snapshot.recipe.as_ref().is_some_and(|it| it.operator.is_some());
+    let is_up_to_us = draft.cleanup.operator.is_dead() || (removes_pods && !has_operator);
     match journaled {
         Some(progress) if progress.done => {}
         Some(_) => draft.block(
@@ -209,7 +211,7 @@ fn lost(draft: &mut Draft, wanted: &Wanted, journaled: Option<&Progress>) -> Res
                     .hint("check --node-cleanup")
             )
         }
-        None if is_expected && removes_pods && draft.snapshot.journals.is_empty() => {
+        None if is_expected && is_up_to_us => {
             draft.warn(format!("there is no {key}, so nothing cleans up after it"), "");
         }
         None => {}

@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Service;
 use kube::core::SelectorExt;
-use teardown::object::Owner;
+use teardown::object::{Owner, Resource};
 
 use super::Draft;
 use crate::guards;
@@ -17,10 +17,14 @@ use crate::survey::{Candidate, Origin};
 pub fn survivors(draft: &mut Draft) -> Result<()> {
     for workload in &draft.snapshot.absent {
         let Some(selector) = selector_of(workload) else { continue };
-        // ReplicaSets were listed, so one that is named and not there has gone.
+        // Where ReplicaSets were listed, one that is named and not there has gone.
+        let sets_are_known =
+            draft.world.covers(&Resource::of::<ReplicaSet>(), workload.namespace());
         let was_its = |owner: &Owner| {
             (owner.kind == workload.resource.kind && owner.name == workload.name())
-                || (owner.is::<ReplicaSet>() && owner.name.starts_with(workload.name()))
+                || (sets_are_known
+                    && owner.is::<ReplicaSet>()
+                    && owner.name.starts_with(workload.name()))
         };
         for (pod, _) in
             draft.world.pods().filter(|(pod, _)| pod.namespace() == workload.namespace())

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Node;
 use teardown::error::Notice;
 use teardown::object::{Object, Owners, Uid};
@@ -11,7 +12,7 @@ use teardown::plan::Plan;
 
 use crate::args::Options;
 use crate::guards;
-use crate::model::{Key, Signature, is_workload, node_is_down, rbac};
+use crate::model::{Footprint, Key, Signature, is_workload, node_is_down, rbac};
 use crate::node_cleanup::Cleanup;
 use crate::survey::{Candidate, Origin, Snapshot, World};
 
@@ -61,11 +62,22 @@ impl<'a> Draft<'a> {
             irreversible: false,
         };
         snapshot.parts().for_each(|part| draft.signature.learn(part));
+        draft.learn_agent_roles();
         // Some APIs show one object in two groups.
         for candidate in snapshot.candidates.iter().unique_by(|candidate| candidate.object.uid()) {
             draft.add(candidate.clone());
         }
         draft
+    }
+
+    fn learn_agent_roles(&mut self) {
+        let agents = self.snapshot.parts().filter(|part| part.is::<DaemonSet>());
+        let accounts = agents.filter_map(Footprint::of).map(|pods| pods.account).collect_vec();
+        let grants = self.grants().into_iter().filter(|(account, _)| accounts.contains(account));
+        let roles = grants.map(|(_, role)| role).collect_vec();
+        for role in self.snapshot.parts().filter(|part| roles.contains(&Key::of(part))) {
+            self.signature.learn_agent_role(role);
+        }
     }
 
     /// It goes, unless something protects it or it has been decided already.

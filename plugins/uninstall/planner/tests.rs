@@ -30,6 +30,7 @@ fn resource(kind: &str) -> Resource {
         "Deployment" | "DaemonSet" | "StatefulSet" => "apps",
         "CustomResourceDefinition" => "apiextensions.k8s.io",
         "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io",
+        "Lease" => "coordination.k8s.io",
         _ => "",
     };
     Resource::new(group, "v1", kind, &format!("{}s", kind.to_lowercase()))
@@ -60,7 +61,7 @@ fn definition() -> Arc<Object> {
 }
 
 fn rights_for(account: &str) -> [Arc<Object>; 2] {
-    let rule = json!({"apiGroups": ["gizmo.test"], "resources": ["widgets"], "verbs": ["create", "update"]});
+    let rule = json!({"apiGroups": ["gizmo.test"], "resources": ["widgets"], "verbs": ["create", "update", "delete"]});
     let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": "apps"});
     let role = json!({"apiGroup": "", "kind": "ClusterRole", "name": "role"});
     [
@@ -158,11 +159,22 @@ fn an_instance_is_the_add_ons_only_on_good_evidence() {
     assert!(!is_own(&[("gizmod", "f:spec"), ("kubectl-edit", "f:spec")], "apps", true));
     assert!(!is_own(&[("gizmod", "f:metadata")], "apps", true), "it only added a finalizer");
     assert!(!is_own(&[], "apps", true));
-    for vague in ["manager", "Go-http-client"] {
-        let authors = [(vague, "f:spec")];
-        assert!(is_own(&authors, "apps", true));
-        assert!(!is_own(&authors, "team", true) && !is_own(&authors, "apps", false));
-    }
+    let vague = [("manager", "f:spec")];
+    assert!(is_own(&vague, "apps", true));
+    assert!(!is_own(&vague, "team", true) && !is_own(&vague, "apps", false));
+}
+
+#[test]
+fn what_a_nameless_client_wrote_counts_only_as_an_agents_bookkeeping_or_a_default() {
+    let is_own = |kind, name| {
+        let authors = json!([{"manager": "Go-http-client", "fieldsV1": {"f:spec": {}}}]);
+        let instance = object("Widget", name, json!({"metadata/managedFields": authors}));
+        let program = object(kind, "gizmod", json!({"spec/template/spec/containers": []}));
+        let declared = [&[definition(), program][..], &rights_for("default")].concat();
+        plan(&declared, &[instance], &Options::default()).blockers.is_empty()
+    };
+    assert!(is_own("DaemonSet", "block-1") && is_own("Deployment", "default"));
+    assert!(!is_own("Deployment", "default-deny"));
 }
 
 #[test]
@@ -189,6 +201,27 @@ fn a_claim_deep_below_a_custom_resource_is_freed_from_the_top_down() {
     assert!(steps.into_iter().tuple_windows().all(|(first, then)| plan.precedes(first, then)));
     assert!(plan.step(steps[0]).action.takes().is_empty());
     assert_eq!(kept(&plan), ["data"]);
+}
+
+#[test]
+fn a_pod_with_a_plain_name_holds_only_leases_that_are_surely_its_own() {
+    let pod = object("Pod", "web", json!({"spec/containers": []}));
+    let lease = |name, namespace: &str, holder: &str| {
+        object(
+            "Lease",
+            name,
+            json!({"metadata/namespace": namespace, "spec/holderIdentity": holder}),
+        )
+    };
+    let leases = [
+        lease("own", "apps", "web_1"),
+        lease("longer", "apps", "web-7f9c"),
+        lease("far", "team", "web"),
+    ];
+    let plan = plan(&[pod], &leases, &Options::default());
+    let deleted =
+        plan.steps().filter(|step| step.subject.kind == "Lease").map(|step| &step.subject.name);
+    assert_eq!(deleted.collect_vec(), ["own"]);
 }
 
 proptest! {

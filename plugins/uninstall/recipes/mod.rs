@@ -197,7 +197,7 @@ fn a_version<'de, D: serde::Deserializer<'de>>(
 }
 
 fn a_selector<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Selector, D::Error> {
-    parsed(from, selector::parse)
+    parsed(from, crate::sources::add_on_selector)
 }
 
 fn a_label_key<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {

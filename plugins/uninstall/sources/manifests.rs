@@ -14,8 +14,8 @@ pub struct Manifest {
     /// As written: the namespace may be missing, or given for a kind that has none.
     pub key: Key,
     /// The file or chart that it is in.
-    pub place: String,
-    pub line: usize,
+    place: String,
+    line: usize,
     pub body: Value,
 }
 
@@ -25,6 +25,10 @@ impl Manifest {
             .as_str()
             .and_then(|both| both.rsplit('/').next())
             .unwrap_or_default()
+    }
+
+    pub fn fault(&self, cause: &str) -> Notice {
+        Notice::new(format!("{}: line {}: {cause}", self.place, self.line))
     }
 
     pub fn file_name(&self) -> &str {

@@ -6,7 +6,7 @@ pub mod manifests;
 
 use anyhow::Result;
 use itertools::Itertools;
-use kube::core::Selector;
+use kube::core::{Expression, Selector};
 use teardown::cli::ScopeFlags;
 use teardown::cluster::Cluster;
 use teardown::error::Notice;
@@ -14,6 +14,15 @@ use teardown::error::Notice;
 use self::manifests::Manifest;
 use crate::args::Selection;
 use crate::recipes::Recipe;
+
+/// A selector that only rules things out would match nearly all that the cluster has.
+pub fn add_on_selector(text: &str) -> Result<Selector, String> {
+    let selector = teardown::object::selector::parse(text)?;
+    let requires_a_label =
+        |term| matches!(term, Expression::Equal(..) | Expression::In(..) | Expression::Exists(_));
+    let is_narrow = selector.clone().into_iter().any(requires_a_label);
+    is_narrow.then_some(selector).ok_or("name at least one label that the add-on has".into())
+}
 
 /// Read once, before the cluster is asked anything.
 #[derive(Default)]
@@ -115,7 +124,11 @@ impl Source {
 
     /// Text that is the same for a rerun, wherever the files are.
     pub fn identity(&self, namespace: &str) -> String {
-        let objects = self.manifests.iter().map(|manifest| manifest.key.to_string()).sorted();
+        let mut checksum = flate2::Crc::new();
+        for key in self.manifests.iter().map(|manifest| &manifest.key).sorted().dedup() {
+            checksum.update(key.to_string().as_bytes());
+        }
+        let objects = (!self.manifests.is_empty()).then(|| format!("{:08x}", checksum.sum()));
         let selectors = self.selectors.iter().map(ToString::to_string);
         let parts = self.title().into_iter().chain(selectors).chain(objects);
         parts.chain([namespace.into()]).join(" ")

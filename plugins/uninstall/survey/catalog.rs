@@ -64,6 +64,16 @@ impl Catalog {
         names.filter_map(|(group, kind)| self.find(group, kind)).collect()
     }
 
+    /// Whether a kind that is not served never was. Only Kubernetes' own groups have no dot.
+    pub fn is_misspelt(&self, written: &Key) -> bool {
+        let mut siblings =
+            self.discovery.served.iter().filter(|it| it.resource.group == written.group);
+        let differs_in_case =
+            |kind: &str| kind != written.kind && kind.eq_ignore_ascii_case(&written.kind);
+        (!written.group.contains('.') && written.kind != "PodSecurityPolicy")
+            || siblings.any(|served| differs_in_case(&served.resource.kind))
+    }
+
     pub fn is_namespaced(&self, resource: &Resource) -> bool {
         self.find(&resource.group, &resource.kind).is_some_and(|kind| kind.namespaced)
     }

@@ -58,6 +58,7 @@ pub async fn read(cluster: &Cluster, source: &Source, snapshot: &mut Snapshot) -
         snapshot.candidates.extend(live.map(|it| Candidate::new(it, Origin::Found, &found.reason)));
     }
     report_unreadable(&entries, &unreadable, snapshot);
+    warn_of_wrong_namespace(&entries, snapshot);
     snapshot.release = release;
     Ok(())
 }
@@ -81,6 +82,12 @@ fn locate<'a>(
     for (manifest, part) in manifests {
         let Some((resource, key)) = snapshot.catalog.locate(&manifest.key, &snapshot.namespace)
         else {
+            if part == Part::File && snapshot.catalog.is_misspelt(&manifest.key) {
+                let (kind, version) = (&manifest.key.kind, &manifest.body["apiVersion"]);
+                return Err(manifest
+                    .fault(&format!("there is no kind {kind:?} in {version}"))
+                    .usage());
+            }
             let is_down = snapshot.catalog.discovery.is_failing(&manifest.key.group);
             if is_down { &mut down } else { &mut unserved }.push(&manifest.key);
             continue;
@@ -90,9 +97,8 @@ fn locate<'a>(
             (part, &source.scope.namespace, &key.namespace)
             && asked != own
         {
-            let Manifest { place, line, .. } = manifest;
-            let message = format!("{place}: line {line}: {key} is not in namespace {asked}");
-            return Err(Notice::new(message).hint("leave out -n").usage());
+            let fault = manifest.fault(&format!("{key} is not in namespace {asked}"));
+            return Err(fault.hint("leave out -n").usage());
         }
         entries.push(Entry { manifest, part, resource, key });
     }
@@ -124,6 +130,22 @@ async fn fetch(
     let fetched = by_name::fetch(cluster, wanted.collect_vec()).await?;
     fetched.objects.into_iter().for_each(|object| snapshot.world.insert(object));
     Ok(fetched.forbidden.into_iter().collect())
+}
+
+/// With `-n` forgotten, only the cluster-wide half of a working install would go.
+fn warn_of_wrong_namespace(entries: &[Entry], snapshot: &mut Snapshot) {
+    let is_defaulted = |it: &&Entry| {
+        it.part == Part::File && it.manifest.key.namespace.is_none() && it.key.namespace.is_some()
+    };
+    let mut found =
+        entries.iter().filter(is_defaulted).map(|it| snapshot.world.get(&it.key).is_some());
+    if found.next() == Some(false) && !found.contains(&true) {
+        let message =
+            format!("none of the objects that name no namespace is in {}", snapshot.namespace);
+        snapshot
+            .warnings
+            .push(Notice::new(message).hint("if they were applied elsewhere, pass -n"));
+    }
 }
 
 fn report_unreadable(entries: &[Entry], unreadable: &HashSet<Key>, snapshot: &mut Snapshot) {

@@ -151,8 +151,8 @@ pub async fn survey(cluster: &Cluster, source: &Source, options: &Options) -> Re
     if let Some(recipe) = snapshot.recipe.clone() {
         recipe::read(cluster, &recipe, &mut snapshot).await?;
     }
-    if snapshot.release.is_none() && snapshot.journals.is_empty() && snapshot.candidates.is_empty()
-    {
+    let is_missing = source.release.is_some() || snapshot.candidates.is_empty();
+    if is_missing && snapshot.release.is_none() && snapshot.journals.is_empty() {
         releases::excuse_absence(source, &snapshot.namespace, &records)?;
     }
     components::read(cluster, &options.cleanup, &mut snapshot).await?;

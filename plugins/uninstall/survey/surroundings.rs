@@ -1,6 +1,6 @@
 //! Reads what removing the add-on would affect, and no more than its kinds call for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -23,6 +23,9 @@ use teardown::run::actions::dependents_of;
 
 use super::Snapshot;
 use crate::model::{Crd, Definition, Footprint, is_workload};
+
+/// Beyond this many, one list of each kind for the whole cluster is cheaper.
+const FEW_NAMESPACES: usize = 3;
 
 pub async fn read(cluster: &Cluster, snapshot: &mut Snapshot) -> Result<()> {
     let queries = queries(snapshot)?;
@@ -58,6 +61,9 @@ fn queries(snapshot: &Snapshot) -> Result<Vec<Query>> {
         } else if snapshot.catalog.is_custom(&object.resource) {
             scanned.insert(object.namespace());
         }
+    }
+    if scanned.len() > FEW_NAMESPACES {
+        scanned = [None].into();
     }
     for (scope, kind) in scanned.into_iter().cartesian_product(snapshot.catalog.stored()) {
         let query = Query::new(kind.resource, scope);
@@ -108,7 +114,7 @@ fn around(part: &Object) -> Vec<Query> {
 
 /// Drops each query that a wider one, or an earlier round, answers.
 fn without_overlaps(queries: Vec<Query>, snapshot: &Snapshot) -> Vec<Query> {
-    let queries = queries.into_iter().unique().collect_vec();
+    let queries: HashSet<_> = queries.into_iter().collect();
     let is_answered = |query: &Query| {
         let whole = |scope| Query::new(query.resource.clone(), scope);
         let mut everywhere = query.clone();
@@ -117,7 +123,12 @@ fn without_overlaps(queries: Vec<Query>, snapshot: &Snapshot) -> Vec<Query> {
         wider.iter().any(|wider| wider != query && queries.contains(wider))
             || snapshot.world.covers(&query.resource, query.namespace.as_deref())
     };
-    queries.iter().filter(|query| !is_answered(query)).cloned().collect()
+    queries
+        .iter()
+        .filter(|query| !is_answered(query))
+        .cloned()
+        .sorted_by_cached_key(Query::to_string)
+        .collect()
 }
 
 /// None on servers before 1.28, which do not tell.

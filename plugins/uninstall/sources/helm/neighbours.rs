@@ -34,7 +34,7 @@ impl Neighbours {
             existing.insert(release.clone());
             // Another release's damage is no reason to refuse this one; its marks still protect.
             let Ok(record) = Record::decode(object) else { continue };
-            for text in record.definition_files().chain([record.manifest.clone()]) {
+            for text in record.texts() {
                 let documents = text.split("\n---").filter(|document| mentions(document, names));
                 for key in documents.flat_map(|it| record.parse(it)).flatten().map(|it| it.key) {
                     let namespace = key.namespace.clone().or(Some(release.namespace.clone()));

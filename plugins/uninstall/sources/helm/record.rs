@@ -36,7 +36,7 @@ pub enum Status {
 pub struct Record {
     pub info: Info,
     chart: Chart,
-    pub(super) manifest: String,
+    manifest: String,
     hooks: Option<Vec<Stored>>,
 }
 
@@ -108,7 +108,13 @@ impl Record {
         itertools::Itertools::flatten_ok(parsed).collect()
     }
 
-    pub(super) fn definition_files(&self) -> impl Iterator<Item = String> {
+    /// All the YAML that it has applied or may apply.
+    pub(super) fn texts(&self) -> impl Iterator<Item = String> {
+        let hooks = self.hooks.iter().flatten().map(|hook| &hook.manifest);
+        self.definition_files().chain(hooks.chain([&self.manifest]).cloned())
+    }
+
+    fn definition_files(&self) -> impl Iterator<Item = String> {
         let is_definition = |file: &&File| {
             let extensions = [".yaml", ".yml", ".json"];
             file.name.starts_with("crds/") && extensions.iter().any(|it| file.name.ends_with(it))
