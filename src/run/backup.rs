@@ -135,7 +135,9 @@ impl Backup {
             .collect_vec();
 
         let mut files = BTreeMap::<_, String>::new();
-        for (shelf, object) in &objects {
+        // Restored before their Service and its pods, webhooks would refuse what follows.
+        let is_webhook = |object: &Object| object.resource.kind.ends_with("WebhookConfiguration");
+        for (shelf, object) in objects.iter().sorted_by_key(|(_, object)| is_webhook(object)) {
             let value = if *shelf == Shelf::Finished {
                 restorable::record(object)
             } else {

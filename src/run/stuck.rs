@@ -65,6 +65,10 @@ fn held_by_finalizers(object: &Object) -> Notice {
                 object.kubectl_args()
             )
         }
+        ["orphan" | "foregroundDeletion"] => {
+            "that is the garbage collector's, which takes up to a minute to learn of a new kind"
+                .into()
+        }
         ["customresourcecleanup.apiextensions.k8s.io"] => {
             format!("it still has instances: kubectl get {} -A", object.name())
         }

@@ -181,6 +181,9 @@ fn the_printed_commands_restore_the_add_on() {
     nodes(&cluster, 1);
     let mut objects = vec![namespace("gizmo"), widget_crd(), secret("token").namespace("gizmo")];
     objects.extend(operator("gizmo"));
+    let refusing = Object::from(webhook("gizmo", "operator"))
+        .set("/rules/0", json!({"operations": ["CREATE"], "apiGroups": ["apps"], "apiVersions": ["*"], "resources": ["deployments"]}));
+    objects.push(webhooks("refusing", [refusing.into()]));
     install(&cluster, &objects);
     cluster.create(widget("users").set("/spec/note", "yes\n\t"));
     let gizmo = cluster.within("gizmo");
