@@ -191,7 +191,7 @@ impl Feed {
             #[serde(borrow)]
             object: &'a RawValue,
         }
-        let opened = Instant::now();
+        let (opened, first_version) = (Instant::now(), version.clone());
         let body = cluster.shared.client.stream(query.watch(version)?).await?;
         let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
         let mut lines = FramedRead::new(bytes, LinesCodec::new());
@@ -211,7 +211,8 @@ impl Feed {
                 _ => return Err(ApiError::Lost("the watch expired".into())),
             }
         }
-        if opened.elapsed() < Duration::from_secs(10) {
+        // In a burst the server closes a watch whose buffer is full, and expects it to resume.
+        if opened.elapsed() < Duration::from_secs(10) && *version == first_version {
             return Err(ApiError::Lost("the watch ended early".into()));
         }
         Ok(())
