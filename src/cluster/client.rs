@@ -34,6 +34,7 @@ pub struct Client {
     server_known: AtomicBool,
     /// A 429 holds back every request, not just the one that got it.
     paused_until: Mutex<Instant>,
+    last_outage: Mutex<Option<Instant>>,
     events: Events,
 }
 
@@ -55,6 +56,7 @@ impl Client {
             slots: Semaphore::new(concurrency),
             server_known: AtomicBool::new(false),
             paused_until: Instant::now().into(),
+            last_outage: Mutex::default(),
             events,
         };
         // A plugin that fails should run once, not once for each of the first requests.
@@ -91,7 +93,14 @@ impl Client {
             };
             failures += 1;
             let server_known = self.server_known.load(Ordering::Relaxed);
-            let tries = Tries { failures, elapsed: started.elapsed(), idempotent, server_known };
+            let since_outage = self.last_outage.lock().map(|at| at.elapsed());
+            let tries = Tries {
+                failures,
+                elapsed: started.elapsed(),
+                idempotent,
+                server_known,
+                since_outage,
+            };
             let Some(delay) = retry::delay(&error, &tries) else { return Err(error) };
             if error.has_code(StatusCode::TOO_MANY_REQUESTS) {
                 let mut paused_until = self.paused_until.lock();
@@ -140,6 +149,10 @@ impl Client {
         let (method, uri, took) = (request.method(), request.uri(), started.elapsed().as_millis());
         (self.events)(Event::Request(format!("{method} {uri} {result} in {took} ms")));
 
+        // Behind a load balancer, an outage shows as a reset.
+        if matches!(response, Err(ApiError::Unreachable { .. } | ApiError::Lost(_))) {
+            *self.last_outage.lock() = Some(Instant::now());
+        }
         let (head, body) = response?.into_parts();
         self.server_known.store(true, Ordering::Relaxed);
         warnings(&head.headers)

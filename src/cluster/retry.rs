@@ -11,6 +11,9 @@ const PATIENCE: Duration = Duration::from_secs(90);
 /// A dead webhook or aggregated API answers 5xx for ever; an etcd election is over in seconds.
 const SERVER_ERROR_RETRIES: u32 = 6;
 
+/// A server that has just started refuses everyone until it has read its RBAC rules.
+const WARM_UP: Duration = Duration::from_secs(10);
+
 /// What is known about one request's tries so far.
 pub struct Tries {
     pub failures: u32,
@@ -18,6 +21,8 @@ pub struct Tries {
     pub idempotent: bool,
     /// Whether this server has ever answered us. If not, the address is more likely wrong than busy.
     pub server_known: bool,
+    /// The time since any request last lost the server.
+    pub since_outage: Option<Duration>,
 }
 
 /// How long to wait before the next try, or None to give up.
@@ -28,6 +33,7 @@ pub fn delay(error: &ApiError, tries: &Tries) -> Option<Duration> {
         ApiError::Unreachable { .. } | ApiError::Silent(_) => tries.server_known,
         ApiError::Lost(_) => tries.server_known || tries.failures <= 3,
         ApiError::Refused(refusal) => match refusal.code {
+            StatusCode::FORBIDDEN => tries.since_outage.is_some_and(|since| since < WARM_UP),
             StatusCode::TOO_MANY_REQUESTS => !error.is_budget_refusal(),
             code => {
                 code.is_server_error()
@@ -50,8 +56,13 @@ pub fn backoff(failures: u32) -> Duration {
 mod tests {
     use super::*;
 
-    const FIRST: Tries =
-        Tries { failures: 1, elapsed: Duration::ZERO, idempotent: true, server_known: true };
+    const FIRST: Tries = Tries {
+        failures: 1,
+        elapsed: Duration::ZERO,
+        idempotent: true,
+        server_known: true,
+        since_outage: None,
+    };
 
     fn answer(code: u16, retry_after: &str, message: &str) -> ApiError {
         let response =
@@ -85,6 +96,13 @@ mod tests {
             assert_eq!(delay(&error, &FIRST), None, "{error}");
         }
         assert_eq!(delay(&answer(503, "", ""), &Tries { failures: 7, ..FIRST }), None);
+    }
+
+    #[test]
+    fn a_403_is_doubted_only_just_after_an_outage() {
+        let after = |seconds| Tries { since_outage: Some(Duration::from_secs(seconds)), ..FIRST };
+        assert!(delay(&answer(403, "", ""), &after(2)).is_some());
+        assert_eq!(delay(&answer(403, "", ""), &after(11)), None);
     }
 
     #[test]
