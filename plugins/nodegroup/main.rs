@@ -1,7 +1,7 @@
 //! `kubectl nodegroup`: lists, drains, resizes and deletes groups of nodes.
 
-// Without a cloud, what only providers read or build is unused.
-#![cfg_attr(not(feature = "aws"), allow(dead_code, unused_imports, unused_variables))]
+// What only AWS reads of eksctl's flags and of a deletion's aftermath is unused without it.
+#![cfg_attr(not(feature = "aws"), allow(dead_code))]
 
 mod args;
 mod commands;

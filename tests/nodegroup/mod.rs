@@ -1,12 +1,14 @@
 //! `kubectl nodegroup`.
 
 #[cfg(feature = "aws")]
-mod aws;
+pub mod aws;
+mod controllers;
 mod drain;
 mod drain_blockers;
 mod drain_faults;
+#[cfg(feature = "gcp")]
+mod gcp;
 mod list;
-#[cfg(feature = "aws")]
-mod providers;
+pub mod providers;
 mod scene;
 mod under_faults;

@@ -7,7 +7,7 @@ use crate::support::objects::*;
 use crate::support::{Cluster, kubelet};
 
 /// StatefulSets, so that every run has the same pods.
-fn start_apps(cluster: &Cluster) {
+pub fn start_apps(cluster: &Cluster) {
     let app = |name| {
         stateful_set(name, 3)
             .set("/spec/podManagementPolicy", "Parallel")
@@ -20,7 +20,7 @@ fn start_apps(cluster: &Cluster) {
 }
 
 /// One by its budget, the other by our own pacing.
-fn both_apps_stay_up(api: &Api) {
+pub fn both_apps_stay_up(api: &Api) {
     let pods = api.list("Pod");
     for app in ["db", "web"] {
         let ready =

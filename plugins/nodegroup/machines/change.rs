@@ -227,7 +227,8 @@ impl Change<'_> {
             None if self.replace => size.target,
             _ => return None,
         };
-        let wait = AwaitReady::new(self.group, self.backing, wanted, now);
+        let wait =
+            AwaitReady::new(self.group, self.backing, wanted, now).following_size(self.replace);
         (!self.victims.is_empty() || !wait.is_met(self.group, self.backing))
             .then(|| wait.step(self.group))
     }

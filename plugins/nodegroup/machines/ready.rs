@@ -24,6 +24,8 @@ const START_UP: SignedDuration = SignedDuration::from_mins(10);
 pub struct AwaitReady {
     machines: Arc<dyn Machines>,
     wanted: usize,
+    /// The size is not ours to set, so if it ends lower, that will do.
+    follows_size: bool,
     /// Machines that were broken before we came, and are not ours to wait for.
     excused: HashSet<String>,
 }
@@ -42,7 +44,12 @@ impl AwaitReady {
             Health::Ready => false,
         });
         let excused = broken.map(|node| node.machine().to_owned()).collect();
-        Self { machines: backing.machines.clone(), wanted, excused }
+        Self { machines: backing.machines.clone(), wanted, follows_size: false, excused }
+    }
+
+    /// An unfinished replacement may have left the size one too high for now.
+    pub fn following_size(self, follows_size: bool) -> Self {
+        Self { follows_size, ..self }
     }
 
     /// Whether there is nothing to wait for in the group as it was surveyed.
@@ -61,22 +68,23 @@ impl AwaitReady {
 
     async fn look(&self, name: &str, nodes: &Feed) -> Result<Progress> {
         let state = self.machines.read().await?.context("the group no longer exists")?;
+        let size = state.size.filter(|_| self.follows_size);
+        let wanted = size.map_or(self.wanted, |size| size.target.min(self.wanted));
         let nodes: Vec<_> = nodes.objects().iter().map(Node::of).try_collect()?;
         let ready: HashSet<_> =
             nodes.iter().filter(|it| it.is_ready()).map(Node::machine).collect();
         let (up, starting): (Vec<_>, Vec<_>) = state
             .staying()
             .partition(|it| ready.contains(it.id.as_str()) || self.excused.contains(&it.id));
-        if up.len() >= self.wanted {
+        if up.len() >= wanted {
             return Ok(Progress::Done);
         }
-        let mut causes =
-            vec![Notice::new(format!("{name} has {} of {} nodes", up.len(), self.wanted))];
+        let mut causes = vec![Notice::new(format!("{name} has {} of {} nodes", up.len(), wanted))];
         if !starting.is_empty() {
             let ids = text::some_of(starting.iter().map(|member| &member.id).sorted());
             causes.push(Notice::new(format!("launched, but not Ready nodes yet: {ids}")));
         }
-        if up.len() + starting.len() < self.wanted {
+        if up.len() + starting.len() < wanted {
             causes.extend(self.machines.launch_trouble().await);
         }
         Ok(Progress::Waiting(causes))

@@ -3,7 +3,12 @@
 
 #[cfg(feature = "aws")]
 mod aws;
+mod capi;
+#[cfg(feature = "gcp")]
+mod gcp;
+mod karpenter;
 mod model;
+mod objects;
 mod poll;
 mod registry;
 

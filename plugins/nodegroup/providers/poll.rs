@@ -5,7 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use teardown::error::Notice;
 use teardown::run::Context;
+use teardown::text;
 use tokio::time::Instant;
+
+use super::State;
 
 pub enum Progress {
     Done,
@@ -16,6 +19,15 @@ pub enum Progress {
 impl Progress {
     pub fn waiting(message: impl Into<String>) -> Self {
         Self::Waiting(vec![Notice::new(message)])
+    }
+
+    /// Of a deletion, by what is left of the group.
+    pub fn of_deletion(name: &str, left: Option<State>) -> Self {
+        let Some(State { members, .. }) = left else { return Self::Done };
+        match text::some_of(members.iter().map(|it| format!("{} ({})", it.id, it.status))) {
+            left if left.is_empty() => Self::waiting(format!("{name} is still being deleted")),
+            left => Self::waiting(format!("{name} still has {left}")),
+        }
     }
 }
 

@@ -14,6 +14,11 @@ pub struct ProviderFlags {
     #[cfg(feature = "aws")]
     #[command(flatten)]
     aws: super::aws::Flags,
+    #[cfg(feature = "gcp")]
+    #[command(flatten)]
+    gcp: super::gcp::Flags,
+    #[command(flatten)]
+    capi: super::capi::Flags,
 }
 
 /// What a provider may use to set itself up.
@@ -35,6 +40,12 @@ pub async fn connect(
     let clouds: Vec<Arc<dyn Provider>> = vec![
         #[cfg(feature = "aws")]
         Arc::new(super::aws::Aws::new(&flags.aws, setting)?),
+        #[cfg(feature = "gcp")]
+        Arc::new(super::gcp::Google::new(&flags.gcp, setting)?),
     ];
-    Ok(if setting.no_cloud { Vec::new() } else { clouds })
+    let controllers: [Arc<dyn Provider>; _] = [
+        Arc::new(super::karpenter::Karpenter::new(setting)),
+        Arc::new(super::capi::ClusterApi::connect(&flags.capi, setting).await?),
+    ];
+    Ok(clouds.into_iter().filter(|_| !setting.no_cloud).chain(controllers).collect())
 }

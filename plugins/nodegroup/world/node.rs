@@ -50,9 +50,12 @@ impl Node {
     /// The provider id in the form that providers use for members. AWS's has a zone, which may be
     /// empty or another account's name for it, so there it is the instance id alone.
     pub fn machine(&self) -> &str {
-        let instance =
-            self.provider_id.strip_prefix("aws://").and_then(|path| path.rsplit('/').next());
-        instance.unwrap_or(&self.provider_id)
+        Self::machine_in(&self.provider_id)
+    }
+
+    pub fn machine_in(provider_id: &str) -> &str {
+        let instance = provider_id.strip_prefix("aws://").and_then(|path| path.rsplit('/').next());
+        instance.unwrap_or(provider_id)
     }
 
     pub fn labels(&self) -> &Labels {

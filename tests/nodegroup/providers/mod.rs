@@ -3,6 +3,7 @@
 pub mod delete;
 pub mod remove_node;
 pub mod scale;
+mod under_faults;
 
 use std::sync::{Arc, Once};
 

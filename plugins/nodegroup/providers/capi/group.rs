@@ -1,0 +1,209 @@
+//! One MachineDeployment's or MachinePool's machines.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use async_trait::async_trait;
+use futures::future::join_all;
+use itertools::Itertools;
+use serde_json::{Value, json};
+use teardown::cluster::{Cluster, Query};
+use teardown::error::Notice;
+use teardown::object::{Object, Resource};
+use teardown::plan::rights::Right;
+use teardown::run::Context;
+
+use super::parts::{DELETE_MARK, MAX, MIN, Parts, Spec, is_marked};
+use super::review;
+use crate::groups::GroupId;
+use crate::providers::objects::{self, FROZEN, noted};
+use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State};
+
+pub struct CapiGroup {
+    pub management: Cluster,
+    pub id: GroupId,
+    pub resource: Resource,
+    pub machines: Query,
+    pub surveyed: Parts,
+}
+
+impl CapiGroup {
+    /// The same group as it is now. A namesake made since is not it, nor are that one's Machines ours.
+    async fn parts(&self) -> Result<Parts> {
+        let namespace = self.machines.namespace.as_deref();
+        let (mut owner, mut machines) = futures::try_join!(
+            self.management.get(&self.resource, namespace, &self.id.name),
+            self.management.list(&self.machines)
+        )?;
+        let uid = self.surveyed.owner.as_ref().map(|owner| owner.uid());
+        if owner.take_if(|owner| Some(owner.uid()) != uid).is_some() {
+            machines.retain(|now| self.surveyed.machines.iter().any(|it| it.uid() == now.uid()));
+        }
+        Ok(Parts { kind: self.surveyed.kind, owner: owner.map(Arc::new), machines })
+    }
+
+    /// The group as it is now, if nothing has come in the way of `intent` since the plan.
+    async fn judge(&self, intent: Intent<'_>, context: &Context) -> Result<(Arc<Object>, Parts)> {
+        let parts = context.wait(self.parts()).await??;
+        if let Some(blocker) = review::blockers(&self.id, &parts, intent)?.into_iter().next() {
+            bail!(blocker);
+        }
+        Ok((parts.owner.clone().context("the group no longer exists")?, parts))
+    }
+
+    async fn edit(
+        &self,
+        object: &Arc<Object>,
+        context: &Context,
+        change: impl Fn(&Arc<Object>) -> Result<Option<Value>>,
+    ) -> Result<()> {
+        let _slot = context.slot().await?;
+        objects::edit(&self.management, object, change).await
+    }
+
+    async fn shrink(
+        &self,
+        owner: &Arc<Object>,
+        machines: &[&Arc<Object>],
+        by: usize,
+        context: &Context,
+    ) -> Result<()> {
+        let from = replicas(owner)?.unwrap_or(1);
+        let to = from.saturating_sub(by);
+        let unmarked = machines.iter().filter(|machine| !is_marked(machine)).collect_vec();
+        let mark = |_: &Arc<Object>| Ok(Some(annotate(json!({DELETE_MARK: "true"}))));
+        let marks = unmarked.iter().map(|machine| self.edit(machine, context, mark)).collect_vec();
+        let lowered = async {
+            join_all(marks).await.into_iter().collect::<Result<()>>()?;
+            self.edit(owner, context, |it| objects::replicas(replicas(it)?, from, to)).await
+        };
+        let Err(error) = lowered.await else { return Ok(()) };
+        // A mark that stayed would pick the victim of somebody else's scale-in. But where the count
+        // did fall, or may have, the marks are what spares the undrained Machines.
+        if let Ok(Some(now)) = self.management.refresh(owner).await
+            && replicas(&now)? >= Some(from)
+        {
+            let unmark = |_: &Arc<Object>| Ok(Some(annotate(json!({DELETE_MARK: null}))));
+            for machine in unmarked {
+                if let Err(error) = objects::edit(&self.management, machine, unmark).await {
+                    context.warn(Notice::of(&error));
+                }
+            }
+        }
+        Err(error)
+    }
+
+    fn rights(&self, intent: Intent) -> Vec<Right> {
+        let namespace = self.machines.namespace.as_deref();
+        let on_group =
+            |verb| Right::new(verb, self.resource.clone(), namespace).named(&self.id.name);
+        let on_machines = |verb| Right::new(verb, self.machines.resource.clone(), namespace);
+        let mut rights = match intent {
+            Intent::Terminate { shrink: true, .. } => {
+                vec![on_group("patch"), on_machines("patch"), on_machines("get")]
+            }
+            Intent::Terminate { .. } => vec![on_machines("delete")],
+            Intent::Delete { .. } => vec![on_group("delete")],
+            _ => vec![on_group("patch")],
+        };
+        rights.push(on_group("get"));
+        rights
+    }
+}
+
+fn replicas(owner: &Object) -> Result<Option<usize>> {
+    Ok(owner.spec::<Spec>()?.replicas)
+}
+
+fn annotate(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
+
+#[async_trait]
+impl Machines for CapiGroup {
+    async fn read(&self) -> Result<Option<State>> {
+        self.parts().await?.state()
+    }
+
+    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
+        let mut blockers = review::blockers(&self.id, &self.surveyed, intent)?;
+        let denied = self.management.denied(self.rights(intent).into_iter().collect()).await?;
+        blockers.extend(denied.iter().map(ToString::to_string).sorted().map(|right| {
+            Notice::new(format!("in the management cluster, you may not {right}"))
+                .hint("ask its administrator for that right")
+        }));
+        let config = self.management.config();
+        let place = config.context.as_ref().unwrap_or(&config.server);
+        let how = format!("{} in {place}", self.surveyed.kind.name);
+        Ok(Review { how, blockers, ..Review::default() })
+    }
+
+    /// The autoscaler leaves alone a group that has no limits.
+    async fn stop_launches(&self, context: &Context) -> Result<()> {
+        let (owner, _) = self.judge(Intent::StopLaunches, context).await?;
+        self.edit(&owner, context, |owner| {
+            let set = [MIN, MAX].map(|key| Some((key, owner.meta.annotation(key)?)));
+            let saved: BTreeMap<_, _> = set.into_iter().flatten().collect();
+            let patch = annotate(json!({FROZEN: json!(saved).to_string(), MIN: null, MAX: null}));
+            Ok((!saved.is_empty()).then_some(patch))
+        })
+        .await
+    }
+
+    async fn resume_launches(&self, context: &Context) -> Result<()> {
+        let (owner, _) = self.judge(Intent::ResumeLaunches, context).await?;
+        self.edit(&owner, context, |owner| {
+            let saved: Option<BTreeMap<String, String>> = noted(owner, FROZEN)?;
+            Ok(saved.map(|saved| {
+                // A limit that someone has set since stays.
+                let value = |key| owner.meta.annotation(key).or(saved.get(key).map(String::as_str));
+                annotate(json!({FROZEN: null, MIN: value(MIN), MAX: value(MAX)}))
+            }))
+        })
+        .await
+    }
+
+    async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
+        let (owner, _) = self.judge(Intent::Resize(resize), context).await?;
+        let from = replicas(&owner)?.unwrap_or(1);
+        self.edit(&owner, context, |owner| {
+            let mut patch = match resize.target {
+                Some(to) => objects::replicas(replicas(owner)?, from, to)?,
+                None => None,
+            };
+            for (key, limit) in [(MIN, resize.min), (MAX, resize.max)] {
+                if let Some(limit) = limit {
+                    patch.get_or_insert_default()["metadata"]["annotations"][key] =
+                        limit.to_string().into();
+                }
+            }
+            Ok(patch)
+        })
+        .await
+    }
+
+    async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
+        let (owner, parts) = self.judge(Intent::Terminate { members, shrink }, context).await?;
+        let machines = members.iter().filter_map(|member| parts.machine(&member.id)).collect_vec();
+        if shrink {
+            return self.shrink(&owner, &machines, members.len(), context).await;
+        }
+        let deletes = machines.iter().map(|it| objects::delete(&self.management, it, context));
+        join_all(deletes.collect_vec()).await.into_iter().collect()
+    }
+
+    async fn delete(&self, context: &Context) -> Result<()> {
+        let (owner, _) = self.judge(Intent::Delete { along: &[] }, context).await?;
+        objects::delete(&self.management, &owner, context).await
+    }
+
+    async fn deletion(&self) -> Result<Progress> {
+        let parts = self.parts().await?;
+        Ok(objects::deletion(
+            &self.id.name,
+            parts.state()?,
+            parts.machines.iter().chain(&parts.owner),
+        ))
+    }
+}

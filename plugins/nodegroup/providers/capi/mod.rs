@@ -1,0 +1,213 @@
+//! Cluster API: MachineDeployments and MachinePools, which live in a management cluster.
+
+mod group;
+mod parts;
+mod review;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::Expression;
+use teardown::cluster::config::{Config, ConnectionFlags};
+use teardown::cluster::{ApiError, Cluster, Query};
+use teardown::error::Notice;
+use teardown::object::{Object, Resource};
+
+use self::group::CapiGroup;
+use self::parts::{KINDS, Kind, Parts, Spec};
+use super::{Backing, Inventory, Notes, Provider, Setting};
+use crate::groups::GroupId;
+use crate::world::{Node, World};
+
+const API_GROUP: &str = "cluster.x-k8s.io";
+/// A label on Machines, and like the namespace an annotation on their nodes.
+const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
+const CLUSTER_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
+/// With the two above, the keys of a group's [`Notes`].
+const MANAGEMENT_NOTE: &str = "capi.management";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster API")]
+#[group(id = "capi")]
+pub struct Flags {
+    /// The context of the management cluster [default: the cluster manages itself]
+    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
+    management_context: Option<String>,
+    /// The kubeconfig of the management cluster, if it has its own
+    #[arg(long, global = true, value_name = "FILE")]
+    management_kubeconfig: Option<PathBuf>,
+}
+
+pub struct ClusterApi {
+    management: Cluster,
+    /// The user said which cluster that is.
+    named: bool,
+}
+
+/// The Cluster object that stands for the cluster whose nodes we see.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Workload<'a> {
+    namespace: &'a str,
+    name: &'a str,
+}
+
+impl<'a> Workload<'a> {
+    fn named_in(keys: &'a Notes) -> Option<Self> {
+        Some(Self { namespace: keys.get(CLUSTER_NAMESPACE)?, name: keys.get(CLUSTER_NAME)? })
+    }
+}
+
+impl ClusterApi {
+    pub async fn connect(flags: &Flags, setting: &Setting<'_>) -> Result<Self> {
+        if flags.management_context.is_none() && flags.management_kubeconfig.is_none() {
+            return Ok(Self { management: setting.cluster.clone(), named: false });
+        }
+        // The other flags, --token and --server above all, are meant for the workload cluster.
+        let given = &setting.session.flags.connection;
+        let connection = ConnectionFlags {
+            kubeconfig: flags.management_kubeconfig.clone().or(given.kubeconfig.clone()),
+            context: flags.management_context.clone(),
+            request_timeout: given.request_timeout,
+            ..ConnectionFlags::default()
+        };
+        let config = Config::load(&connection).context("cannot find the management cluster")?;
+        Ok(Self { management: setting.session.connect_to(config).await?, named: true })
+    }
+
+    /// The groups, and all of the cluster's Machines. None where Cluster API is not installed.
+    async fn read(&self, workload: Workload<'_>) -> Result<Option<(Vec<Backing>, Vec<String>)>> {
+        let discovery = self.management.discover().await?;
+        let query = |kind| {
+            let served = discovery.find(API_GROUP, kind)?;
+            Some(Query::new(served.resource.clone(), Some(workload.namespace)))
+        };
+        let Some(machines) = query("Machine") else { return Ok(None) };
+        let machines =
+            machines.labels(Expression::Equal(CLUSTER_NAME.into(), workload.name.into()));
+        let owners = futures::future::try_join_all(KINDS.iter().map(async |kind| {
+            let Some(query) = query(kind.name) else { return Ok(None) };
+            Ok(Some((kind, self.management.list(&query).await?, query.resource)))
+        }));
+        let (owners, all) = futures::try_join!(owners, self.management.list(&machines))?;
+        let mut groups = Vec::new();
+        for (kind, owners, resource) in owners.into_iter().flatten() {
+            for (name, parts) in assemble(kind, workload, owners, &all)? {
+                groups.push(self.backing(workload, &name, resource.clone(), &machines, parts)?);
+            }
+        }
+        let members = groups.iter().flat_map(|it| &it.state.members).map(|it| Ok(it.id.clone()));
+        let ids = all.iter().map(|it| Ok(parts::member(it)?.id)).chain(members);
+        let ids = ids.collect::<Result<_>>()?;
+        Ok(Some((groups, ids)))
+    }
+
+    /// Tells this management cluster from others, if possible whatever address it is reached at.
+    async fn identity(&self, workload: Workload<'_>) -> Result<String> {
+        match self.management.get(&Resource::of::<Namespace>(), None, workload.namespace).await {
+            Ok(Some(namespace)) => Ok(namespace.uid().as_str().into()),
+            Err(error) if !error.is_forbidden() => Err(error.into()),
+            _ => Ok(self.management.config().server.clone()),
+        }
+    }
+
+    fn backing(
+        &self,
+        workload: Workload,
+        name: &str,
+        resource: Resource,
+        machines: &Query,
+        parts: Parts,
+    ) -> Result<Backing> {
+        let id = GroupId::new(parts.kind.provider, name);
+        let notes = [(CLUSTER_NAMESPACE, workload.namespace), (CLUSTER_NAME, workload.name)];
+        let labels = [(CLUSTER_NAME, workload.name), (parts.kind.label, name)];
+        let labels = labels.map(|(key, value)| Expression::Equal(key.into(), value.into()));
+        Ok(Backing {
+            id: id.clone(),
+            state: parts.state()?.unwrap_or_default(),
+            instance_types: Vec::new(),
+            created: parts.owner.as_ref().and_then(|owner| owner.meta.creation_timestamp),
+            notes: notes.map(|(key, value)| (key.into(), value.into())).into(),
+            machines: Arc::new(CapiGroup {
+                management: self.management.clone(),
+                id,
+                resource,
+                machines: machines.clone().labels(kube::core::Selector::from_iter(labels)),
+                surveyed: parts,
+            }),
+        })
+    }
+
+    fn not_managed_here(&self, Workload { namespace, name }: Workload) -> Inventory {
+        let place = if self.named { &self.management.config().server } else { "this cluster" };
+        let why = format!("the Machines of Cluster API's {namespace}/{name} are not in {place}");
+        let hint = "name the management cluster with --management-context";
+        Inventory::unavailable(Notice::new(why).hint(hint))
+    }
+}
+
+fn assemble(
+    kind: &'static Kind,
+    workload: Workload,
+    owners: Vec<Arc<Object>>,
+    machines: &[Arc<Object>],
+) -> Result<BTreeMap<String, Parts>> {
+    let mut found = BTreeMap::new();
+    let empty = || Parts { kind, owner: None, machines: Vec::new() };
+    for owner in owners {
+        if owner.spec::<Spec>()?.cluster_name == workload.name {
+            found.insert(owner.name().to_owned(), Parts { owner: Some(owner), ..empty() });
+        }
+    }
+    for machine in machines {
+        if let Some(name) = machine.meta.label(kind.label) {
+            found.entry(name.into()).or_insert_with(empty).machines.push(machine.clone());
+        }
+    }
+    Ok(found)
+}
+
+#[async_trait]
+impl Provider for ClusterApi {
+    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
+        let annotations = world.nodes.values().map(|node| &node.object.meta.annotations);
+        let signs = annotations.chain(remembered.iter().copied());
+        let named: BTreeSet<_> = signs.filter_map(Workload::named_in).collect();
+        let workload = match named.into_iter().at_most_one() {
+            Ok(None) => return Ok(Inventory::default()),
+            Ok(Some(workload)) => workload,
+            Err(several) => {
+                let names = several.map(|it| format!("{}/{}", it.namespace, it.name)).join(", ");
+                let why = format!("the nodes name several clusters of Cluster API: {names}");
+                return Ok(Inventory::unavailable(Notice::new(why)));
+            }
+        };
+        let (found, identity) =
+            match futures::try_join!(self.read(workload), self.identity(workload)) {
+                Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => {
+                    let why = Notice::new(format!("cannot read Cluster API's groups: {error}"));
+                    return Ok(Inventory::unavailable(why));
+                }
+                found => found.context("cannot read Cluster API's groups")?,
+            };
+        // Another management cluster may well have a cluster of the same name.
+        let ours: HashSet<_> = world.nodes.values().map(|node| Node::machine(node)).collect();
+        let known = remembered.iter().any(|notes| notes.get(MANAGEMENT_NOTE) == Some(&identity));
+        Ok(match found {
+            Some((mut groups, ids)) if known || ids.iter().any(|id| ours.contains(id.as_str())) => {
+                for group in &mut groups {
+                    group.notes.insert(MANAGEMENT_NOTE.into(), identity.clone());
+                }
+                let complete = KINDS.iter().map(|kind| kind.provider).collect();
+                Inventory { groups, complete, ..Inventory::default() }
+            }
+            _ => self.not_managed_here(workload),
+        })
+    }
+}

@@ -1,0 +1,152 @@
+//! How a MachineDeployment or a MachinePool and its Machines read as a group.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use teardown::object::Object;
+
+use crate::providers::objects::{FROZEN, noted};
+use crate::providers::{Member, Size, State};
+use crate::world::Node;
+
+pub const MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
+pub const MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
+/// Such a Machine is the first to go when the replica count falls.
+pub const DELETE_MARK: &str = "cluster.x-k8s.io/delete-machine";
+
+#[derive(PartialEq, Eq)]
+pub struct Kind {
+    pub name: &'static str,
+    pub provider: &'static str,
+    /// On its Machines, with its name.
+    pub label: &'static str,
+}
+
+pub const POOL: Kind =
+    Kind { name: "MachinePool", provider: "capi-pool", label: "cluster.x-k8s.io/pool-name" };
+pub static KINDS: [Kind; 2] = [
+    Kind { name: "MachineDeployment", provider: "capi", label: "cluster.x-k8s.io/deployment-name" },
+    POOL,
+];
+
+/// What we read of the spec of either kind or of a Machine, in v1beta1 and v1beta2.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    pub cluster_name: String,
+    pub replicas: Option<usize>,
+    pub paused: bool,
+    pub template: Option<Box<Template>>,
+    pub infrastructure_ref: Reference,
+    #[serde(rename = "providerIDList")]
+    provider_ids: Vec<String>,
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    failure_domain: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Template {
+    pub spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Reference {
+    pub kind: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    phase: String,
+    pub replicas: usize,
+    #[serde(alias = "updatedReplicas")]
+    pub up_to_date_replicas: Option<usize>,
+}
+
+pub struct Parts {
+    pub kind: &'static Kind,
+    /// In older releases it goes before its Machines do.
+    pub owner: Option<Arc<Object>>,
+    pub machines: Vec<Arc<Object>>,
+}
+
+impl Parts {
+    pub fn state(&self) -> Result<Option<State>> {
+        let mut members = self.machines.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
+        let Some(owner) = &self.owner else {
+            let state =
+                State { members, status: "Deleting".into(), deleting: true, ..State::default() };
+            return Ok((!self.machines.is_empty()).then_some(state));
+        };
+        let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
+        let target = spec.replicas.unwrap_or(1);
+        // The count has fallen for these already, though the controller has yet to delete them.
+        let surplus = members.iter().filter(|it| !it.leaving).count().saturating_sub(target);
+        let marked = members
+            .iter_mut()
+            .zip(&self.machines)
+            .filter(|(it, machine)| !it.leaving && is_marked(machine));
+        marked.take(surplus).for_each(|(member, _)| member.leaving = true);
+        // A pool need not have Machines.
+        for id in spec.provider_ids.iter().map(|id| Node::machine_in(id)) {
+            if members.iter().all(|member| member.id != id) {
+                // Its list trails its Machines, where it has them.
+                let leaving = target == 0 || !self.machines.is_empty() && members.len() >= target;
+                members.push(Member {
+                    id: id.into(),
+                    status: "Listed".into(),
+                    leaving,
+                    ..Member::default()
+                });
+            }
+        }
+        let [min, max] = bounds(owner)?;
+        Ok(Some(State {
+            size: Some(Size { target, min: min.unwrap_or_default(), max, step: 1 }),
+            members,
+            status: status.phase,
+            deleting: owner.meta.is_terminating(),
+            launches_stopped: owner.meta.annotation(FROZEN).is_some(),
+            rebalancing: None,
+        }))
+    }
+
+    pub fn machine(&self, id: &str) -> Option<&Arc<Object>> {
+        self.machines.iter().find(|machine| member(machine).is_ok_and(|it| it.id == id))
+    }
+}
+
+pub fn is_marked(machine: &Object) -> bool {
+    machine.meta.annotation(DELETE_MARK).is_some()
+}
+
+pub fn member(machine: &Object) -> Result<Member> {
+    let (spec, status) = machine.spec_and_status::<Spec, Status>()?;
+    let leaving = machine.meta.is_terminating();
+    Ok(Member {
+        id: match Node::machine_in(&spec.provider_id) {
+            "" => format!("machine/{}", machine.name()),
+            id => id.into(),
+        },
+        zone: spec.failure_domain,
+        status: if leaving { "Deleting".into() } else { status.phase },
+        leaving,
+        protected: false,
+    })
+}
+
+/// The autoscaler's minimum and maximum, also while we have put them aside.
+pub fn bounds(owner: &Object) -> Result<[Option<usize>; 2]> {
+    let saved: BTreeMap<String, String> = noted(owner, FROZEN)?.unwrap_or_default();
+    let read = |key: &str| {
+        let text = owner.meta.annotation(key).or(saved.get(key).map(String::as_str));
+        let number = text.map(str::parse).transpose();
+        number.with_context(|| format!("the annotation {key} of {owner} is not a number"))
+    };
+    Ok([read(MIN)?, read(MAX)?])
+}

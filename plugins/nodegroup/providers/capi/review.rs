@@ -1,0 +1,122 @@
+//! What stands in the way of a change to a group of Cluster API's.
+
+use anyhow::Result;
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::object::Object;
+use teardown::text;
+
+use super::parts::{DELETE_MARK, POOL, Parts, Spec, Status, bounds, is_marked, member};
+use crate::groups::GroupId;
+use crate::providers::{Intent, Member, Resize, objects};
+
+const TOPOLOGY: &str = "topology.cluster.x-k8s.io/owned";
+const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
+/// Pools of these kinds hand their size to a cloud's group, which picks its own victims.
+const DEAF_TO_MARKS: [&str; 3] = ["AWS", "GCP", "AzureManaged"];
+
+pub fn blockers(id: &GroupId, parts: &Parts, intent: Intent) -> Result<Vec<Notice>> {
+    let Some(owner) = parts.owner.as_deref().filter(|it| !it.meta.is_terminating()) else {
+        return Ok(Vec::new());
+    };
+    let mut blockers = match intent {
+        Intent::StopLaunches | Intent::ResumeLaunches => return Ok(Vec::new()),
+        // Those that are leaving already are only awaited.
+        Intent::Terminate { members, .. } if members.iter().all(|it| it.leaving) => {
+            return Ok(Vec::new());
+        }
+        Intent::Terminate { members, shrink } => choice(parts, owner, members, shrink)?,
+        Intent::Resize(resize) => Vec::from_iter(limits(id, parts, owner, resize)?),
+        Intent::Delete { .. } => Vec::new(),
+    };
+    blockers.extend(unsettled(parts, owner)?);
+    blockers.extend(other_owner(owner, intent)?);
+    Ok(blockers)
+}
+
+fn unsettled(parts: &Parts, owner: &Object) -> Result<Option<Notice>> {
+    let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
+    if spec.paused || owner.meta.annotation("cluster.x-k8s.io/paused").is_some() {
+        let why = format!("{owner} is paused, so nothing would act on the change");
+        return Ok(Some(Notice::new(why).hint("resume it first")));
+    }
+    let live = parts.machines.iter().filter(|machine| !machine.meta.is_terminating());
+    let sets = live.filter_map(|machine| machine.meta.owner()).map(|set| &set.uid).unique().count();
+    // A pool without Machines has none to count as up to date.
+    let outdated =
+        *parts.kind != POOL && status.up_to_date_replicas.is_some_and(|it| it < status.replicas);
+    Ok((sets > 1 || outdated).then(|| {
+        Notice::new(format!(
+            "a rollout of {owner} is under way, which removes Machines of its own choice"
+        ))
+        .hint("wait until it has finished, or roll it back")
+    }))
+}
+
+fn other_owner(owner: &Object, intent: Intent) -> Result<Option<Notice>> {
+    let (sets_count, sets_more) = match intent {
+        Intent::Resize(resize) => (resize.target.is_some(), resize.min.or(resize.max).is_some()),
+        Intent::Terminate { shrink, .. } => (shrink, false),
+        _ => (false, true),
+    };
+    // A topology leaves the count open for the autoscaler.
+    let autoscaled = bounds(owner)?.iter().all(Option::is_some);
+    if owner.meta.label(TOPOLOGY).is_some() && (sets_more || sets_count && !autoscaled) {
+        let why = format!("{owner} belongs to its Cluster's topology, which would undo the change");
+        return Ok(Some(
+            Notice::new(why).hint("change spec.topology.workers of the Cluster instead"),
+        ));
+    }
+    let manager = owner.meta.annotation(MANAGED_BY).filter(|it| sets_count && *it != "false");
+    Ok(manager.map(|manager| {
+        Notice::new(format!(
+            "something else owns the replica count of {owner} ({MANAGED_BY}: {manager:?})"
+        ))
+        .hint("change the size there")
+    }))
+}
+
+fn limits(id: &GroupId, parts: &Parts, owner: &Object, resize: Resize) -> Result<Option<Notice>> {
+    if parts.state()?.is_some_and(|state| state.launches_stopped) {
+        return Ok(Some(objects::frozen(id)));
+    }
+    let unbounded = resize.min.or(resize.max).is_some() && bounds(owner)?[1].is_none();
+    Ok((unbounded && resize.min.and(resize.max).is_none()).then(|| {
+        Notice::new(format!("{owner} has no limits yet, and the autoscaler needs both"))
+            .hint("give both --nodes-min and --nodes-max, or set its autoscaler annotations")
+    }))
+}
+
+/// Whether exactly `going` would go.
+fn choice(parts: &Parts, owner: &Object, going: &[Member], shrink: bool) -> Result<Vec<Notice>> {
+    let (state, spec) = (parts.state()?.unwrap_or_default(), owner.spec::<Spec>()?);
+    let stays = |id: &str| going.iter().all(|member| member.id != id);
+    if shrink && state.staying().all(|member| !stays(&member.id)) {
+        return Ok(Vec::new());
+    }
+    let infrastructure = spec.template.unwrap_or_default().spec.infrastructure_ref.kind;
+    let deaf = *parts.kind == POOL && DEAF_TO_MARKS.iter().any(|it| infrastructure.starts_with(it));
+    if going.iter().any(|it| !it.leaving && parts.machine(&it.id).is_none()) || shrink && deaf {
+        let why =
+            format!("{owner} offers no choice of machines, so one that is not drained might go");
+        return Ok(vec![Notice::new(why).hint("it can grow, shrink to 0 or be deleted")]);
+    }
+    let mut blockers = Vec::new();
+    let (machines, target) = (state.staying().count(), spec.replicas.unwrap_or(1));
+    if shrink && machines != target {
+        let why =
+            format!("{owner} has {} for a size of {target}", text::count(machines, "Machine"));
+        blockers.push(Notice::new(why).hint("wait until it has settled"));
+    }
+    for machine in parts.machines.iter().filter(|machine| shrink && is_marked(machine)) {
+        let id = member(machine)?.id;
+        if stays(&id) && state.member(&id).is_some_and(|member| !member.leaving) {
+            let unmark = format!("kubectl annotate {} {DELETE_MARK}-", machine.kubectl_args());
+            blockers.push(
+                Notice::new(format!("{machine} is marked for deletion too, and might go instead"))
+                    .hint(format!("remove it as well, or in the management cluster: {unmark}")),
+            );
+        }
+    }
+    Ok(blockers)
+}

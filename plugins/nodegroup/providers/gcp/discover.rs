@@ -1,0 +1,198 @@
+//! Finds this cluster's node pools and instance groups.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use itertools::Itertools;
+use teardown::error::Notice;
+
+use super::api::Api;
+use super::gce::GceGroup;
+use super::gke::{GkeCluster, GkeGroup};
+use super::mig::Mig;
+use super::names::{ClusterName, Declared, InstanceName, MigName};
+use super::pool::Pool;
+use super::{CLUSTER_NOTE, GCE, GKE, MIG_NOTE, POOL_LABEL};
+use crate::groups::GroupId;
+use crate::providers::objects::{FROZEN, noted};
+use crate::providers::{Backing, Inventory, Notes, State};
+use crate::world::{Node, World};
+
+pub struct Search<'a> {
+    pub api: &'a Arc<Api>,
+    pub world: &'a World,
+    pub remembered: &'a [&'a Notes],
+    pub declared: &'a [Declared],
+    /// What the name of the kubeconfig's context suggests.
+    pub context: Option<&'a ClusterName>,
+}
+
+impl Search<'_> {
+    pub async fn run(&self) -> Result<Inventory> {
+        let (pools, migs) = futures::try_join!(self.pools(), self.migs())?;
+        let mut inventory = Inventory { complete: vec![GCE], ..Inventory::default() };
+        inventory.complete.extend(pools.is_some().then_some(GKE));
+        let pools = pools.unwrap_or_default();
+        let namesakes = migs.iter().map(|it| it.mig().name.name.clone()).duplicates().collect_vec();
+        for group in migs {
+            let name = &group.mig().name;
+            let owns = |it: &&GkeGroup| it.surveyed.groups.iter().any(|(mig, _)| mig.name == *name);
+            match pools.iter().find(owns) {
+                Some(pool) => inventory.refusals.push(
+                    Notice::new(format!(
+                        "{} is part of GKE's node pool {}",
+                        name.name, pool.surveyed.pool.name
+                    ))
+                    .hint("leave out its --group, and name the pool"),
+                ),
+                None => inventory.groups.push(self.mig_backing(group, &namesakes)),
+            }
+        }
+        inventory.groups.extend(pools.into_iter().map(|pool| self.pool_backing(pool)));
+        Ok(inventory)
+    }
+
+    /// The instances of the nodes that are GKE's, or of the others.
+    fn instances(&self, of_gke: bool) -> Vec<InstanceName> {
+        let nodes =
+            self.world.nodes.values().filter(|it| it.labels().contains_key(POOL_LABEL) == of_gke);
+        let ready_first = nodes.sorted_by_key(|node| !node.is_ready());
+        ready_first.filter_map(|node| InstanceName::in_provider_id(&node.provider_id)).collect()
+    }
+
+    fn notes(&self, key: &str) -> impl Iterator<Item = &String> {
+        self.remembered.iter().filter_map(move |notes| notes.get(key))
+    }
+
+    /// Empty for an instance that has gone.
+    async fn metadata(&self, instance: &InstanceName) -> Result<BTreeMap<String, String>> {
+        let get = self.api.instances.get().set_project(&instance.project).set_zone(&instance.zone);
+        let found = self.api.find("instances.get", get.set_instance(&instance.name).send()).await?;
+        let items = found.and_then(|it| it.metadata).into_iter().flat_map(|it| it.items);
+        Ok(items.filter_map(|item| item.key.zip(item.value)).collect())
+    }
+
+    /// The nodes' word counts before that of a context's name, which anyone can choose.
+    async fn cluster(&self) -> Result<Option<ClusterName>> {
+        for instance in self.instances(true) {
+            let metadata = self.metadata(&instance).await?;
+            if let Some((location, name)) =
+                metadata.get("cluster-location").zip(metadata.get("cluster-name"))
+            {
+                return Ok(ClusterName::new([&instance.project, location, name]));
+            }
+        }
+        let remembered = self.notes(CLUSTER_NOTE).find_map(|path| ClusterName::in_url(path));
+        Ok(remembered.or(self.context.cloned()))
+    }
+
+    async fn pools(&self) -> Result<Option<Vec<GkeGroup>>> {
+        let Some(name) = self.cluster().await? else { return Ok(None) };
+        let list = self.api.gke.list_node_pools().set_parent(name.to_string()).send();
+        let pools = self.api.call("nodePools.list", list).await?.node_pools;
+        let pools = try_join_all(pools.into_iter().map(|pool| Pool::read(self.api, pool))).await?;
+        let cluster =
+            Arc::new(GkeCluster { api: self.api.clone(), name, latest: Default::default() });
+        let groups = pools.into_iter().map(|surveyed| {
+            let state = surveyed.state(None);
+            let nodes = self.nodes_of(&state).map(|node| node.object.clone()).collect_vec();
+            let saved =
+                nodes.iter().find_map(|node| noted(node, FROZEN).transpose()).transpose()?;
+            let (cluster, deletion) = (cluster.clone(), Default::default());
+            Ok(GkeGroup { cluster, surveyed, nodes, saved, foreign: None, deletion })
+        });
+        groups.collect::<Result<_>>().map(Some)
+    }
+
+    async fn migs(&self) -> Result<Vec<GceGroup>> {
+        let remembered = self.notes(MIG_NOTE).filter_map(|path| MigName::in_url(path));
+        let mut asked: BTreeSet<_> =
+            self.declared.iter().map(|it| it.mig.clone()).chain(remembered).collect();
+        let mut groups = self.survey(asked.iter().cloned().collect()).await?;
+        let mut unplaced =
+            if self.declared.is_empty() { self.instances(false) } else { Vec::new() };
+        // A group's instances nearly always share a prefix, so the first round asks about one of each.
+        for sampling in [true, false] {
+            let placed: HashSet<_> =
+                groups.iter().flat_map(|it| it.surveyed().members).map(|it| it.id).collect();
+            unplaced.retain(|instance| !placed.contains(&instance.provider_id()));
+            let mut prefixes = HashSet::new();
+            let prefix =
+                |it: &InstanceName| it.name.rsplit_once('-').map(|(prefix, _)| prefix.to_owned());
+            let batch = unplaced
+                .extract_if(.., |it| !sampling || prefixes.insert(prefix(it)))
+                .collect_vec();
+            let creators =
+                try_join_all(batch.iter().map(|instance| self.creator(instance))).await?;
+            let new =
+                creators.into_iter().flatten().filter(|name| asked.insert(name.clone())).collect();
+            // An instance that was abandoned may still name its old group.
+            let found = self.survey(new).await?.into_iter();
+            groups.extend(found.filter(|group| self.nodes_of(&group.surveyed()).next().is_some()));
+        }
+        Ok(groups)
+    }
+
+    async fn creator(&self, instance: &InstanceName) -> Result<Option<MigName>> {
+        let creator =
+            self.metadata(instance).await?.get("created-by").and_then(|it| MigName::in_url(it));
+        // There, the project goes by its number.
+        Ok(creator.map(|name| MigName { project: instance.project.clone(), ..name }))
+    }
+
+    async fn survey(&self, names: Vec<MigName>) -> Result<Vec<GceGroup>> {
+        let groups = names.into_iter().map(|name| {
+            let declared = self.declared.iter().find(|declared| declared.mig == name).cloned();
+            GceGroup::survey(Mig { api: self.api.clone(), name }, declared)
+        });
+        Ok(try_join_all(groups).await?.into_iter().flatten().collect())
+    }
+
+    fn nodes_of(&self, state: &State) -> impl Iterator<Item = &Arc<Node>> {
+        let members: HashSet<_> = state.members.iter().map(|member| member.id.clone()).collect();
+        self.world.nodes.values().filter(move |node| members.contains(node.machine()))
+    }
+
+    /// A flag or a context may name a group of another cluster, whose nodes we could not drain.
+    fn foreign(&self, name: &str, state: &State) -> Option<Notice> {
+        let running = state.staying().any(|member| member.status == "RUNNING");
+        (running && self.nodes_of(state).next().is_none()).then(|| {
+            Notice::new(format!(
+                "no machine of {name} is a node of this cluster, so none can be drained"
+            ))
+            .hint("check the context; if they serve no cluster, delete them with gcloud")
+        })
+    }
+
+    fn mig_backing(&self, mut group: GceGroup, namesakes: &[String]) -> Backing {
+        let (state, mig) = (group.surveyed(), group.mig().name.clone());
+        let name = match namesakes.contains(&mig.name) {
+            true => format!("{}.{}", mig.name, mig.location.name()),
+            false => mig.name.clone(),
+        };
+        group.foreign = self.foreign(&name, &state);
+        Backing {
+            id: GroupId::new(GCE, &name),
+            state,
+            instance_types: Vec::new(),
+            created: group.created(),
+            notes: [(MIG_NOTE.into(), mig.to_string())].into(),
+            machines: Arc::new(group),
+        }
+    }
+
+    fn pool_backing(&self, mut group: GkeGroup) -> Backing {
+        let (state, pool) = (group.surveyed.state(group.saved.as_ref()), &group.surveyed.pool);
+        group.foreign = self.foreign(&pool.name, &state);
+        Backing {
+            id: GroupId::new(GKE, &pool.name),
+            state,
+            instance_types: pool.config.iter().map(|config| config.machine_type.clone()).collect(),
+            created: None,
+            notes: [(CLUSTER_NOTE.into(), group.cluster.name.to_string())].into(),
+            machines: Arc::new(group),
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! A GKE node pool as a node group. Only the removal of chosen nodes goes past GKE's own API.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use async_trait::async_trait;
+use futures::future::join_all;
+use google_cloud_container_v1::model::{NodePoolAutoscaling, Operation, node_pool, operation};
+use itertools::Itertools;
+use parking_lot::Mutex;
+use serde_json::json;
+use teardown::error::Notice;
+use teardown::object::Object;
+use teardown::plan::rights::Right;
+use teardown::run::Context;
+
+use super::api::{Api, when_free};
+use super::names::ClusterName;
+use super::pool::Pool;
+use crate::providers::objects::{self, FROZEN};
+use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State, poll};
+
+/// What the pools of one cluster share.
+pub struct GkeCluster {
+    pub api: Arc<Api>,
+    pub name: ClusterName,
+    /// Our latest operation. A cluster runs one at a time.
+    pub latest: tokio::sync::Mutex<Option<Operation>>,
+}
+
+impl GkeCluster {
+    /// Waits for our earlier operation, and for anybody else's. None if the pool has gone.
+    async fn start<F>(&self, context: &Context, order: impl Fn() -> F) -> Result<Option<Operation>>
+    where
+        F: Future<Output = Result<Operation>>,
+    {
+        let mut latest = context.wait(self.latest.lock()).await?;
+        if let Some(earlier) = &*latest {
+            // Its failure is for its own step to report.
+            poll(context, || async { Ok(self.progress(earlier).await.unwrap_or(Progress::Done)) })
+                .await?;
+        }
+        *latest = when_free(context, order).await?;
+        Ok(latest.clone())
+    }
+
+    async fn run<F>(&self, context: &Context, order: impl Fn() -> F) -> Result<()>
+    where
+        F: Future<Output = Result<Operation>>,
+    {
+        let operation = self.start(context, order).await?.context("the pool no longer exists")?;
+        poll(context, || self.progress(&operation)).await
+    }
+
+    async fn progress(&self, Operation { name, .. }: &Operation) -> Result<Progress> {
+        let get = self
+            .api
+            .gke
+            .get_operation()
+            .set_name(format!("{}/operations/{name}", self.name.parent));
+        let now = self.api.call("operations.get", get.send()).await?;
+        match now.error.filter(|error| error.code != 0 || !error.message.is_empty()) {
+            Some(error) => bail!("operation {name} failed: {}", error.message),
+            None if now.status == operation::Status::Done => Ok(Progress::Done),
+            None => Ok(Progress::waiting(format!("GKE's operation {name} is {}", now.status))),
+        }
+    }
+}
+
+pub struct GkeGroup {
+    pub cluster: Arc<GkeCluster>,
+    pub surveyed: Pool,
+    pub nodes: Vec<Arc<Object>>,
+    /// The autoscaling that we turned off. A pool has no field to keep that in, so its nodes do.
+    pub saved: Option<NodePoolAutoscaling>,
+    /// Why its machines are not ours to delete.
+    pub foreign: Option<Notice>,
+    pub deletion: Mutex<Option<Operation>>,
+}
+
+impl GkeGroup {
+    fn path(&self) -> String {
+        format!("{}/nodePools/{}", self.cluster.name, self.surveyed.pool.name)
+    }
+
+    /// The same pool as it is now. A namesake made since has none of its instance groups.
+    async fn pool(&self) -> Result<Option<Pool>> {
+        let (api, then) = (&self.cluster.api, &self.surveyed.pool.instance_group_urls);
+        let get = api.gke.get_node_pool().set_name(self.path()).send();
+        let Some(pool) = api.find("nodePools.get", get).await? else { return Ok(None) };
+        let now = &pool.instance_group_urls;
+        if !now.is_empty() && !then.is_empty() && !now.iter().any(|url| then.contains(url)) {
+            return Ok(None);
+        }
+        Pool::read(api, pool).await.map(Some)
+    }
+
+    async fn current(&self, context: &Context) -> Result<Pool> {
+        context.wait(self.pool()).await??.context("the pool no longer exists")
+    }
+
+    async fn set_autoscaling(
+        &self,
+        autoscaling: NodePoolAutoscaling,
+        context: &Context,
+    ) -> Result<()> {
+        let request = self.cluster.api.gke.set_node_pool_autoscaling();
+        let request = request.set_name(self.path()).set_autoscaling(autoscaling);
+        let order =
+            || self.cluster.api.write(context, "nodePools.setAutoscaling", request.clone().send());
+        self.cluster.run(context, order).await
+    }
+
+    async fn note_on_nodes(&self, note: Option<String>, context: &Context) -> Result<()> {
+        let patch = &json!({"metadata": {"annotations": {FROZEN: note}}});
+        let edits = self.nodes.iter().map(|node| async move {
+            let _slot = context.slot().await?;
+            objects::edit(context.cluster(), node, |_| Ok(Some(patch.clone()))).await
+        });
+        join_all(edits.collect_vec()).await.into_iter().collect()
+    }
+}
+
+#[async_trait]
+impl Machines for GkeGroup {
+    async fn read(&self) -> Result<Option<State>> {
+        Ok(self.pool().await?.map(|pool| pool.state(self.saved.as_ref())))
+    }
+
+    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
+        let (pool, mut review) = (&self.surveyed, Review::default());
+        match intent {
+            Intent::StopLaunches | Intent::ResumeLaunches => {
+                review.how = "through the pool's autoscaling".into();
+                review.rights.extend(self.nodes.iter().map(|node| Right::on("patch", node)));
+            }
+            Intent::Resize(resize) => {
+                review
+                    .blockers
+                    .extend(resize.min.or(resize.max).and(pool.with_limits(resize).err()));
+                review.blockers.extend(resize.target.and_then(|total| pool.per_zone(total).err()));
+            }
+            Intent::Terminate { .. } => {
+                review.how = "through the pool's instance groups".into();
+                review.blockers.extend(self.foreign.clone());
+            }
+            Intent::Delete { .. } => {
+                review.how = self.path();
+                review.blockers.extend(self.foreign.clone());
+            }
+        }
+        Ok(review)
+    }
+
+    async fn stop_launches(&self, context: &Context) -> Result<()> {
+        let pool = self.current(context).await?;
+        // With no node there is no drain to outlast, and nowhere to keep the limits.
+        let Some(autoscaling) = pool.autoscaling().filter(|_| !self.nodes.is_empty()) else {
+            return Ok(());
+        };
+        self.note_on_nodes(Some(serde_json::to_string(autoscaling)?), context).await?;
+        self.set_autoscaling(NodePoolAutoscaling::new(), context).await
+    }
+
+    async fn resume_launches(&self, context: &Context) -> Result<()> {
+        if let Some(saved) = self.saved.clone() {
+            self.set_autoscaling(saved, context).await?;
+        }
+        self.note_on_nodes(None, context).await
+    }
+
+    async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
+        if resize.min.or(resize.max).is_some() {
+            self.set_autoscaling(self.current(context).await?.with_limits(resize)?, context)
+                .await?;
+        }
+        let Some(total) = resize.target else { return Ok(()) };
+        // Judged before each try: the operation that we wait for may well be a scale-up.
+        let order = || async {
+            let count = self.current(context).await?.per_zone(total)?;
+            let request = self.cluster.api.gke.set_node_pool_size().set_name(self.path());
+            self.cluster
+                .api
+                .write(context, "nodePools.setSize", request.set_node_count(count).send())
+                .await
+        };
+        self.cluster.run(context, order).await
+    }
+
+    async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
+        let pool = self.current(context).await?;
+        let calls = pool.groups.iter().map(|(mig, _)| mig.terminate(members, shrink, context));
+        let found: usize = join_all(calls.collect_vec()).await.into_iter().sum::<Result<_>>()?;
+        ensure!(found == members.len(), "some of the machines have left the pool meanwhile");
+        Ok(())
+    }
+
+    async fn delete(&self, context: &Context) -> Result<()> {
+        let api = &self.cluster.api;
+        let delete = || api.gke.delete_node_pool().set_name(self.path()).send();
+        let started = self
+            .cluster
+            .start(context, || api.write(context, "nodePools.delete", delete()))
+            .await?;
+        *self.deletion.lock() = started;
+        Ok(())
+    }
+
+    async fn deletion(&self) -> Result<Progress> {
+        let operation = self.deletion.lock().clone();
+        if let Some(operation) = &operation {
+            self.cluster.progress(operation).await?;
+        }
+        let pool = self.pool().await?;
+        // An earlier run began it, so the pool's own status is all that we have.
+        if let Some(Pool { pool, .. }) = &pool
+            && operation.is_none()
+            && pool.status != node_pool::Status::Stopping
+        {
+            let causes = pool.conditions.iter().map(|condition| format!("; {}", condition.message));
+            let why = format!(
+                "its deletion ended, and left it {}{}",
+                pool.status,
+                causes.collect::<String>()
+            );
+            bail!(Notice::new(why).hint("the same command tries again"));
+        }
+        Ok(Progress::of_deletion(&self.surveyed.pool.name, pool.map(|pool| pool.state(None))))
+    }
+
+    async fn launch_trouble(&self) -> Option<Notice> {
+        self.pool().await.ok()??.groups.iter().find_map(|(_, group)| group.launch_trouble())
+    }
+}

@@ -1,0 +1,249 @@
+//! Compute Engine's calls on one managed instance group, zonal or regional.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use google_cloud_compute_v1::model::managed_instance::CurrentAction;
+use google_cloud_compute_v1::model::{
+    Autoscaler, InstanceGroupManager, InstanceGroupManagersDeleteInstancesRequest, ManagedInstance,
+    Operation, RegionInstanceGroupManagersDeleteInstancesRequest, operation,
+};
+use google_cloud_gax::paginator::ItemPaginator;
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::run::Context;
+use uuid::Uuid;
+
+use super::api::{Api, when_free};
+use super::names::{InstanceName, Location, MigName};
+use crate::providers::{Member, Progress, poll};
+
+/// The most that one `deleteInstances` takes.
+const BATCH: usize = 1000;
+
+/// The SDK has one client for zones and another for regions, with the same methods and no common trait.
+macro_rules! located {
+    ($mig:expr, $zonal:ident | $regional:ident, $method:ident, |$request:ident| $send:expr) => {
+        async {
+            let Mig { api, name: MigName { project, location, .. } } = $mig;
+            match location {
+                Location::Zone(zone) => {
+                    let $request = api.$zonal.$method().set_project(project).set_zone(zone);
+                    $send.await
+                }
+                Location::Region(region) => {
+                    let $request = api.$regional.$method().set_project(project).set_region(region);
+                    $send.await
+                }
+            }
+        }
+    };
+}
+
+#[derive(Clone)]
+pub struct Mig {
+    pub api: Arc<Api>,
+    pub name: MigName,
+}
+
+/// A group at one moment.
+pub struct MigState {
+    pub manager: InstanceGroupManager,
+    instances: Vec<ManagedInstance>,
+}
+
+impl MigState {
+    pub fn target(&self) -> usize {
+        count(self.manager.target_size)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = Member> {
+        self.instances.iter().map(member)
+    }
+
+    pub fn launch_trouble(&self) -> Option<Notice> {
+        let attempts =
+            self.instances.iter().filter_map(|it| it.last_attempt.as_ref()?.errors.as_ref());
+        let message = attempts.flat_map(|it| &it.errors).find_map(|it| it.message.as_ref())?;
+        Some(Notice::new(format!("Compute Engine could not create an instance: {message}")))
+    }
+}
+
+pub fn count(number: impl Into<Option<i32>>) -> usize {
+    number.into().and_then(|it| it.try_into().ok()).unwrap_or_default()
+}
+
+fn member(instance: &ManagedInstance) -> Member {
+    // In a regional group, one that is being created may have no zone yet.
+    let name = instance.instance.as_deref().and_then(InstanceName::in_url);
+    let action = instance.current_action.as_ref().filter(|it| **it != CurrentAction::None);
+    let status = instance.instance_status.as_ref().map(ToString::to_string);
+    Member {
+        id: name
+            .as_ref()
+            .map(InstanceName::provider_id)
+            .or(instance.name.clone())
+            .unwrap_or_default(),
+        zone: name.map(|name| name.zone),
+        status: action.map(ToString::to_string).or(status).unwrap_or_default(),
+        leaving: matches!(action, Some(CurrentAction::Deleting | CurrentAction::Abandoning)),
+        protected: false,
+    }
+}
+
+impl Mig {
+    pub async fn read(&self) -> Result<Option<MigState>> {
+        let name = &self.name.name;
+        let get = located!(self, migs | region_migs, get, |it| it
+            .set_instance_group_manager(name)
+            .send());
+        let list = located!(self, migs | region_migs, list_managed_instances, |it| async {
+            let (mut pages, mut all) = (it.set_instance_group_manager(name).by_item(), Vec::new());
+            while let Some(instance) = pages.next().await {
+                all.push(instance?);
+            }
+            Ok(all)
+        });
+        let (manager, instances) = futures::try_join!(
+            self.api.find("instanceGroupManagers.get", get),
+            self.api.find("instanceGroupManagers.listManagedInstances", list)
+        )?;
+        Ok(manager.zip(instances).map(|(manager, instances)| MigState { manager, instances }))
+    }
+
+    pub async fn autoscaler(&self, state: &MigState) -> Result<Option<Autoscaler>> {
+        let url = state.manager.status.as_ref().and_then(|status| status.autoscaler.as_deref());
+        let Some(name) = url.and_then(|url| url.rsplit('/').next()) else { return Ok(None) };
+        let get = located!(self, autoscalers | region_autoscalers, get, |it| it
+            .set_autoscaler(name)
+            .send());
+        self.api.find("autoscalers.get", get).await
+    }
+
+    /// Sets the fields that `changes` has, on the autoscaler that it names.
+    pub async fn patch_autoscaler(&self, changes: Autoscaler, context: &Context) -> Result<()> {
+        let (name, id) = (changes.name.clone().unwrap_or_default(), Uuid::new_v4());
+        let patch = located!(self, autoscalers | region_autoscalers, patch, |it| {
+            it.set_autoscaler(name).set_request_id(id).set_body(changes).send()
+        });
+        self.finish(self.api.write(context, "autoscalers.patch", patch).await?, context).await
+    }
+
+    pub async fn delete_autoscaler(&self, name: &str, context: &Context) -> Result<()> {
+        let delete = located!(self, autoscalers | region_autoscalers, delete, |it| {
+            it.set_autoscaler(name).set_request_id(Uuid::new_v4()).send()
+        });
+        self.finish(self.api.write(context, "autoscalers.delete", delete).await?, context).await
+    }
+
+    pub async fn resize(&self, size: usize, id: Uuid, context: &Context) -> Result<()> {
+        let size = i32::try_from(size)?;
+        let resize = located!(self, migs | region_migs, resize, |it| {
+            it.set_instance_group_manager(&self.name.name).set_size(size).set_request_id(id).send()
+        });
+        self.finish(self.api.write(context, "instanceGroupManagers.resize", resize).await?, context)
+            .await
+    }
+
+    /// Deletes those of `members` that are this group's, and says how many that were.
+    pub async fn terminate(
+        &self,
+        members: &[Member],
+        shrink: bool,
+        context: &Context,
+    ) -> Result<usize> {
+        let Some(state) = context.wait(self.read()).await?? else { return Ok(0) };
+        let chosen = |it: &&ManagedInstance| {
+            let it = member(it);
+            members.iter().any(|chosen| chosen.id == it.id)
+        };
+        let going = state.instances.iter().filter(chosen).collect_vec();
+        let urls =
+            going.iter().map(|it| it.instance.clone().context("an instance has no zone yet"));
+        let urls = urls.collect::<Result<Vec<_>>>()?;
+        // `recreateInstances` would keep the names, and so the Node objects with our cordon on them.
+        if !shrink && !going.is_empty() {
+            self.resize(state.target() + going.len(), request_id_for(&going), context).await?;
+        }
+        for batch in urls.chunks(BATCH) {
+            let delete = self.delete_instances(batch);
+            let started = self.api.write(context, "instanceGroupManagers.deleteInstances", delete);
+            self.finish(started.await?, context).await?;
+        }
+        Ok(urls.len())
+    }
+
+    /// One that is on its way out already is skipped, and does not lower the size again.
+    async fn delete_instances(&self, urls: &[String]) -> google_cloud_gax::Result<Operation> {
+        let (Self { api, name: MigName { project, location, name } }, id) = (self, Uuid::new_v4());
+        macro_rules! send {
+            ($request:expr, $body:ty) => {{
+                let body =
+                    <$body>::new().set_instances(urls).set_skip_instances_on_validation_error(true);
+                let request = $request.set_project(project).set_instance_group_manager(name);
+                request.set_request_id(id).set_body(body).send().await
+            }};
+        }
+        match location {
+            Location::Zone(zone) => {
+                send!(
+                    api.migs.delete_instances().set_zone(zone),
+                    InstanceGroupManagersDeleteInstancesRequest
+                )
+            }
+            Location::Region(region) => send!(
+                api.region_migs.delete_instances().set_region(region),
+                RegionInstanceGroupManagersDeleteInstancesRequest
+            ),
+        }
+    }
+
+    /// None if it has gone already.
+    pub async fn delete(&self, context: &Context) -> Result<Option<Operation>> {
+        let delete = || {
+            located!(self, migs | region_migs, delete, |it| {
+                it.set_instance_group_manager(&self.name.name).set_request_id(Uuid::new_v4()).send()
+            })
+        };
+        when_free(context, || self.api.write(context, "instanceGroupManagers.delete", delete()))
+            .await
+    }
+
+    async fn finish(&self, operation: Operation, context: &Context) -> Result<()> {
+        poll(context, || self.progress(&operation)).await
+    }
+
+    /// Done means only that the work has been scheduled.
+    pub async fn progress(&self, started: &Operation) -> Result<Progress> {
+        let name = started.name.as_deref().unwrap_or_default();
+        let is_done = |it: &Operation| it.status == Some(operation::Status::Done);
+        let get =
+            located!(self, operations | region_operations, get, |it| it.set_operation(name).send());
+        let now = if is_done(started) {
+            started.clone()
+        } else {
+            self.api.call("operations.get", get).await?
+        };
+        if let Some(error) = now.error.as_ref().filter(|error| !error.errors.is_empty()) {
+            let said = error.errors.iter().map(|it| it.code.iter().chain(&it.message).join(": "));
+            bail!("operation {name} failed: {}", said.unique().join("; "));
+        }
+        Ok(if is_done(&now) {
+            Progress::Done
+        } else {
+            Progress::waiting(format!("operation {name} is running"))
+        })
+    }
+}
+
+/// The same for the same instances, so that Compute Engine ignores a rerun's second request.
+fn request_id_for(instances: &[&ManagedInstance]) -> Uuid {
+    let half = |salt: u8| {
+        let mut hasher = DefaultHasher::new();
+        (salt, instances.iter().map(|it| (&it.instance, it.id)).sorted().collect_vec())
+            .hash(&mut hasher);
+        hasher.finish()
+    };
+    uuid::Builder::from_random_bytes(Uuid::from_u64_pair(half(0), half(1)).into_bytes()).into_uuid()
+}

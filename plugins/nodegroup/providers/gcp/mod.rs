@@ -1,0 +1,130 @@
+//! Google Cloud: managed instance groups, and GKE's node pools, which are made of them.
+
+mod api;
+mod credentials;
+mod discover;
+mod gce;
+mod gke;
+mod mig;
+mod names;
+mod pool;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::event::{Event, Events};
+use tokio::sync::OnceCell;
+
+use self::api::{Api, Failure};
+use self::discover::Search;
+use self::names::{ClusterName, Declared, InstanceName};
+use super::{Inventory, Notes, Provider, Setting};
+use crate::world::World;
+
+/// The [providers](crate::groups::GroupId::provider) of the two kinds of group.
+const GCE: &str = "gce";
+const GKE: &str = "gke";
+const POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
+
+/// Keys of a group's [`Notes`].
+const MIG_NOTE: &str = "gce.group";
+const CLUSTER_NOTE: &str = "gke.cluster";
+
+/// How long to wait for a token: briefly where labels will do.
+const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(15)];
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Google Cloud")]
+#[group(id = "gcp")]
+pub struct Flags {
+    /// A managed instance group and its limits; repeat it for several [default: the nodes' groups]
+    #[arg(long = "group", global = true, value_name = "MIN:MAX:URL", allow_hyphen_values = true)]
+    declared: Vec<Declared>,
+}
+
+pub struct Google {
+    declared: Vec<Declared>,
+    context: Option<ClusterName>,
+    essential: bool,
+    concurrency: usize,
+    events: Events,
+    api: OnceCell<Arc<Api>>,
+}
+
+impl Google {
+    pub fn new(Flags { declared }: &Flags, setting: &Setting) -> Result<Self> {
+        if let Some(name) = declared.iter().map(|it| &it.mig.name).duplicates().next() {
+            return Err(Notice::new(format!(
+                "--group has a duplicate: two groups are named {name}"
+            ))
+            .usage());
+        }
+        Ok(Self {
+            declared: declared.clone(),
+            context: setting.cluster.config().context.as_deref().and_then(ClusterName::in_context),
+            essential: setting.essential,
+            concurrency: setting.session.flags.concurrency.into(),
+            events: setting.session.events(),
+            api: OnceCell::new(),
+        })
+    }
+
+    fn is_in_use(&self, world: &World, remembered: &[&Notes]) -> bool {
+        !self.declared.is_empty()
+            || self.context.is_some()
+            || world
+                .nodes
+                .values()
+                .any(|node| InstanceName::in_provider_id(&node.provider_id).is_some())
+            || remembered
+                .iter()
+                .any(|notes| notes.contains_key(MIG_NOTE) || notes.contains_key(CLUSTER_NOTE))
+    }
+
+    async fn connect(&self) -> Result<Arc<Api>, Notice> {
+        let credentials = credentials::find(PATIENCE[usize::from(self.essential)]).await?;
+        let api = Api::connect(&credentials, self.concurrency, self.events.clone()).await;
+        api.map(Arc::new)
+            .map_err(|error| Notice::of(&error.context("cannot set up Google's clients")))
+    }
+
+    fn warn_of_missing(&self, found: &Inventory, remembered: &[&Notes]) {
+        let notes = found.groups.iter().map(|group| &group.notes).chain(remembered.iter().copied());
+        let known = notes.filter_map(|notes| notes.get(MIG_NOTE)).collect_vec();
+        for path in self.declared.iter().map(|it| it.mig.to_string()) {
+            if !known.contains(&&path) && found.refusals.is_empty() {
+                (self.events)(Event::Warning(Notice::new(format!(
+                    "--group names {path}, which does not exist"
+                ))));
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Provider for Google {
+    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
+        if !self.is_in_use(world, remembered) {
+            return Ok(Inventory::default());
+        }
+        let api = match self.api.get_or_try_init(|| self.connect()).await {
+            Ok(api) => api,
+            Err(why) => return Ok(Inventory::unavailable(why)),
+        };
+        let (declared, context) = (&self.declared, self.context.as_ref());
+        let found = Search { api, world, remembered, declared, context }.run().await;
+        let found = found.inspect(|found| self.warn_of_missing(found, remembered));
+        found.or_else(|error| match error.downcast_ref::<Failure>() {
+            Some(it) if it.rejects_credentials() => {
+                Ok(Inventory::unavailable(credentials::missing(&it.to_string())))
+            }
+            // Many who may use a cluster may not look at its project.
+            Some(it) if it.is_forbidden() => Ok(Inventory::unavailable(Notice::of(&error))),
+            _ => Err(error),
+        })
+    }
+}

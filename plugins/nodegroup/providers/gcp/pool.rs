@@ -1,0 +1,107 @@
+//! How a GKE node pool and its instance groups read as one group, whose figures are all totals.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use google_cloud_container_v1::model::{NodePool, NodePoolAutoscaling, node_pool};
+use teardown::error::Notice;
+
+use super::api::Api;
+use super::mig::{Mig, MigState, count};
+use super::names::MigName;
+use crate::providers::{Resize, Size, State};
+
+pub struct Pool {
+    pub pool: NodePool,
+    /// One for each zone, and two during a blue-green upgrade. One that was deleted by hand is left out.
+    pub groups: Vec<(Mig, MigState)>,
+}
+
+impl Pool {
+    pub async fn read(api: &Arc<Api>, pool: NodePool) -> Result<Self> {
+        let groups = pool.instance_group_urls.iter().map(|url| async move {
+            let name =
+                MigName::in_url(url).with_context(|| format!("{url} names no instance group"))?;
+            let mig = Mig { api: api.clone(), name };
+            anyhow::Ok(mig.read().await?.map(|state| (mig, state)))
+        });
+        let groups = try_join_all(groups).await?.into_iter().flatten().collect();
+        Ok(Self { pool, groups })
+    }
+
+    fn zones(&self) -> usize {
+        self.pool.locations.len().max(1)
+    }
+
+    pub fn autoscaling(&self) -> Option<&NodePoolAutoscaling> {
+        self.pool.autoscaling.as_ref().filter(|autoscaling| autoscaling.enabled)
+    }
+
+    /// `saved` is the autoscaling that we turned off, if any.
+    pub fn state(&self, saved: Option<&NodePoolAutoscaling>) -> State {
+        let limits = self.autoscaling().or(saved).map(|it| self.limits(it));
+        State {
+            size: Some(Size {
+                target: self.groups.iter().map(|(_, group)| group.target()).sum(),
+                min: limits.map_or(0, |[min, _]| min),
+                max: limits.map(|[_, max]| max),
+                step: self.zones(),
+            }),
+            members: self.groups.iter().flat_map(|(_, group)| group.members()).collect(),
+            status: self.pool.status.to_string(),
+            deleting: self.pool.status == node_pool::Status::Stopping,
+            launches_stopped: self.autoscaling().is_none() && saved.is_some(),
+            rebalancing: None,
+        }
+    }
+
+    fn limits(&self, it: &NodePoolAutoscaling) -> [usize; 2] {
+        match it.total_max_node_count {
+            0 => [it.min_node_count, it.max_node_count].map(|limit| count(limit) * self.zones()),
+            _ => [it.total_min_node_count, it.total_max_node_count].map(count),
+        }
+    }
+
+    /// Limits by zone stay so, unless the new ones do not divide.
+    pub fn with_limits(&self, resize: Resize) -> Result<NodePoolAutoscaling, Notice> {
+        let now = self.autoscaling().ok_or_else(|| {
+            Notice::new(format!(
+                "autoscaling is off for {}, so it has no limits to change",
+                self.pool.name
+            ))
+        })?;
+        let ([min, max], zones) = (self.limits(now), self.zones());
+        let totals = [resize.min.unwrap_or(min), resize.max.unwrap_or(max)];
+        let by_zone = now.total_max_node_count == 0 && totals.iter().all(|it| it % zones == 0);
+        let (each, totals) =
+            if by_zone { (totals.map(|it| it / zones), [0; 2]) } else { ([0; 2], totals) };
+        let mut new = now.clone();
+        [new.min_node_count, new.max_node_count] = each.map(number);
+        [new.total_min_node_count, new.total_max_node_count] = totals.map(number);
+        Ok(new)
+    }
+
+    /// What `setSize` takes for a total. It sets every zone, so it must lower none.
+    pub fn per_zone(&self, total: usize) -> Result<i32, Notice> {
+        let (name, zones) = (&self.pool.name, self.zones());
+        if self.groups.len() != zones {
+            let why = format!("{name} has {} instance groups for {zones} zones", self.groups.len());
+            return Err(Notice::new(why).hint("wait for its upgrade to end, or repair it"));
+        }
+        let staying = |group: &MigState| group.members().filter(|member| !member.leaving).count();
+        let fullest = self.groups.iter().map(|(_, group)| staying(group)).max().unwrap_or_default();
+        if total < fullest * zones || !total.is_multiple_of(zones) {
+            let why = format!(
+                "GKE gives every zone of {name} the same size and one has {fullest} nodes, so a size of {total} would terminate some undrained"
+            );
+            let nearest = total.next_multiple_of(zones).max(fullest * zones);
+            return Err(Notice::new(why).hint(format!("the nearest that it can have: {nearest}")));
+        }
+        Ok(number(total / zones))
+    }
+}
+
+fn number(count: usize) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
+}

@@ -1,0 +1,179 @@
+//! One NodePool's machines.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use async_trait::async_trait;
+use futures::future::join_all;
+use kube::core::Expression;
+use serde_json::Value;
+use teardown::cluster::{Cluster, Query};
+use teardown::error::Notice;
+use teardown::object::Object;
+use teardown::plan::rights::Right;
+use teardown::run::Context;
+use teardown::text;
+
+use super::pool::{ClaimStatus, Parts, Pool, is_orphan, member, set_limits};
+use super::{POOL_LABEL, claims, pools};
+use crate::groups::GroupId;
+use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State, objects};
+
+pub struct KarpenterGroup {
+    pub cluster: Cluster,
+    pub id: GroupId,
+    pub surveyed: Parts,
+}
+
+impl KarpenterGroup {
+    /// The same pool as it is now. A namesake made since is not it, nor are that one's claims ours.
+    async fn parts(&self) -> Result<Parts> {
+        let name = &self.id.name;
+        let ours = Expression::Equal(POOL_LABEL.into(), name.clone());
+        let (pools, claims) = (pools(), Query::new(claims(), None).labels(ours));
+        let (mut pool, mut claims) =
+            futures::try_join!(self.cluster.get(&pools, None, name), self.cluster.list(&claims))?;
+        let uid = self.surveyed.pool.as_ref().map(|pool| pool.uid());
+        if let Some(namesake) = pool.take_if(|pool| Some(pool.uid()) != uid) {
+            claims.retain(|claim| claim.meta.owner().is_none_or(|it| it.uid != *namesake.uid()));
+        }
+        Ok(Parts { pool: pool.map(Arc::new), claims })
+    }
+
+    async fn edit(
+        &self,
+        context: &Context,
+        change: impl Fn(&Pool) -> Result<Option<Value>>,
+    ) -> Result<()> {
+        let Some(surveyed) = &self.surveyed.pool else { return Ok(()) };
+        let _slot = context.slot().await?;
+        let pool = context.cluster().refresh(surveyed).await?.context("its NodePool has gone")?;
+        objects::edit(context.cluster(), &pool.into(), |it| change(&Pool::of(it)?)).await
+    }
+
+    async fn delete_claims(&self, context: &Context, goes: impl Fn(&Object) -> bool) -> Result<()> {
+        let claims = context.wait(self.parts()).await??.claims;
+        let due = claims.iter().filter(|claim| goes(claim) && !claim.meta.is_terminating());
+        let deletes: Vec<_> =
+            due.map(|it| objects::delete(context.cluster(), it, context)).collect();
+        join_all(deletes).await.into_iter().collect()
+    }
+
+    /// The size would fall for the machines of an unfinished run too, so they must go in this one.
+    fn unfinished(&self, pool: &Pool, going: &[Member]) -> Option<Notice> {
+        let left = pool.shrinking.iter().filter(|id| going.iter().all(|it| it.id != **id));
+        let left = Some(text::some_of(left)).filter(|left| !left.is_empty())?;
+        let message = format!("an unfinished run was removing {left} from {}", self.id.name);
+        Some(Notice { message, ..objects::frozen(&self.id) })
+    }
+}
+
+#[async_trait]
+impl Machines for KarpenterGroup {
+    async fn read(&self) -> Result<Option<State>> {
+        self.parts().await?.state()
+    }
+
+    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
+        let pool = self.surveyed.pool.as_deref().map(Pool::of).transpose()?;
+        let is_static = pool.as_ref().is_some_and(|pool| pool.replicas.is_some());
+        let frozen = pool.iter().filter(|it| it.is_frozen()).map(|_| objects::frozen(&self.id));
+        let on_pool = |verb| Right::new(verb, pools(), None).named(&self.id.name);
+        let delete_claims = Right::new("delete", claims(), None);
+        let mut review = Review { rights: vec![on_pool("get")], ..Review::default() };
+        match intent {
+            Intent::StopLaunches | Intent::ResumeLaunches => {
+                review.how = "through its NodePool's limits".into();
+                review.rights.push(on_pool("patch"));
+            }
+            Intent::Resize(resize) => {
+                // A maximum below the size is set only once the shrinking has ended.
+                let pool =
+                    pool.as_ref().filter(|it| resize.max.is_none() || resize.max >= it.replicas);
+                review.blockers.extend(frozen);
+                review.blockers.extend(pool.and_then(|pool| self.unfinished(pool, &[])));
+                review.rights.push(on_pool("patch"));
+            }
+            Intent::Terminate { members, shrink } => {
+                review.how = "by deleting NodeClaims".into();
+                review.rights.push(delete_claims);
+                if is_static {
+                    let going = if shrink { members } else { &[] };
+                    review.blockers.extend(frozen);
+                    review.blockers.extend(pool.and_then(|pool| self.unfinished(&pool, going)));
+                    review.rights.extend(shrink.then(|| on_pool("patch")));
+                } else if !shrink {
+                    review.warnings.push(Notice::new(format!(
+                        "Karpenter launches a replacement in {} only if pods need one",
+                        self.id.name
+                    )));
+                }
+            }
+            Intent::Delete { .. } => {
+                review.how = "its NodePool, which takes its NodeClaims along".into();
+                review.rights.push(on_pool("delete"));
+                let orphans = self.surveyed.claims.iter().any(|claim| is_orphan(claim));
+                review.rights.extend(orphans.then_some(delete_claims));
+            }
+        }
+        Ok(review)
+    }
+
+    async fn stop_launches(&self, context: &Context) -> Result<()> {
+        self.edit(context, |pool| Ok(pool.freeze())).await
+    }
+
+    async fn resume_launches(&self, context: &Context) -> Result<()> {
+        self.edit(context, |pool| Ok(pool.thaw())).await
+    }
+
+    async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
+        let surveyed = self.surveyed.state()?.and_then(|state| state.size);
+        self.edit(context, |pool| {
+            let mut patch = match surveyed.zip(resize.target) {
+                Some((size, to)) => objects::replicas(pool.replicas, size.target, to)?,
+                None => None,
+            };
+            set_limits(&mut patch, resize);
+            Ok(patch)
+        })
+        .await
+    }
+
+    /// The claims go before the size falls: the other way round, Karpenter would pick victims itself.
+    async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
+        let shrink = shrink && self.surveyed.state()?.is_some_and(|state| state.size.is_some());
+        if shrink {
+            self.edit(context, |pool| {
+                ensure!(self.unfinished(pool, members).is_none(), "another run is shrinking it");
+                Ok(Some(pool.begin_shrinking(members)))
+            })
+            .await?;
+        }
+        let chosen = |id: String| members.iter().any(|member| member.id == id);
+        self.delete_claims(context, |claim| member(claim).is_ok_and(|it| chosen(it.id))).await?;
+        if shrink {
+            self.edit(context, |pool| Ok(pool.end_shrinking())).await?;
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, context: &Context) -> Result<()> {
+        if let Some(pool) = &self.surveyed.pool {
+            objects::delete(context.cluster(), pool, context).await?;
+        }
+        self.delete_claims(context, is_orphan).await
+    }
+
+    async fn deletion(&self) -> Result<Progress> {
+        let parts = self.parts().await?;
+        Ok(objects::deletion(&self.id.name, parts.state()?, parts.claims.iter().chain(&parts.pool)))
+    }
+
+    async fn launch_trouble(&self) -> Option<Notice> {
+        self.parts().await.ok()?.claims.iter().find_map(|claim| {
+            let status = claim.status::<ClaimStatus>().ok()?;
+            Some(Notice::new(format!("{claim} has not launched: {}", status.launch_failure()?)))
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! Karpenter: a group is a NodePool, and its machines are NodeClaims.
+
+mod group;
+mod pool;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use teardown::cluster::{Cluster, Query};
+use teardown::error::Notice;
+use teardown::object::Resource;
+
+use self::group::KarpenterGroup;
+use self::pool::Parts;
+use super::{Backing, Inventory, Notes, Provider, Setting};
+use crate::groups::GroupId;
+use crate::world::World;
+
+const PROVIDER: &str = "karpenter";
+/// On NodeClaims and their nodes.
+const POOL_LABEL: &str = "karpenter.sh/nodepool";
+/// The key of a group's [`Notes`].
+const NOTE: &str = "karpenter.pool";
+
+fn pools() -> Resource {
+    Resource::new("karpenter.sh", "v1", "NodePool", "nodepools")
+}
+
+fn claims() -> Resource {
+    Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims")
+}
+
+pub struct Karpenter {
+    cluster: Cluster,
+    essential: bool,
+}
+
+impl Karpenter {
+    pub fn new(setting: &Setting) -> Self {
+        Self { cluster: setting.cluster.clone(), essential: setting.essential }
+    }
+
+    fn backing(&self, name: &str, parts: Parts) -> Result<Backing> {
+        let id = GroupId::new(PROVIDER, name);
+        Ok(Backing {
+            id: id.clone(),
+            state: parts.state()?.unwrap_or_default(),
+            instance_types: Vec::new(),
+            created: parts.pool.as_ref().and_then(|pool| pool.meta.creation_timestamp),
+            notes: [(NOTE.into(), name.into())].into(),
+            machines: Arc::new(KarpenterGroup {
+                cluster: self.cluster.clone(),
+                id,
+                surveyed: parts,
+            }),
+        })
+    }
+}
+
+#[async_trait]
+impl Provider for Karpenter {
+    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
+        let in_use = world.nodes.values().any(|node| node.labels().contains_key(POOL_LABEL))
+            || remembered.iter().any(|notes| notes.contains_key(NOTE))
+            || world.pods().any(|pod| pod.meta().label("app.kubernetes.io/name") == Some(PROVIDER));
+        // Where Karpenter runs out of sight, only asking shows an empty pool.
+        if !in_use && !self.essential {
+            return Ok(Inventory::default());
+        }
+        let (pools, claims) = (Query::new(pools(), None), Query::new(claims(), None));
+        let (pools, claims) =
+            match futures::try_join!(self.cluster.list(&pools), self.cluster.list(&claims)) {
+                Err(error) if error.is_forbidden() && in_use => {
+                    let why = Notice::new("you may not list Karpenter's NodePools and NodeClaims");
+                    return Ok(Inventory::unavailable(why.hint("ask a cluster administrator")));
+                }
+                Err(error) if error.is_forbidden() || error.is_unserved() => {
+                    return Ok(Inventory::default());
+                }
+                lists => lists.context("cannot list Karpenter's NodePools")?,
+            };
+        let mut found = BTreeMap::<String, Parts>::new();
+        for pool in pools {
+            let parts = found.entry(pool.name().into()).or_default();
+            parts.pool = Some(pool);
+        }
+        for claim in claims {
+            if let Some(name) = claim.meta.label(POOL_LABEL) {
+                found.entry(name.into()).or_default().claims.push(claim);
+            }
+        }
+        let groups = found.into_iter().map(|(name, parts)| self.backing(&name, parts));
+        let groups = groups.collect::<Result<_>>()?;
+        Ok(Inventory { groups, complete: vec![PROVIDER], ..Inventory::default() })
+    }
+}

@@ -1,0 +1,188 @@
+//! How a NodePool and its NodeClaims read as a group, and the patches that change it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use teardown::object::Object;
+
+use crate::providers::objects::{FROZEN, noted};
+use crate::providers::{Member, Resize, Size, State};
+use crate::world::Node;
+
+/// Karpenter has no minimum, so only this plugin heeds this one.
+const MINIMUM: &str = "teardown/min-size";
+/// The machines that are being deleted and that `spec.replicas` still counts.
+const SHRINKING: &str = "teardown/shrinking";
+
+/// Quantities, which may be numbers or strings. Null stands for no limit.
+type Limits = BTreeMap<String, Value>;
+
+#[derive(Default)]
+pub struct Parts {
+    /// It goes before its claims do.
+    pub pool: Option<Arc<Object>>,
+    pub claims: Vec<Arc<Object>>,
+}
+
+impl Parts {
+    pub fn state(&self) -> Result<Option<State>> {
+        let mut members = self.claims.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
+        let Some(object) = &self.pool else {
+            // Claims that were orphaned on purpose stay until someone deletes them.
+            let deleting = self.claims.iter().all(|claim| !is_orphan(claim));
+            let status = if deleting { "Deleting" } else { "its NodePool has gone" }.into();
+            let state = State { members, status, deleting, ..State::default() };
+            return Ok((!self.claims.is_empty()).then_some(state));
+        };
+        let pool = Pool::of(object)?;
+        // They count as staying, even once gone, so that a rerun lowers the size for them.
+        for id in &pool.shrinking {
+            members.retain(|member| member.id != *id);
+            members.push(Member { id: id.clone(), status: "Deleting".into(), ..Member::default() });
+        }
+        let deleting = object.meta.is_terminating();
+        let status = match pool.replicas {
+            _ if deleting => "Deleting",
+            Some(_) => "Static",
+            None => "Karpenter launches its nodes on demand, as it has no spec.replicas",
+        };
+        Ok(Some(State {
+            size: pool.size(),
+            members,
+            status: status.into(),
+            deleting,
+            launches_stopped: pool.frozen.is_some(),
+            rebalancing: None,
+        }))
+    }
+}
+
+pub fn is_orphan(claim: &Object) -> bool {
+    claim.meta.owner_references.is_empty() && !claim.meta.is_terminating()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ClaimStatus {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    message: String,
+}
+
+impl ClaimStatus {
+    pub fn launch_failure(&self) -> Option<&str> {
+        let failed = |it: &&Condition| it.r#type == "Launched" && it.status != "True";
+        Some(self.conditions.iter().find(failed)?.message.as_str()).filter(|it| !it.is_empty())
+    }
+}
+
+pub fn member(claim: &Object) -> Result<Member> {
+    let (status, leaving) = (claim.status::<ClaimStatus>()?, claim.meta.is_terminating());
+    let (id, phase) = match Node::machine_in(&status.provider_id) {
+        "" => (format!("nodeclaim/{}", claim.name()), "Launching"),
+        machine => (machine.into(), "Launched"),
+    };
+    Ok(Member {
+        id,
+        zone: claim.meta.label("topology.kubernetes.io/zone").map(Into::into),
+        status: if leaving { "Deleting" } else { phase }.into(),
+        leaving,
+        protected: claim.meta.annotation("karpenter.sh/do-not-disrupt") == Some("true"),
+    })
+}
+
+pub struct Pool {
+    /// Only a static pool has it.
+    pub replicas: Option<usize>,
+    limits: Limits,
+    min: usize,
+    /// What the limits that we zeroed were.
+    frozen: Option<Limits>,
+    pub shrinking: BTreeSet<String>,
+}
+
+impl Pool {
+    pub fn of(object: &Object) -> Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            replicas: Option<usize>,
+            limits: Limits,
+        }
+        let Spec { replicas, limits } = object.spec()?;
+        Ok(Self {
+            replicas,
+            limits,
+            min: noted(object, MINIMUM)?.unwrap_or_default(),
+            frozen: noted(object, FROZEN)?,
+            shrinking: noted(object, SHRINKING)?.unwrap_or_default(),
+        })
+    }
+
+    fn size(&self) -> Option<Size> {
+        let limit = self.frozen.as_ref().unwrap_or(&self.limits).get("nodes");
+        let max = limit.and_then(|it| it.to_string().trim_matches('"').parse().ok());
+        Some(Size { target: self.replicas?, min: self.min, max, step: 1 })
+    }
+
+    /// By a deletion, and not for the moment that shrinking takes.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen.is_some() && self.shrinking.is_empty()
+    }
+
+    /// A static pool may limit only its nodes, which older releases cannot do for the others.
+    pub fn freeze(&self) -> Option<Value> {
+        let key = if self.replicas.is_some() { "nodes" } else { "cpu" };
+        let saved = json!({key: self.limits.get(key)}).to_string();
+        let patch =
+            json!({"metadata": {"annotations": {FROZEN: saved}}, "spec": {"limits": {key: "0"}}});
+        self.frozen.is_none().then_some(patch)
+    }
+
+    /// A limit that someone has set since stays.
+    pub fn thaw(&self) -> Option<Value> {
+        let is_zero = |key: &String| self.limits.get(key).is_some_and(|it| it == "0" || it == 0);
+        let saved = self.frozen.iter().flatten().filter(|(key, _)| is_zero(key));
+        let limits: BTreeMap<_, _> = saved.collect();
+        let annotations = json!({FROZEN: null, SHRINKING: null});
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"limits": limits}});
+        self.frozen.is_some().then_some(patch)
+    }
+
+    /// Keeps Karpenter from replacing the claims between their deletion and [`Self::end_shrinking`].
+    pub fn begin_shrinking(&self, machines: &[Member]) -> Value {
+        let all = self.shrinking.iter().chain(machines.iter().map(|member| &member.id));
+        let mut patch = self.freeze().unwrap_or_default();
+        patch["metadata"]["annotations"][SHRINKING] =
+            json!(all.collect::<BTreeSet<_>>()).to_string().into();
+        patch
+    }
+
+    /// One write, so the size falls exactly once.
+    pub fn end_shrinking(&self) -> Option<Value> {
+        let mut patch = self.thaw().filter(|_| !self.shrinking.is_empty())?;
+        patch["spec"]["replicas"] = self.replicas?.saturating_sub(self.shrinking.len()).into();
+        Some(patch)
+    }
+}
+
+/// Adds the limits of `resize` to `patch`.
+pub fn set_limits(patch: &mut Option<Value>, resize: Resize) {
+    if let Some(min) = resize.min {
+        patch.get_or_insert_default()["metadata"]["annotations"][MINIMUM] = min.to_string().into();
+    }
+    if let Some(max) = resize.max {
+        patch.get_or_insert_default()["spec"]["limits"]["nodes"] = max.to_string().into();
+    }
+}

@@ -1,0 +1,99 @@
+//! What the providers share whose groups are Kubernetes objects, in this cluster or in another.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions, PropagationPolicy};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use teardown::cluster::{Cluster, backoff};
+use teardown::error::Notice;
+use teardown::object::{Object, Resource};
+use teardown::run::{Context, stuck};
+
+use super::{Progress, State};
+use crate::groups::GroupId;
+
+/// The annotation that holds, as JSON, the settings that stopping launches replaced.
+pub const FROZEN: &str = "teardown/frozen";
+
+/// One of our own annotations.
+pub fn noted<T: DeserializeOwned>(object: &Object, key: &str) -> Result<Option<T>> {
+    let parsed = object.meta.annotation(key).map(serde_json::from_str).transpose();
+    parsed.with_context(|| format!("cannot read the annotation {key} of {object}"))
+}
+
+/// Applies the merge patch that `change` makes of the object, if any, and asks again after a conflict.
+pub async fn edit(
+    cluster: &Cluster,
+    object: &Arc<Object>,
+    change: impl Fn(&Arc<Object>) -> Result<Option<Value>>,
+) -> Result<()> {
+    let mut current = object.clone();
+    for conflicts in 1..=10 {
+        let Some(mut patch) = change(&current)? else { return Ok(()) };
+        patch["metadata"]["uid"] = current.uid().as_str().into();
+        patch["metadata"]["resourceVersion"] = current.meta.resource_version.as_str().into();
+        let (patch, params) = (Patch::Merge(patch), PatchParams::default());
+        let request =
+            |it: &Resource| it.requests(object.namespace()).patch(object.name(), &params, &patch);
+        match cluster.send_to_object(&object.resource, request).await {
+            Err(error) if error.is_conflict() => {}
+            sent => return sent.map(drop).with_context(|| format!("cannot change {object}")),
+        }
+        if conflicts > 2 {
+            tokio::time::sleep(backoff(conflicts - 2)).await;
+        }
+        let Some(fresh) = cluster.refresh(object).await? else { return Ok(()) };
+        current = fresh.into();
+    }
+    bail!("cannot change {object}: something else keeps changing it")
+}
+
+/// Starts the deletion of this very object. Its controller takes care of what it owns.
+pub async fn delete(cluster: &Cluster, object: &Object, context: &Context) -> Result<()> {
+    let _slot = context.slot().await?;
+    let uid = Some(object.uid().as_str().into());
+    let params = DeleteParams {
+        preconditions: Some(Preconditions { uid, resource_version: None }),
+        propagation_policy: Some(PropagationPolicy::Background),
+        ..DeleteParams::default()
+    };
+    let request = |it: &Resource| it.requests(object.namespace()).delete(object.name(), &params);
+    match cluster.send_to_object(&object.resource, request).await {
+        // A namesake has taken its place.
+        Err(error) if error.is_conflict() => Ok(()),
+        sent => sent.map(drop).with_context(|| format!("cannot delete {object}")),
+    }
+}
+
+/// How far a deletion has come, and what holds the first of the objects that are `left`.
+pub fn deletion<'a>(
+    name: &str,
+    state: Option<State>,
+    mut left: impl Iterator<Item = &'a Arc<Object>>,
+) -> Progress {
+    let mut progress = Progress::of_deletion(name, state);
+    if let (Progress::Waiting(causes), Some(object)) = (&mut progress, left.next()) {
+        causes.push(stuck::explain(object, |_| false, jiff::Timestamp::now()));
+    }
+    progress
+}
+
+/// For a change that would wait in vain for new machines, or set limits that are put aside.
+pub fn frozen(group: &GroupId) -> Notice {
+    Notice::new(format!("an unfinished run stopped the launches of {}", group.name))
+        .hint(format!("finish that run, or revert it: kubectl nodegroup drain {group} --undo"))
+}
+
+/// The patch that takes the replica count from `from` to `to`. None where an earlier try did.
+pub fn replicas(now: Option<usize>, from: usize, to: usize) -> Result<Option<Value>> {
+    match now {
+        Some(now) if now == to => Ok(None),
+        Some(now) if now != from => bail!(
+            Notice::new(format!("something else has just changed its size from {from} to {now}"))
+                .hint("run the command again for a new plan")
+        ),
+        _ => Ok(Some(serde_json::json!({"spec": {"replicas": to}}))),
+    }
+}

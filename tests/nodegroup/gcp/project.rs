@@ -1,0 +1,128 @@
+//! What a Google Cloud project holds: instance groups, their autoscalers, and one GKE cluster's pools.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::support::api::Api;
+use crate::support::objects::{Object, node};
+
+pub const PROJECT: &str = "https://www.googleapis.com/compute/v1/projects/shop";
+pub const CLUSTER: &str = "/v1/projects/shop/locations/eu/clusters/prod";
+
+pub struct Instance {
+    pub name: String,
+    pub zone: String,
+    pub deleting: bool,
+}
+
+impl Instance {
+    pub fn url(&self) -> String {
+        format!("{PROJECT}/zones/{}/instances/{}", self.zone, self.name)
+    }
+}
+
+#[derive(Default)]
+pub struct Mig {
+    /// The node group that it is, or is part of.
+    pub group: String,
+    /// `zones/eu-a` or `regions/eu`.
+    pub location: String,
+    /// A regional group that uses two zones, not one.
+    pub spread: bool,
+    pub target: usize,
+    pub instances: Vec<Instance>,
+    pub autoscaler: Option<Value>,
+    pub deleting: bool,
+}
+
+pub struct Pool {
+    pub autoscaling: Value,
+    pub deleting: bool,
+}
+
+pub struct Project {
+    api: Api,
+    pub migs: BTreeMap<String, Mig>,
+    pub pools: BTreeMap<String, Pool>,
+    launched: BTreeMap<String, usize>,
+    unbooted: Vec<Object>,
+    pub boots_held: bool,
+    pub departures_held: bool,
+}
+
+impl Project {
+    pub fn new(api: Api) -> Self {
+        let (migs, pools, launched, unbooted) = Default::default();
+        Self { api, migs, pools, launched, unbooted, boots_held: false, departures_held: false }
+    }
+
+    /// With `limits`, it has an autoscaler.
+    pub fn add_mig(
+        &mut self,
+        name: &str,
+        location: &str,
+        target: usize,
+        limits: Option<[usize; 2]>,
+    ) {
+        let autoscaler = limits.map(|[min, max]| {
+            let policy =
+                json!({"minNumReplicas": min, "maxNumReplicas": max, "mode": "ONLY_SCALE_OUT"});
+            json!({"name": name, "description": "for the shop", "autoscalingPolicy": policy})
+        });
+        let mig = Mig {
+            group: name.into(),
+            location: location.into(),
+            target,
+            autoscaler,
+            ..Mig::default()
+        };
+        self.migs.insert(name.into(), mig);
+    }
+
+    /// With one zone for each of `targets`, and limits by zone.
+    pub fn add_pool(&mut self, name: &str, targets: &[usize], [min, max]: [usize; 2]) {
+        for (zone, &target) in ('a'..).zip(targets) {
+            let mig = Mig {
+                group: name.into(),
+                location: format!("zones/eu-{zone}"),
+                target,
+                ..Mig::default()
+            };
+            self.migs.insert(format!("gke-prod-{name}-{zone}-grp"), mig);
+        }
+        let autoscaling = json!({"enabled": true, "minNodeCount": min, "maxNodeCount": max});
+        self.pools.insert(name.into(), Pool { autoscaling, deleting: false });
+    }
+
+    pub fn migs_of(&mut self, group: &str) -> impl Iterator<Item = (&String, &mut Mig)> {
+        self.migs.iter_mut().filter(move |(_, mig)| mig.group == group)
+    }
+
+    /// A group that is too large loses its oldest instances, drained or not.
+    pub fn settle(&mut self) {
+        for mig in self.migs.values_mut() {
+            let staying = mig.instances.iter_mut().rev().filter(|it| !it.deleting);
+            staying.skip(mig.target).for_each(|surplus| surplus.deleting = true);
+            for _ in mig.instances.iter().filter(|it| !it.deleting).count()..mig.target {
+                let number = self.launched.entry(mig.group.clone()).or_default();
+                *number += 1;
+                let name = format!("{}-{number}", mig.group);
+                let spread = if mig.spread && number.is_multiple_of(2) { "eu-b" } else { "eu-a" };
+                let zone = mig.location.strip_prefix("zones/").unwrap_or(spread).to_owned();
+                let node = node(&name).provider_id(&format!("gce://shop/{zone}/{name}"));
+                self.unbooted.push(match self.pools.contains_key(&mig.group) {
+                    true => node.label("cloud.google.com/gke-nodepool", &mig.group),
+                    false => node,
+                });
+                mig.instances.push(Instance { name, zone, deleting: false });
+            }
+            mig.instances.retain(|it| !it.deleting || self.departures_held);
+        }
+        self.migs.retain(|_, mig| !mig.deleting || self.departures_held);
+        self.pools.retain(|_, pool| !pool.deleting || self.departures_held);
+        if !self.boots_held {
+            self.api.create_all(self.unbooted.drain(..));
+        }
+    }
+}
