@@ -196,3 +196,16 @@ fn it_stops_if_someone_uncordons_a_node() {
     drain.wait().exits(1).stderr_has("someone has uncordoned Node old-");
     assert_eq!(cordoned(&cluster), [""; 0]);
 }
+
+#[test]
+fn a_budget_that_was_charged_for_a_failed_eviction_is_explained() {
+    let cluster = old_and_new([stateful_set("db", 2), pdb("db", "maxUnavailable", 1)], 2);
+    wait_for_budget(&cluster, "db", 1);
+    let status = json!({"disruptionsAllowed": 0, "disruptedPods": {"db-1": kubelet::now()}});
+    cluster.patch_status("PodDisruptionBudget", "db", status);
+
+    let mut drain = cluster.kubectl("nodegroup drain old --yes").spawn();
+
+    drain.expect("it still counts an eviction of db-1").interrupt().wait().exits(130);
+    assert!(evictions(&cluster).is_empty());
+}

@@ -1,10 +1,15 @@
 //! Each command that changes something, with a mishap on the way.
 
+use std::time::Duration;
+
 use super::scene::*;
 use crate::faults::{self, Trial};
 use crate::support::api::{Api, is_ready};
 use crate::support::objects::*;
 use crate::support::{Cluster, kubelet};
+
+/// An eviction that is cut off halfway closes its budget for two minutes.
+const DEADLINE: Duration = Duration::from_secs(6 * 60);
 
 /// StatefulSets, so that every run has the same pods.
 pub fn start_apps(cluster: &Cluster) {
@@ -35,7 +40,7 @@ fn drain() {
         cluster.create(member("old-1"));
         start_apps(cluster);
         let api = cluster.api();
-        Trial::new(cluster.kubectl("nodegroup drain old --yes"))
+        Trial::new(cluster.kubectl("nodegroup drain old --yes").deadline(DEADLINE))
             .throughout(both_apps_stay_up)
             .also_comparing(move || [cordoned(&api), pods_on(&api, "old")].concat())
     });
@@ -58,7 +63,8 @@ mod on_aws {
             Trial::new(
                 aws.aim(
                     cluster.kubectl(&format!("nodegroup {arguments} --ignore-not-found --yes")),
-                ),
+                )
+                .deadline(DEADLINE),
             )
             .throughout(both_apps_stay_up)
             .also_comparing(move || {

@@ -12,7 +12,7 @@ use super::guards;
 use super::pace::{Attempt, Lane};
 use super::rule::Draining;
 use super::standing::{NodeState, Obstacle, Standing};
-use crate::world::{Pod, World};
+use crate::world::{Budget, Pod, World};
 
 /// The progress view has few lines, and the nodes should get some of them.
 const BUDGETS_FIRST: usize = 4;
@@ -88,9 +88,11 @@ fn queue(drain: &Draining, lane: Lane, pods: &[&Arc<Pod>]) -> Option<Notice> {
     };
     match lane {
         Lane::Budget(budget) if budget.allowed == 0 => {
-            let (why, hint) = not_ready(world, world.pods_under(budget)).unwrap_or_else(|| {
-                (budget.limit(), format!("kubectl describe {}", budget.object.kubectl_args()))
-            });
+            let (why, hint) = not_ready(world, world.pods_under(budget))
+                .or_else(|| charged_in_vain(world, budget))
+                .unwrap_or_else(|| {
+                    (budget.limit(), format!("kubectl describe {}", budget.object.kubectl_args()))
+                });
             let health = format!("{} healthy, {} needed", budget.healthy, budget.needed);
             Some(Notice::new(format!("{waits} for {} ({health}): {why}", budget.object)).hint(hint))
         }
@@ -136,6 +138,13 @@ fn not_ready<'a>(
         format!("{} {why}", pod.name()),
         format!("kubectl describe {}", pod.object.kubectl_args()),
     ))
+}
+
+/// The server charges the budget first and deletes the pod second, and a request can die in between.
+fn charged_in_vain(world: &World, budget: &Budget) -> Option<(String, String)> {
+    let pod = world.pods_under(budget).find(|pod| budget.disrupted.contains(pod.name()))?;
+    let why = format!("it still counts an eviction of {} that did not go through", pod.name());
+    Some((why, "Kubernetes forgets that within two minutes, and the drain goes on".into()))
 }
 
 fn stopping(drain: &Draining, state: &NodeState, pod: &Pod) -> Notice {

@@ -66,6 +66,10 @@ impl Budget {
         self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.meta().labels))
     }
 
+    pub fn selects_like(&self, other: &Self) -> bool {
+        self.selector == other.selector
+    }
+
     /// Whether the server would evict an unready pod without drawing on the budget.
     pub fn waives_unready(&self) -> bool {
         self.always_evicts_unready || (self.needed > 0 && self.healthy >= self.needed)

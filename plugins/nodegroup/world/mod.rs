@@ -6,7 +6,7 @@ mod pod;
 mod volume;
 mod workload;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
@@ -20,8 +20,13 @@ pub use self::pod::{Placement, Pod};
 pub use self::volume::{Attachment, Volume};
 pub use self::workload::{Controller, Kind, Workload};
 
-/// Pods in the order of their namespaces and names.
-type Pods = BTreeMap<(String, String), Arc<Pod>>;
+/// A namespace and a name.
+type Key = (String, String);
+type Pods = BTreeMap<Key, Arc<Pod>>;
+
+fn key_of(object: &Object) -> Key {
+    (object.namespace().unwrap_or_default().into(), object.name().into())
+}
 
 #[derive(Default)]
 pub struct World {
@@ -33,6 +38,9 @@ pub struct World {
     controllers: HashMap<Uid, Controller>,
     /// By namespace, then by name.
     budgets: HashMap<String, BTreeMap<String, Budget>>,
+    /// Which budgets cover which pods, both ways. Selectors are matched only when something changes.
+    pods_by_budget: HashMap<Key, Pods>,
+    budgets_by_pod: HashMap<Uid, BTreeSet<String>>,
     /// By node, then by name.
     attachments: HashMap<String, BTreeMap<String, Attachment>>,
 }
@@ -66,15 +74,8 @@ impl World {
     pub fn insert(&mut self, item: Item) {
         match item {
             Item::Node(node) => drop(self.nodes.insert(node.name().into(), node)),
-            Item::Pod(pod) => {
-                self.remove_pod(pod.uid());
-                self.index(&pod, |pods, key| drop(pods.insert(key, pod.clone())));
-                self.pods.insert(pod.uid().clone(), pod);
-            }
-            Item::Budget(budget) => {
-                let namespace = self.budgets.entry(budget.namespace().into()).or_default();
-                namespace.insert(budget.name().into(), *budget);
-            }
+            Item::Pod(pod) => self.insert_pod(pod),
+            Item::Budget(budget) => self.insert_budget(*budget),
             Item::Attachment(attachment) => {
                 let node = self.attachments.entry(attachment.node.clone()).or_default();
                 node.insert(attachment.name.clone(), attachment);
@@ -87,9 +88,7 @@ impl World {
         match item {
             Item::Node(node) => drop(self.nodes.remove(node.name())),
             Item::Pod(pod) => self.remove_pod(pod.uid()),
-            Item::Budget(budget) => {
-                self.budgets.entry(budget.namespace().into()).or_default().remove(budget.name());
-            }
+            Item::Budget(budget) => self.remove_budget(budget),
             Item::Attachment(Attachment { node, name, .. }) => {
                 self.attachments.entry(node.clone()).or_default().remove(name);
             }
@@ -97,14 +96,59 @@ impl World {
         }
     }
 
+    fn insert_pod(&mut self, pod: Arc<Pod>) {
+        self.remove_pod(pod.uid());
+        let budgets = self.budgets.get(pod.namespace()).into_iter().flat_map(BTreeMap::values);
+        let covering = budgets.filter(|budget| budget.covers(&pod)).map(|it| it.name().to_owned());
+        self.budgets_by_pod.insert(pod.uid().clone(), covering.collect());
+        self.index(&pod, |pods, key| drop(pods.insert(key, pod.clone())));
+        self.pods.insert(pod.uid().clone(), pod);
+    }
+
     fn remove_pod(&mut self, uid: &Uid) {
         if let Some(pod) = self.pods.remove(uid) {
             self.index(&pod, |pods, key| drop(pods.remove(&key)));
+            self.budgets_by_pod.remove(uid);
         }
     }
 
-    fn index(&mut self, pod: &Pod, edit: impl Fn(&mut Pods, (String, String))) {
-        let key = || (pod.namespace().to_owned(), pod.name().to_owned());
+    fn insert_budget(&mut self, budget: Budget) {
+        let known = self.budgets.get(budget.namespace()).and_then(|it| it.get(budget.name()));
+        if !known.is_some_and(|known| known.selects_like(&budget)) {
+            self.remove_budget(&budget);
+            let neighbours = self.pods_by_namespace.get(budget.namespace()).into_iter().flatten();
+            let covered = neighbours.filter(|(_, pod)| budget.covers(pod));
+            let covered: Pods = covered.map(|(key, pod)| (key.clone(), pod.clone())).collect();
+            for pod in covered.values() {
+                self.budgets_by_pod
+                    .entry(pod.uid().clone())
+                    .or_default()
+                    .insert(budget.name().into());
+            }
+            self.pods_by_budget.insert(key_of(&budget.object), covered);
+        }
+        self.budgets
+            .entry(budget.namespace().into())
+            .or_default()
+            .insert(budget.name().into(), budget);
+    }
+
+    fn remove_budget(&mut self, budget: &Budget) {
+        self.budgets.entry(budget.namespace().into()).or_default().remove(budget.name());
+        for pod in self.pods_by_budget.remove(&key_of(&budget.object)).unwrap_or_default().values()
+        {
+            self.budgets_by_pod.entry(pod.uid().clone()).or_default().remove(budget.name());
+        }
+    }
+
+    fn index(&mut self, pod: &Pod, edit: impl Fn(&mut Pods, Key)) {
+        let key = || key_of(&pod.object);
+        for budget in self.budgets_by_pod.get(pod.uid()).into_iter().flatten() {
+            edit(
+                self.pods_by_budget.entry((pod.namespace().into(), budget.clone())).or_default(),
+                key(),
+            );
+        }
         edit(self.pods_by_namespace.entry(pod.namespace().into()).or_default(), key());
         if let Some(node) = &pod.node {
             edit(self.pods_by_node.entry(node.clone()).or_default(), key());
@@ -134,8 +178,8 @@ impl World {
         self.pods_by_namespace.get(namespace).into_iter().flat_map(Pods::values)
     }
 
-    pub fn pods_under<'a>(&'a self, budget: &'a Budget) -> impl Iterator<Item = &'a Arc<Pod>> {
-        self.pods_in(budget.namespace()).filter(|pod| budget.covers(pod))
+    pub fn pods_under(&self, budget: &Budget) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.pods_by_budget.get(&key_of(&budget.object)).into_iter().flat_map(Pods::values)
     }
 
     pub fn node_of(&self, pod: &Pod) -> Option<&Arc<Node>> {
@@ -150,9 +194,9 @@ impl World {
         Workload::of(pod, self.controller_of(pod))
     }
 
-    pub fn budgets_of<'a>(&'a self, pod: &Pod) -> Vec<&'a Budget> {
-        let budgets = self.budgets.get(pod.namespace()).into_iter().flat_map(BTreeMap::values);
-        budgets.filter(|budget| budget.covers(pod)).collect()
+    pub fn budgets_of(&self, pod: &Pod) -> Vec<&Budget> {
+        let names = self.budgets_by_pod.get(pod.uid()).into_iter().flatten();
+        names.filter_map(|name| self.budgets.get(pod.namespace())?.get(name)).collect()
     }
 
     pub fn attachments_of(&self, node: &Node) -> impl Iterator<Item = &Attachment> + use<'_> {
@@ -162,5 +206,37 @@ impl World {
     /// A pod on a node that is down still calls itself ready for a while.
     pub fn is_serving(&self, pod: &Pod) -> bool {
         pod.ready && !pod.is_terminating() && self.node_of(pod).is_some_and(|node| node.is_ready())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{budget, pod};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_index_of_budgets_follows_every_change(changes in prop::collection::vec((any::<bool>(), "[a-c]", "[xy]", prop::bool::weighted(0.3)), 0..30)) {
+            let mut world = World::default();
+            for (is_pod, name, app, removed) in changes {
+                let draft = if is_pod { pod(&name, "n").label("app", &app) } else { budget(&name, &app, json!({})) };
+                let item = Item::of(&draft.object()).unwrap();
+                if removed { world.remove(&item) } else { world.insert(item) }
+            }
+            let budgets: Vec<_> = world.budgets.values().flat_map(BTreeMap::values).collect();
+            for pod in world.pods() {
+                let covering = budgets.iter().filter(|it| it.covers(pod)).map(|it| it.name());
+                prop_assert!(world.budgets_of(pod).iter().map(|it| it.name()).eq(covering));
+            }
+            for budget in budgets {
+                let covered = world.pods_in("apps").filter(|pod| budget.covers(pod));
+                prop_assert!(world.pods_under(budget).map(Arc::as_ptr).eq(covered.map(Arc::as_ptr)));
+            }
+        }
     }
 }
