@@ -50,8 +50,8 @@ fn the_plan_shows_what_paces_each_workload() {
     apps        StatefulSet/web   4 of 4   old-1      2 at a time                    2
 
     ACTION   NAMESPACE   KIND        NAME    REASON
-    wait     <none>      NodeGroup   old     until all are drained; a node that joins is cordoned and drained too
-    cordon   <none>      Node        old-1   so that no pod moves twice; it leaves external load balancers
+    wait     -           NodeGroup   old     until all are drained; a node that joins is cordoned and drained too
+    cordon   -           Node        old-1   so that no pod moves twice; it leaves external load balancers
     evict    apps        Pod         db-0    of StatefulSet db
     evict    apps        Pod         db-1    of StatefulSet db
     evict    apps        Pod         db-2    of StatefulSet db
@@ -59,7 +59,7 @@ fn the_plan_shows_what_paces_each_workload() {
     evict    apps        Pod         web-1   of StatefulSet web
     evict    apps        Pod         web-2   of StatefulSet web
     evict    apps        Pod         web-3   of StatefulSet web
-    drain    <none>      Node        old-1   until its pods have gone and their volumes are detached
+    drain    -           Node        old-1   until its pods have gone and their volumes are detached
     --- stderr
     Dry run: nothing was changed.
     --- exit 0
@@ -249,8 +249,11 @@ fn undo_reverts_only_what_the_drain_changed() {
             node["spec"]["unschedulable"].clone(),
         ]
     };
-    wait::until("the controllers' annotations", || {
-        ["old-1", "old-2"].iter().all(|name| marks(name)[1]["node.alpha.kubernetes.io/ttl"] == "0")
+    wait::until("what the controllers add to a new node", || {
+        ["old-1", "old-2"].map(marks).iter().all(|[labels, annotations, _]| {
+            labels["beta.kubernetes.io/os"] == "linux"
+                && annotations["node.alpha.kubernetes.io/ttl"] == "0"
+        })
     });
     let before = ["old-1", "old-2"].map(marks);
     cluster.kubectl("nodegroup drain old --yes").succeeds();

@@ -23,17 +23,17 @@ fn termination_protection_is_shown_and_cleared_after_the_drain() {
     apps        StatefulSet/db   2 of 2   old-1      1 at a time   2
 
     ACTION   NAMESPACE     KIND        NAME                                     REASON
-    freeze   <none>        NodeGroup   old                                      so that it cannot grow again; its Launch process is suspended
-    wait     <none>        NodeGroup   old                                      until all are drained; a node that joins is cordoned and drained too
-    cordon   <none>        Node        old-1                                    so that no pod moves twice; it leaves external load balancers
+    freeze   -             NodeGroup   old                                      so that it cannot grow again; its Launch process is suspended
+    wait     -             NodeGroup   old                                      until all are drained; a node that joins is cordoned and drained too
+    cordon   -             Node        old-1                                    so that no pod moves twice; it leaves external load balancers
     evict    apps          Pod         db-0                                     of StatefulSet db
     evict    apps          Pod         db-1                                     of StatefulSet db
-    drain    <none>        Node        old-1                                    until its pods have gone and their volumes are detached
-    check    <none>        NodeGroup   old                                      again, that every machine which goes is a member and has been drained
+    drain    -             Node        old-1                                    until its pods have gone and their volumes are detached
+    check    -             NodeGroup   old                                      again, that every machine which goes is a member and has been drained
     record   kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   so that a rerun can finish once the group has gone
-    delete   <none>        NodeGroup   old                                      with 1 machine; stack eksctl-prod-nodegroup-old, whose termination protection is cleared
-    check    <none>        Nodes       of old                                   for those whose machines have gone
-    delete   <none>        Node        old-1                                    once its machine has gone
+    delete   -             NodeGroup   old                                      with 1 machine; stack eksctl-prod-nodegroup-old, whose termination protection is cleared
+    check    -             Nodes       of old                                   for those whose machines have gone
+    delete   -             Node        old-1                                    once its machine has gone
     forget   kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   the journal, once all else is done
     --- stderr
     Dry run: nothing was changed.
