@@ -138,7 +138,7 @@ impl Args {
         let size = state.size.ok_or_else(|| {
             refuse(
                 format!("{name} has no size to set ({})", state.status),
-                "remove-node and delete may still work on it",
+                backing.machines.instead_of_sizing(),
             )
         })?;
         let earlier = group.record.as_ref().map(|record| record.errand);

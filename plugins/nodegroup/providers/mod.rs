@@ -81,6 +81,11 @@ pub trait Machines: Send + Sync {
     /// Done once the group and its machines have gone. A deletion that failed is an error.
     async fn deletion(&self) -> Result<Progress>;
 
+    /// What to tell someone who would set the size of a group that has none.
+    fn instead_of_sizing(&self) -> &'static str {
+        "remove-node and delete may still work on it"
+    }
+
     /// Why machines that it should have launched are missing, if it knows.
     async fn launch_trouble(&self) -> Option<Notice> {
         None

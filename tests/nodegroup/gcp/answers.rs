@@ -177,6 +177,14 @@ impl Service {
         let mig = self.mig(call, call.query.get("autoscaler").unwrap_or(&names))?;
         match call.method.as_str() {
             _ if mig.deleting => return Err((400, "The resource is not ready")),
+            "instanceGroupManagers.resize"
+                if mig.location.starts_with("regions/") && mig.enforced_minimum().is_some() =>
+            {
+                return Err((
+                    412,
+                    "Resizing of autoscaled regional managed instance groups is not allowed",
+                ));
+            }
             "autoscalers.patch" => merge(mig.autoscaler.as_mut().ok_or(NOT_FOUND)?, &call.body),
             "autoscalers.delete" => mig.autoscaler = None,
             "instanceGroupManagers.resize" => {

@@ -137,6 +137,22 @@ fn uneven_zones_of_a_regional_group_are_warned_of() {
 }
 
 #[test]
+fn an_autoscaled_regional_group_grows_only_by_its_minimum() {
+    let scene = Scene::<Regional>::with_old([1, 1, 4]);
+    scene.platform.fake.change(|project| {
+        let autoscaler = project.migs.get_mut("old").and_then(|mig| mig.autoscaler.as_mut());
+        autoscaler.unwrap()["autoscalingPolicy"]["mode"] = "ON".into();
+    });
+
+    for command in ["scale old --nodes 2 --yes", "remove-node old-1 --replace --yes"] {
+        scene.nodegroup(command).run().exits(3).stderr_has("--nodes-min");
+    }
+    scene.nodegroup("scale old --nodes-min 2 --yes").succeeds();
+
+    assert_eq!(scene.platform.size("old"), Some([2, 2, 4]));
+}
+
+#[test]
 fn undo_restores_the_autoscaler_exactly() {
     let scene = Scene::<Zonal>::with_old([1, 1, 4]);
     let autoscaler = || scene.platform.fake.service().project.migs["old"].autoscaler.clone();

@@ -36,6 +36,14 @@ pub struct Mig {
     pub deleting: bool,
 }
 
+impl Mig {
+    /// None unless it has an autoscaler that is fully on.
+    pub fn enforced_minimum(&self) -> Option<usize> {
+        let policy = self.autoscaler.as_ref().map(|it| &it["autoscalingPolicy"]);
+        Some(policy.filter(|it| it["mode"] == "ON")?["minNumReplicas"].as_u64()? as usize)
+    }
+}
+
 pub struct Pool {
     pub autoscaling: Value,
     pub deleting: bool,
@@ -102,6 +110,7 @@ impl Project {
     /// A group that is too large loses its oldest instances, drained or not.
     pub fn settle(&mut self) {
         for mig in self.migs.values_mut() {
+            mig.target = mig.target.max(mig.enforced_minimum().unwrap_or_default());
             let staying = mig.instances.iter_mut().rev().filter(|it| !it.deleting);
             staying.skip(mig.target).for_each(|surplus| surplus.deleting = true);
             for _ in mig.instances.iter().filter(|it| !it.deleting).count()..mig.target {

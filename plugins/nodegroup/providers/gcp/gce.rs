@@ -117,6 +117,30 @@ impl GceGroup {
         context.wait(self.parts()).await??.context("the group no longer exists")
     }
 
+    /// Compute Engine refuses to resize a regional group whose autoscaler is on.
+    fn is_sized_by_autoscaler(&self) -> bool {
+        matches!(self.mig.name.location, Location::Region(_))
+            && self.surveyed.active_mode() == Some(Mode::On)
+    }
+
+    fn cannot_resize(&self, intent: Intent) -> Option<Notice> {
+        let resizes = match intent {
+            // The autoscaler grows it to a new minimum by itself.
+            Intent::Resize(Resize { target, min, .. }) => target.is_some() && target != min,
+            Intent::Terminate { members, shrink } => {
+                !shrink && members.iter().any(|it| !it.leaving)
+            }
+            _ => false,
+        };
+        (resizes && self.is_sized_by_autoscaler()).then(|| {
+            Notice::new(format!(
+                "{} is regional and its autoscaler is on, so only that can resize it",
+                self.mig.name.name
+            ))
+            .hint("grow it with scale --nodes-min, or turn the autoscaler off")
+        })
+    }
+
     fn cannot_set_limits(&self) -> Option<Notice> {
         let name = &self.mig.name.name;
         let why = match (&self.declared, &self.surveyed.autoscaler) {
@@ -154,15 +178,13 @@ impl Machines for GceGroup {
                 review.blockers.extend(self.foreign.clone());
             }
         }
+        review.blockers.extend(self.cannot_resize(intent));
         let sets_size = matches!(
             intent,
             Intent::Terminate { .. } | Intent::Resize(Resize { target: Some(_), .. })
         );
-        if sets_size && self.surveyed.active_mode().is_some() {
-            let why = format!(
-                "the autoscaler of {} is on, so Compute Engine may refuse or undo a new size",
-                name.name
-            );
+        if sets_size && review.blockers.is_empty() && self.surveyed.active_mode().is_some() {
+            let why = format!("the autoscaler of {} is on, and may undo a new size", name.name);
             review.warnings.push(Notice::new(why).hint("move its limits, or turn it off"));
         }
         Ok(review)
@@ -190,7 +212,7 @@ impl Machines for GceGroup {
                 .set_or_clear_max_num_replicas(max.map(i32::try_from).transpose()?);
             self.mig.patch_autoscaler(self.surveyed.changes(policy), context).await?;
         }
-        match target {
+        match target.filter(|_| !self.is_sized_by_autoscaler()) {
             Some(target) => self.mig.resize(target, Uuid::new_v4(), context).await,
             None => Ok(()),
         }

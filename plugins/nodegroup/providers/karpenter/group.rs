@@ -170,6 +170,11 @@ impl Machines for KarpenterGroup {
         Ok(objects::deletion(&self.id.name, parts.state()?, parts.claims.iter().chain(&parts.pool)))
     }
 
+    fn instead_of_sizing(&self) -> &'static str {
+        "Karpenter launches nodes on demand unless a NodePool has spec.replicas; \
+         change its limits or your workloads, or use remove-node"
+    }
+
     async fn launch_trouble(&self) -> Option<Notice> {
         self.parts().await.ok()?.claims.iter().find_map(|claim| {
             let status = claim.status::<ClaimStatus>().ok()?;

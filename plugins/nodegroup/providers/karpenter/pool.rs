@@ -47,7 +47,7 @@ impl Parts {
         let status = match pool.replicas {
             _ if deleting => "Deleting",
             Some(_) => "Static",
-            None => "Karpenter launches its nodes on demand, as it has no spec.replicas",
+            None => "Dynamic",
         };
         Ok(Some(State {
             size: pool.size(),
