@@ -9,7 +9,7 @@ use crate::support::objects::*;
 use crate::support::{Cluster, kubelet};
 
 /// An eviction that is cut off halfway closes its budget for two minutes.
-const DEADLINE: Duration = Duration::from_secs(6 * 60);
+pub const DEADLINE: Duration = Duration::from_secs(6 * 60);
 
 /// StatefulSets, so that every run has the same pods.
 pub fn start_apps(cluster: &Cluster) {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Platform;
 use crate::faults::{self, Trial};
-use crate::nodegroup::under_faults::{both_apps_stay_up, start_apps};
+use crate::nodegroup::under_faults::{DEADLINE, both_apps_stay_up, start_apps};
 
 /// The apps run on `old-1`, which is cordoned so that `scale` picks it.
 fn survives<P: Platform>(arguments: &str) {
@@ -15,9 +15,11 @@ fn survives<P: Platform>(arguments: &str) {
         platform.autoscale("old", 2);
         cluster.patch("Node", "old-1", json!({"spec": {"unschedulable": true}}));
         let command = cluster.kubectl(&format!("nodegroup {arguments} --ignore-not-found --yes"));
-        Trial::new(platform.aim(command)).throughout(both_apps_stay_up).also_comparing(move || {
-            vec![format!("{:?} {:?}", platform.size("old"), platform.machines("old"))]
-        })
+        Trial::new(platform.aim(command).deadline(DEADLINE))
+            .throughout(both_apps_stay_up)
+            .also_comparing(move || {
+                vec![format!("{:?} {:?}", platform.size("old"), platform.machines("old"))]
+            })
     });
 }
 
