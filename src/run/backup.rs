@@ -26,6 +26,8 @@ pub enum Shelf {
     /// Applied first, then awaited.
     Prerequisites,
     Objects,
+    /// Beside the objects: it stays, and restoring it overwrites our edit.
+    Edited,
     /// Only a record: applying a finished job would run it again.
     Finished,
 }
@@ -63,7 +65,7 @@ impl Shelf {
     fn file(self) -> &'static str {
         match self {
             Self::Prerequisites => "prerequisites.yaml",
-            Self::Objects => "objects.yaml",
+            Self::Objects | Self::Edited => "objects.yaml",
             Self::Finished => "finished.yaml",
         }
     }
@@ -80,7 +82,7 @@ pub struct Backup {
     /// Held while writing, so that documents never interleave.
     writing: tokio::sync::Mutex<()>,
     saved: Mutex<HashSet<(Uid, String)>>,
-    shelves: Mutex<HashSet<&'static str>>,
+    shelves: Mutex<BTreeSet<Shelf>>,
     /// The CRDs that were saved, as kubectl names them.
     definitions: Mutex<BTreeSet<String>>,
 }
@@ -147,8 +149,8 @@ impl Backup {
         }
         for (file, documents) in files {
             self.append(Path::new(file), documents.into_bytes()).await?;
-            self.shelves.lock().insert(file);
         }
+        self.shelves.lock().extend(objects.iter().map(|(shelf, _)| *shelf));
         self.saved.lock().extend(objects.iter().map(|(_, object)| version(object)));
         let definitions = objects.iter().filter(|(shelf, object)| {
             *shelf == Shelf::Prerequisites && object.is::<CustomResourceDefinition>()
@@ -178,8 +180,11 @@ impl Backup {
             connection.iter().map(|word| format!(" {}", text::shell_word(word))).collect();
         let apply = |shelf: Shelf| {
             let path = text::shell_word(&self.folder()?.join(shelf.file()).to_string_lossy());
-            let written = self.shelves.lock().contains(shelf.file());
-            written.then(|| format!("kubectl{connection} apply --server-side -f {path}"))
+            let shelves = self.shelves.lock();
+            let in_file = shelves.iter().filter(|used| used.file() == shelf.file()).collect_vec();
+            let force = if in_file.contains(&&Shelf::Edited) { " --force-conflicts" } else { "" };
+            (!in_file.is_empty())
+                .then(|| format!("kubectl{connection} apply --server-side{force} -f {path}"))
         };
         // By name, since no one condition fits the whole file: a Namespace is usable at once.
         let definitions = self.definitions.lock().iter().join(" ");

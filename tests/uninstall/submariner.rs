@@ -219,6 +219,21 @@ fn a_version_without_cleanup_is_removed_with_a_warning() {
 }
 
 #[test]
+fn the_printed_commands_also_undo_the_edit_to_coredns() {
+    let (cluster, _) = prepared();
+    install_submariner(&cluster, 0, "v0.11.2");
+    let corefile = || cluster.within("kube-system").get("ConfigMap", "coredns")["data"].take();
+    let before = corefile();
+    let output = uninstall(&cluster, "submariner --yes").succeeds();
+    assert_ne!(corefile(), before);
+
+    let commands = output.stderr.lines().filter(|line| line.starts_with("  kubectl "));
+    cluster.command("sh", "-c").arg(commands.collect::<Vec<_>>().join(" && ")).succeeds();
+
+    assert_eq!(corefile(), before);
+}
+
+#[test]
 fn a_release_of_its_chart_uses_the_recipe_unasked() {
     let (cluster, _) = prepared();
     chart(&cluster, "submariner-operator", &[account("submariner-agents"), agent(AGENTS[1])]);

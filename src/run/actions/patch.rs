@@ -86,7 +86,7 @@ impl Action for Patch {
     }
 
     fn saves(&self) -> Vec<Saved> {
-        self.backed_up.then(|| (Shelf::Objects, self.object.clone())).into_iter().collect()
+        self.backed_up.then(|| (Shelf::Edited, self.object.clone())).into_iter().collect()
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
