@@ -23,7 +23,6 @@ pub struct Trial {
     after_exit: Box<dyn Fn(&Api)>,
 }
 
-#[allow(dead_code)]
 impl Trial {
     /// It must succeed when repeated, so a named target needs `--ignore-not-found`.
     pub fn new(command: Command) -> Self {

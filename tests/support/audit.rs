@@ -1,6 +1,6 @@
 //! What the API server says that it was asked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
@@ -85,11 +85,29 @@ pub(super) fn policy() -> Value {
 pub(super) struct AuditLog {
     path: PathBuf,
     start: u64,
+    /// Requests that a killed server will never answer.
+    abandoned: HashSet<String>,
 }
 
 impl AuditLog {
     pub fn from_now(path: PathBuf) -> Self {
-        Self { start: fs::metadata(&path).map_or(0, |file| file.len()), path }
+        Self {
+            start: fs::metadata(&path).map_or(0, |file| file.len()),
+            path,
+            abandoned: HashSet::new(),
+        }
+    }
+
+    /// Call it while the server is down.
+    pub fn abandon_unanswered(&mut self, users: &[String]) {
+        for event in self.events_of(users) {
+            let id = text(&event["auditID"]).to_owned();
+            if is_arrival(&event) {
+                self.abandoned.insert(id)
+            } else {
+                self.abandoned.remove(&id)
+            };
+        }
     }
 
     /// In order of arrival. An arrival is logged before it is handled but its outcome only afterwards,
@@ -99,7 +117,8 @@ impl AuditLog {
             let events = self.events_of(users);
             let latest = events.iter().map(|event| (text(&event["auditID"]), event));
             let latest: HashMap<_, _> = latest.collect();
-            let arrivals = events.iter().filter(|event| is_arrival(event));
+            let awaited = |event: &&Value| !self.abandoned.contains(text(&event["auditID"]));
+            let arrivals = events.iter().filter(|event| is_arrival(event)).filter(awaited);
             let answered = arrivals.map(|arrival| match latest[text(&arrival["auditID"])] {
                 event if is_arrival(event) => Err(format!("{} has no answer", event["requestURI"])),
                 event => Ok(Request::from_event(event)),

@@ -224,6 +224,7 @@ impl Cluster {
     pub fn stop_api_server(&self) {
         assert!(self.tenure == Tenure::Owned, "only a fresh cluster's API server may be stopped");
         self.plane.stop("kube-apiserver");
+        self.audit_log.lock().abandon_unanswered(&self.audited_users.lock());
     }
 
     /// Kills it if it runs, and starts it on the same port.
