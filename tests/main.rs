@@ -6,7 +6,10 @@ mod faults;
 mod harness;
 mod krew;
 mod library;
+mod manual;
 mod nodegroup;
 mod support;
 mod tfclean;
+#[cfg(feature = "aws")]
+mod tour;
 mod uninstall;
