@@ -17,7 +17,6 @@ pub struct Served {
     pub resource: Resource,
     pub namespaced: bool,
     pub verbs: Vec<String>,
-    pub short_names: Vec<String>,
 }
 
 impl Served {
@@ -115,7 +114,6 @@ impl Discovery {
                     resource: Resource::new(&name, &version, &kind, &entry.resource?),
                     namespaced: entry.scope.as_deref() == Some("Namespaced"),
                     verbs: entry.verbs,
-                    short_names: entry.short_names,
                 })
             }));
         }
@@ -127,7 +125,6 @@ impl Discovery {
             resource: Resource::new(group, version, &entry.kind, &entry.name),
             namespaced: entry.namespaced,
             verbs: entry.verbs,
-            short_names: entry.short_names.unwrap_or_default(),
         }));
     }
 }

@@ -175,11 +175,6 @@ impl Relay {
     pub fn peak_in_flight(&self) -> usize {
         self.state.peak_in_flight.load(SeqCst)
     }
-
-    /// Drops every open connection, and with them the watches.
-    pub fn reset_connections(&self) {
-        self.state.connections.lock().iter().for_each(|connection| connection.reset.cancel());
-    }
 }
 
 impl Drop for Relay {

@@ -118,12 +118,12 @@ fn what_something_else_would_make_again_stays() {
     let helm = with(
         controller("tf-ps0", json!({})),
         "annotations",
-        json!({"meta.helm.sh/release-name": "lab"}),
+        json!({"meta.helm.sh/release-name": "study"}),
     );
     let objects = [pod_of("Workflow", "nightly", json!({"tf-ps": "1"})), helm];
     assert_eq!(
         kept(&objects, "--running"),
-        ["it belongs to Workflow nightly", "Helm release lab would make it again"]
+        ["it belongs to Workflow nightly", "Helm release study would make it again"]
     );
     assert_eq!(deleted(&objects, "--running"), "");
 }
