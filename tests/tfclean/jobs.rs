@@ -17,10 +17,10 @@ fn a_finished_job_gives_up_its_parameter_server_and_keeps_the_rest() {
 
     insta::assert_snapshot!(cluster.kubectl("tfclean --dry-run").run(), @"
     --- stdout
-    Plan for context test (https://127.0.0.1:[port])
+    Plan for context test (https://127.0.0.1:[port]), namespace ns-NNNN
 
-    NAMESPACE   NAME    KIND    STATE       FINISHED   PODS   CPU   MEMORY   ACCELERATORS       AGE
-    ns-NNNN     mnist   TFJob   Succeeded   [time]   1      1     1Gi      1 nvidia.com/gpu   [time]
+    NAME    KIND    STATE       FINISHED   PODS   CPU   MEMORY   ACCELERATORS       AGE
+    mnist   TFJob   Succeeded   [time]   1      1     1Gi      1 nvidia.com/gpu   [time]
 
     ACTION   KIND       NAME           REASON
     delete   Pod        mnist-ps       TFJob mnist has succeeded
