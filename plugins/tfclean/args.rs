@@ -1,5 +1,7 @@
 //! The command line.
 
+use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,6 +11,7 @@ use teardown::cli::{BackupFlags, ChangeFlags, CommonFlags, Plugin, ScopeFlags, d
 use teardown::error::Notice;
 use teardown::object::{Labels, selector};
 
+use crate::planner::belonging_parser;
 use crate::target::{self, Target};
 
 /// Free what TensorFlow and other training jobs leave behind.
@@ -51,6 +54,11 @@ impl Plugin for Args {
 }
 
 impl Args {
+    /// Whether the plan may delete a job itself, and not only what it holds.
+    pub fn deletes_jobs(&self) -> bool {
+        self.extent.delete_jobs || self.extent.delete_experiments || self.selection.is_forced()
+    }
+
     pub fn logs(&self) -> Result<Logs> {
         match (self.logs, self.backup.no_backup) {
             (None | Some(Logs::None), true) => Ok(Logs::None),
@@ -99,11 +107,18 @@ pub struct Selection {
     /// A NAME that matches nothing is not an error
     #[arg(long)]
     pub ignore_not_found: bool,
+    #[arg(skip)]
+    pub targets_by_name: OnceLock<HashMap<String, Vec<Target>>>,
 }
 
 impl Selection {
     pub fn is_by_name(&self) -> bool {
         !self.targets.is_empty()
+    }
+
+    /// The user has named what goes, and said that it may still be at work.
+    pub fn is_forced(&self) -> bool {
+        self.running && self.is_by_name()
     }
 
     /// `labels` are worked out only if there is a selector.
@@ -123,6 +138,9 @@ pub struct Extent {
     /// Delete things even if a volume claim goes with them
     #[arg(long)]
     pub delete_data: bool,
+    /// Delete jobs and Ray clusters even if you may not list these kinds; what they own goes, marked or not
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = belonging_parser())]
+    pub delete_unseen: Vec<String>,
     /// Release or delete Experiments even if they could still be resumed
     #[arg(long)]
     pub release_resumable: bool,

@@ -3,16 +3,22 @@
 use clap::Parser;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use serde_json::{Value, json};
 use teardown::object::{Object, Resource};
 use teardown::plan::Plan;
 
 use crate::args::Args;
 use crate::list::Entry;
-use crate::snapshot::{Digest, PARTS, Snapshot, workload_kinds};
+use crate::snapshot::{Digest, PARTS, Snapshot, WORKLOAD_KINDS};
 use crate::workloads::KINDS;
+use crate::workloads::experiment::SUGGESTION;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() }
+}
 
 pub fn hours_ago(hours: i64) -> Timestamp {
     NOW - SignedDuration::from_hours(hours)
@@ -21,7 +27,7 @@ pub fn hours_ago(hours: i64) -> Timestamp {
 fn resource(kind: &str) -> Resource {
     let custom = KINDS.iter().map(|kind| (kind.group, kind.name)).chain(PARTS);
     let group = custom.filter(|(_, name)| *name == kind).map(|(group, _)| group).next();
-    let built_in = workload_kinds().into_iter().find(|resource| resource.kind == kind);
+    let built_in = WORKLOAD_KINDS.iter().find(|resource| resource.kind == kind).cloned();
     built_in.unwrap_or_else(|| Resource::new(group.unwrap_or_default(), "v1", kind, kind))
 }
 
@@ -87,6 +93,8 @@ fn survey(objects: &[Value], arguments: &str) -> anyhow::Result<(Snapshot, Args)
         unseen: unseen.iter().map(|word| word[1..].to_owned()).collect(),
         ..Snapshot::default()
     };
+    let seen = KINDS.iter().filter(|kind| !snapshot.unseen.contains(kind.name));
+    snapshot.listed = seen.map(|kind| resource(kind.name)).chain([resource(SUGGESTION)]).collect();
     for object in objects.iter().map(parsed) {
         if !snapshot.unseen.contains(&object.resource.kind) {
             snapshot.add(Digest::for_kind(&object.resource)(object)?);

@@ -1,5 +1,7 @@
 //! From a snapshot and the user's selection to a plan.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -9,7 +11,7 @@ use teardown::text;
 
 use crate::args::{Args, Selection};
 use crate::classic::{self, ClassicCluster};
-use crate::jobs::{self, Family, Orphans};
+use crate::jobs::{self, Family, Orphans, Remains};
 use crate::list;
 use crate::planner::Planner;
 use crate::snapshot::{Snapshot, Tree};
@@ -31,20 +33,31 @@ impl<'a> Found<'a> {
         Self { families, orphans, classic: classic::find(tree, selection) }
     }
 
-    fn check_targets(&self, selection: &Selection, snapshot: &Snapshot) -> Result<()> {
+    fn check_targets(
+        &self,
+        remains: &[Remains],
+        selection: &Selection,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
+        if !selection.is_by_name() {
+            return Ok(());
+        }
         let clusters = self.classic.clusters.iter().map(ClassicCluster::aliases);
         let workloads = self.families.iter().map(Family::aliases).chain(clusters).collect_vec();
-        let orphans = self.orphans.iter().flat_map(Orphans::aliases).collect_vec();
-        selection.check_targets(&workloads, &orphans, &snapshot.place())
+        let orphans = self.orphans.iter().flat_map(Orphans::aliases);
+        let leftovers = orphans.chain(remains.iter().flat_map(Remains::aliases)).collect_vec();
+        selection.check_targets(&workloads, &leftovers, snapshot)
     }
 }
 
 pub fn plan(snapshot: &Snapshot, args: &Args, now: Timestamp) -> Result<Plan> {
     let (tree, selection) = (Tree::new(snapshot), &args.selection);
-    let found = Found::new(&tree, selection);
-    found.check_targets(selection, snapshot)?;
+    let (mut found, remains) = (Found::new(&tree, selection), jobs::remains(&tree, args, now));
+    let going: HashSet<_> = remains.iter().map(|remains| remains.root.uid()).collect();
+    found.families.retain(|family| !going.contains(family.top.object.uid()));
+    found.check_targets(&remains, selection, snapshot)?;
 
-    let mut planner = Planner::new(&tree, (selection, &args.extent, args.logs()?), now);
+    let mut planner = Planner::new(&tree, args, now)?;
     planner.plan.sweep = planner.is_sweep() && !selection.is_by_name();
     planner.plan.warnings.clone_from(&snapshot.warnings);
     for family in found.families.iter().filter(|family| selection.picks(*family)) {
@@ -52,6 +65,9 @@ pub fn plan(snapshot: &Snapshot, args: &Args, now: Timestamp) -> Result<Plan> {
     }
     for orphans in found.orphans.iter().filter(|orphans| selection.picks(*orphans)) {
         orphans.plan(&mut planner);
+    }
+    for remains in remains.iter().filter(|remains| selection.picks(*remains)) {
+        remains.plan(&mut planner);
     }
     classic::plan::add(&mut planner, found.classic);
 

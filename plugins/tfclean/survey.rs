@@ -2,13 +2,15 @@
 
 use anyhow::{Context, Result};
 use futures::future::{join_all, try_join};
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
 use teardown::cluster::{ApiError, Cluster, Query};
 use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 
 use crate::args::{Args, Logs};
-use crate::snapshot::{Digest, Life, PARTS, Snapshot, workload_kinds};
+use crate::snapshot::{Digest, Life, PARTS, Snapshot, WORKLOAD_KINDS};
+use crate::workloads::rayjob::RAY_CLUSTER;
 use crate::workloads::{EXPERIMENT, KINDS};
 use crate::{actions, katib};
 
@@ -16,16 +18,13 @@ type Listed = (Query, Result<Vec<Digest>, ApiError>);
 
 /// Enough for `list`.
 pub async fn workloads(cluster: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
-    survey(cluster, namespace, false).await
+    survey(cluster, namespace, |_| false).await
 }
 
 /// With what only a plan needs.
 pub async fn for_plan(cluster: &Cluster, namespace: Option<&str>, args: &Args) -> Result<Snapshot> {
-    let (extent, selection) = (&args.extent, &args.selection);
-    let deletes_jobs = extent.delete_jobs
-        || extent.delete_experiments
-        || (selection.running && selection.is_by_name());
-    let mut snapshot = survey(cluster, namespace, deletes_jobs).await?;
+    let may_delete = |kind: &Resource| args.deletes_jobs() || kind.kind == RAY_CLUSTER;
+    let mut snapshot = survey(cluster, namespace, may_delete).await?;
 
     let has_experiments = snapshot.jobs.iter().any(|job| job.is(&EXPERIMENT));
     let katib = async { Ok(if has_experiments { katib::outage(cluster).await } else { None }) };
@@ -34,18 +33,19 @@ pub async fn for_plan(cluster: &Cluster, namespace: Option<&str>, args: &Args) -
     Ok(snapshot)
 }
 
+/// ConfigMaps and Secrets are listed only where the plan `may_delete` a custom kind that is served.
 async fn survey(
     cluster: &Cluster,
     namespace: Option<&str>,
-    deletes_jobs: bool,
+    may_delete: impl Fn(&Resource) -> bool,
 ) -> Result<Snapshot> {
     let mut snapshot = Snapshot { namespace: namespace.map(Into::into), ..Snapshot::default() };
     let others = [Resource::of::<Service>(), Resource::of::<PersistentVolumeClaim>()];
-    let built_in = workload_kinds().into_iter().chain(others);
+    let built_in = WORKLOAD_KINDS.iter().cloned().chain(others);
     let built_in = async { Ok(list(cluster, built_in.map(|it| Query::new(it, namespace))).await) };
     let custom = async {
         let mut queries = discover(cluster, &mut snapshot).await?;
-        if deletes_jobs && !queries.is_empty() {
+        if queries.iter().any(|query| may_delete(&query.resource)) {
             let along = [Query::of::<ConfigMap>(namespace), Query::of::<Secret>(namespace)];
             queries.extend(along.map(Query::metadata_only));
         }
@@ -93,14 +93,11 @@ fn absorb(snapshot: &mut Snapshot, (query, digests): Listed) -> Result<()> {
     match digests {
         Err(error) if error.is_forbidden() && !kind.is::<Pod>() && !kind.is::<Service>() => {
             snapshot.unseen.insert(kind.kind.clone());
-            let consequence = match is_baggage(kind) {
-                // What may own a claim is kept, and its reason says so.
-                true if kind.is::<PersistentVolumeClaim>() => return Ok(()),
-                true => "those that a deleted job owns go with it unseen",
-                false => "those and their pods are kept",
-            };
-            let warning = format!("you may not list {query}, so {consequence}");
-            snapshot.warnings.push(Notice::new(warning));
+            // For baggage, the planner says so where it keeps a possible owner.
+            if !is_baggage(kind) {
+                let warning = format!("you may not list {query}, so those and their pods are kept");
+                snapshot.warnings.push(Notice::new(warning));
+            }
         }
         digests => {
             let digests = digests.with_context(|| format!("cannot list {query}"))?;
@@ -116,5 +113,5 @@ fn logging_namespaces(snapshot: &Snapshot, logs: Logs) -> Vec<&str> {
     let failed_jobs = snapshot.jobs.iter().filter(|job| job.has_failed()).map(|job| &job.object);
     let pods = snapshot.workloads.iter().filter(|it| logs == Logs::All || it.life == Life::Failed);
     let wanted = failed_jobs.chain(pods.map(|pod| &pod.object)).filter(|_| logs != Logs::None);
-    wanted.filter_map(|object| object.namespace()).collect()
+    wanted.filter_map(|object| object.namespace()).unique().collect()
 }

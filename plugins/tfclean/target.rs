@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::text;
 
 use crate::args::Selection;
 use crate::classic;
+use crate::snapshot::Snapshot;
 use crate::workloads::{self, EXPERIMENT};
 
 #[derive(Clone)]
@@ -39,14 +40,29 @@ impl Target {
         Ok(Self { kind, name: name.into() })
     }
 
-    pub fn picks(&self, (kind, name): Alias) -> bool {
+    fn picks(&self, (kind, name): Alias) -> bool {
         self.name == name && self.kind.is_none_or(|wanted| wanted == kind)
+    }
+
+    /// Not finding it proves nothing if it may be of a kind that could not be listed.
+    fn check_is_absent(&self, snapshot: &Snapshot) -> Result<()> {
+        let kinds = workloads::KINDS.iter().map(|kind| kind.name);
+        let mut possible = kinds.filter(|kind| self.picks((kind, &self.name)));
+        let Some(kind) = possible.find(|kind| snapshot.unseen.contains(*kind)) else {
+            return Ok(());
+        };
+        let message = format!("{self} was not found, but {kind}s could not be listed");
+        let hint = match self.kind {
+            Some(_) => "kubectl tfclean list says why",
+            None => "if it is of another kind, say which: KIND/NAME",
+        };
+        bail!(Notice::new(message).hint(hint))
     }
 
     fn not_found<'a>(&self, known: impl Iterator<Item = Alias<'a>>, place: &str) -> Notice {
         let known = known.collect_vec();
-        let hint = if let Some((kind, name)) = known.iter().find(|(_, name)| *name == self.name) {
-            format!("did you mean {}/{name}?", kind.to_lowercase())
+        let hint = if let Some(alias) = known.iter().find(|(_, name)| *name == self.name) {
+            format!("did you mean {}?", typed(*alias))
         } else if self.name.parse::<u64>().is_ok() {
             // TensorFlow's delete_tf_cluster.sh took its number of polling steps here.
             format!("to limit the wait, pass --timeout {}s", self.name)
@@ -89,36 +105,50 @@ fn kind_called(text: &str) -> Result<&'static str, String> {
 }
 
 impl Selection {
+    pub fn names(&self, alias: Alias) -> bool {
+        let group = || self.targets.iter().cloned().into_group_map_by(|it| it.name.clone());
+        let namesakes = self.targets_by_name.get_or_init(group).get(alias.1);
+        namesakes.into_iter().flatten().any(|target| target.picks(alias))
+    }
+
     /// Without targets, everything is picked.
     pub fn picks(&self, candidate: &impl Named) -> bool {
-        let is_target = |alias: Alias| self.targets.iter().any(|target| target.picks(alias));
-        !self.is_by_name() || candidate.aliases().into_iter().any(is_target)
+        !self.is_by_name() || candidate.aliases().into_iter().any(|alias| self.names(alias))
     }
 
     /// Fails on a target that matches nothing, or workloads of several kinds.
-    /// `orphans` share their names with jobs by nature.
+    /// `leftovers` share their names with jobs by nature.
     pub fn check_targets(
         &self,
         workloads: &[Vec<Alias>],
-        orphans: &[Alias],
-        place: &str,
+        leftovers: &[Alias],
+        snapshot: &Snapshot,
     ) -> Result<()> {
-        let known = || workloads.iter().flatten().chain(orphans).copied();
+        let meanings = workloads.iter().flat_map(|all| all.iter().map(|it| (*it, Some(all[0]))));
+        let meanings = meanings.chain(leftovers.iter().map(|alias| (*alias, None)));
+        let by_name = meanings.clone().into_group_map_by(|((_, name), _)| *name);
         for target in &self.targets {
-            if !self.ignore_not_found && !known().any(|alias| target.picks(alias)) {
-                bail!(target.not_found(known(), place));
+            let namesakes = by_name.get(&*target.name).into_iter().flatten();
+            let picked = namesakes.filter(|(alias, _)| target.picks(*alias)).collect_vec();
+            if picked.is_empty() {
+                target.check_is_absent(snapshot)?;
+                let known = meanings.clone().map(|(alias, _)| alias);
+                ensure!(self.ignore_not_found, target.not_found(known, &snapshot.place()));
             }
-            let picked = workloads.iter().filter(|all| all.iter().any(|it| target.picks(*it)));
-            let meanings = picked.map(|aliases| aliases[0]).unique().collect_vec();
-            if meanings.len() > 1 {
-                let choices =
-                    meanings.iter().map(|(kind, name)| format!("{}/{name}", kind.to_lowercase()));
+            let workloads = picked.iter().filter_map(|(_, workload)| *workload).unique();
+            let choices = workloads.map(typed).collect_vec();
+            if choices.len() > 1 {
                 let notice = Notice::new(format!("more than one workload is named {target}"));
-                return Err(notice.hint(format!("say which: {}", choices.format(" or "))).usage());
+                return Err(notice.hint(format!("say which: {}", choices.join(" or "))).usage());
             }
         }
         Ok(())
     }
+}
+
+/// `tfjob/mnist`.
+fn typed((kind, name): Alias) -> String {
+    format!("{}/{name}", kind.to_lowercase())
 }
 
 #[cfg(test)]
@@ -128,7 +158,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(crate::fixtures::seeded())]
 
         #[test]
         fn a_target_prints_as_itself_or_gets_an_error(text in "(TFJob|classic|s|\\.|kubeflow\\.org|/|/|é|İ| ){0,5}") {

@@ -51,6 +51,8 @@ fn the_manuals_cron_job_works_with_the_manuals_rights() {
     let _katib = SuggestionController::start(&speech);
 
     apply(&cluster, 0, "delete pods");
+    let unaccepted = cluster.kubectl(&format!("tfclean -A --dry-run --as {ACCOUNT}")).succeeds();
+    unaccepted.stderr_has("secrets could not be checked for keep marks; keeping RayCluster");
     let output = cron_run(&cluster).succeeds().never_prints("Warning");
 
     assert_eq!(vision.names("Pod"), ["busy-ps", "busy-worker", "failed-worker"]);
@@ -59,11 +61,11 @@ fn the_manuals_cron_job_works_with_the_manuals_rights() {
     assert!(cluster.home().path().join("volume").exists());
 
     apply(&cluster, 1, "delete tfjobs");
-    cron_run(&cluster).arg("--delete-jobs").succeeds().stderr_has("you may not list secrets");
+    cron_run(&cluster).arg("--delete-jobs").succeeds().never_prints("Warning");
 
     assert_eq!(vision.names("Pod"), ["busy-ps", "busy-worker"]);
     assert!(!vision.exists("ConfigMap", "hosts"));
     assert!(["TrainJob", "JobSet", "RayJob"].iter().all(|kind| speech.names(kind).is_empty()));
     let refused = cluster.requests().into_iter().filter(|request| request.code == 403);
-    assert_eq!(refused.map(|it| it.to_string()).collect_vec(), ["list secrets"]);
+    assert_eq!(refused.map(|it| it.to_string()).unique().collect_vec(), ["list secrets"]);
 }

@@ -7,11 +7,11 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::support::Cluster;
 use crate::support::api::Api;
 use crate::support::cluster::Prepared;
 use crate::support::objects::*;
 use crate::support::output::Output;
+use crate::support::{Cluster, kubelet};
 
 /// As in a real cluster, the group kubeflow.org has different kinds in each version.
 const KINDS: [(&str, &str); 6] = [
@@ -109,9 +109,19 @@ pub fn with_replicas(api: &Api, job: Object) -> Value {
 
 /// Creates a real batch Job, and waits for its pod to run.
 pub fn active_batch_job(api: &Api, owner: &Value, name: &str) -> Value {
-    let batch = job(name).pod_annotation(crate::support::kubelet::KEEP_RUNNING, "");
+    let batch = job(name).pod_annotation(kubelet::KEEP_RUNNING, "");
     api.create(batch.owned_by(owner));
     api.wait_for("Job", name, |job| job["status"]["ready"] == 1)
+}
+
+/// Creates a finished JobSet whose Job `a-node` has a live pod and a finished one, and names the latter.
+pub fn half_finished_batch_job(api: &Api) -> String {
+    let set = api.create(in_state("JobSet", "a", "Completed"));
+    let batch = job("a-node").set("/spec/completions", 2).set("/spec/parallelism", 2);
+    api.create(batch.pod_annotation(kubelet::KEEP_RUNNING, "").owned_by(&set));
+    let done = name_of(&api.wait_for_ready_pods(2)[0]).to_owned();
+    api.patch_status("Pod", &done, json!({"phase": "Succeeded"}));
+    done
 }
 
 /// Creates a finished RayJob, and its cluster `<name>-cluster` with the pod `<name>-head`.

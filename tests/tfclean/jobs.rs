@@ -164,11 +164,7 @@ fn a_train_job_is_released_and_deleted_without_deleting_its_job_set() {
 #[test]
 fn a_batch_job_loses_its_live_pods_and_keeps_its_finished_ones() {
     let cluster = training_cluster();
-    let set = cluster.create(in_state("JobSet", "a", "Completed"));
-    let batch = job("a-node").set("/spec/completions", 2).set("/spec/parallelism", 2);
-    cluster.create(batch.pod_annotation(kubelet::KEEP_RUNNING, "").owned_by(&set));
-    let done = name_of(&cluster.wait_for_ready_pods(2)[0]).to_owned();
-    cluster.patch_status("Pod", &done, json!({"phase": "Succeeded"}));
+    let done = half_finished_batch_job(&cluster);
 
     cluster.kubectl("tfclean --yes").succeeds();
 
@@ -294,4 +290,16 @@ fn the_number_of_reads_does_not_grow_with_the_jobs() {
         cluster.requests().len()
     };
     assert_eq!(reads(1), reads(12));
+}
+
+#[test]
+fn a_marked_secret_keeps_its_ray_cluster() {
+    let cluster = training_cluster();
+    finished_ray_job(&cluster, "a");
+    let owner = cluster.get("RayCluster", "a-cluster");
+    cluster.create(secret("token").label("teardown/keep", "true").owned_by(&owner));
+
+    cluster.kubectl("tfclean --yes").succeeds().prints("token, which is marked");
+
+    assert_eq!(writes(&cluster), NONE);
 }

@@ -29,7 +29,7 @@ pub fn finished_experiment(api: &Api, reason: &str, algorithm: &str) -> Value {
     experiment
 }
 
-fn trial(experiment: &Value, condition: &str) -> Object {
+pub fn trial(experiment: &Value, condition: &str) -> Object {
     let metrics = json!({"metrics": [{"name": "accuracy", "latest": "0.98"}]});
     in_state("Trial", "tune-1", condition).set("/status/observation", metrics).owned_by(experiment)
 }
@@ -206,4 +206,20 @@ fn a_release_is_skipped_if_the_experiment_comes_back_to_life_after_the_plan() {
             json!({"type": "Running", "status": "False", "reason": "Experiment is restarting"});
         api.patch_status("Suggestion", "tune", json!({"conditions": [running]}));
     });
+}
+
+#[test]
+fn a_rerun_waits_for_the_trials_of_an_experiment_that_is_gone() {
+    let cluster = training_cluster();
+    let experiment = cluster.create(in_state("Experiment", "tune", "Failed"));
+    cluster.create(trial(&experiment, "Succeeded").finalizer("clean-metrics-in-db"));
+    let command = cluster.kubectl("tfclean tune --delete-experiments --yes");
+    command.clone().spawn().expect("finalizer clean-metrics-in-db").kill();
+    assert!(!cluster.exists("Experiment", "tune"));
+
+    let mut rerun = command.spawn();
+    rerun.expect("finalizer clean-metrics-in-db");
+    cluster.patch("Trial", "tune-1", json!({"metadata": {"finalizers": null}}));
+
+    rerun.wait().success();
 }

@@ -43,3 +43,27 @@ fn an_age_makes_a_sweep_which_keeps_what_it_may_not_delete() {
 
     assert_eq!(writes(&cluster), ["delete tfjobs/a"]);
 }
+
+#[test]
+fn a_job_stays_until_the_user_gives_up_the_secrets_that_it_may_own() {
+    let cluster = training_cluster();
+    let job = cluster.create(in_state("TFJob", "a", "Succeeded"));
+    cluster.create(secret("key").label("teardown/keep", "true").owned_by(&job));
+    let user = cluster.tenant();
+    let core = "pods services replicationcontrollers persistentvolumeclaims configmaps";
+    let groups =
+        "apps batch kubeflow.org trainer.kubeflow.org jobset.x-k8s.io ray.io scheduling.volcano.sh";
+    cluster
+        .grant(&user, groups.split(' ').map(|it| rule("*", it, "*")).chain([rule("*", "", core)]));
+    let command = cluster.kubectl("tfclean --delete-jobs --yes");
+    let (blind, flag) = (command.clone().user(&user), "--delete-unseen=secrets");
+
+    blind.clone().succeeds().stderr_has("keeping TFJob").stderr_has(flag);
+    blind.clone().arg("a").run().exits(3).stderr_has(flag);
+    // The flag gives up only what cannot be seen.
+    command.arg(flag).succeeds().prints("key, which is marked teardown/keep");
+    assert_eq!(writes(&cluster), [""; 0]);
+
+    blind.arg(flag).succeeds().never_prints("Warning");
+    assert_eq!(writes(&cluster), ["delete tfjobs/a"]);
+}

@@ -54,7 +54,9 @@ fn reconcile(api: &Api, suggestion: &Value) {
         api.create(service(&name).owned_by(suggestion));
     }
     let found = api.find("Deployment", &name);
-    let found = found.unwrap_or_else(|| api.create(deployment(&name, 1).owned_by(suggestion)));
+    let wanted =
+        deployment(&name, 1).pod_label("katib.kubeflow.org/suggestion", name_of(suggestion));
+    let found = found.unwrap_or_else(|| api.create(wanted.owned_by(suggestion)));
     if found["status"]["readyReplicas"] == 1 && !status.is_running() && !status.is_completed() {
         let cause = |reason| Cause { reason, message: "", at: Timestamp::now() };
         status.mark_created(cause("SuggestionCreated"));

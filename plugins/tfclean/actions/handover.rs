@@ -1,6 +1,7 @@
 //! Has a controller remove what it would only make again if we deleted it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -9,39 +10,44 @@ use teardown::cluster::{Feed, Query};
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::plan::rights::Right;
-use teardown::run::actions::{AwaitGone, Patch};
-use teardown::run::{Action, Context, EXPLAIN_EVERY, Outcome};
-use tokio::sync::Notify;
-use tokio::time::timeout;
+use teardown::run::actions::{AwaitGone, Edit, Patch};
+use teardown::run::{Action, Context, Outcome};
 
 use super::recheck::{Recheck, marked};
 use crate::snapshot::Tree;
 
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// The change that a controller reacts to.
+pub struct Cue {
+    pub object: Arc<Object>,
+    pub subresource: Option<&'static str>,
+    pub edit: fn(&Object) -> Result<Edit>,
+    /// What to say while the controller does nothing.
+    pub stall: Notice,
+}
+
 /// A patch, and then a wait for what the controller removes because of it.
 pub struct Handover {
-    patch: Patch,
+    cue: Cue,
     rechecks: Vec<Recheck>,
     removed: Vec<(Arc<Object>, AwaitGone)>,
     /// Those, and their dependents.
     takes: Vec<Arc<Object>>,
-    /// What to say while the controller does nothing.
-    stall: Notice,
 }
 
 impl Handover {
     pub fn new<'a>(
-        patch: Patch,
+        cue: Cue,
         removed: &[&'a Arc<Object>],
         tree: &Tree<'a>,
         mut rechecks: Vec<Recheck>,
-        stall: Notice,
     ) -> Self {
         let (mut waits, mut takes) = (Vec::new(), Vec::new());
         for &root in removed {
+            let gone = tree.await_gone(root);
             let family = tree.family(root).cloned().collect_vec();
-            let gone = AwaitGone::new(root)
-                .taking(family.iter().skip(1).cloned())
-                .watching_all_namespaces(tree.snapshot.is_everywhere());
             rechecks.extend(family.iter().cloned().map(|member| {
                 let query = gone.query(&member.resource);
                 Recheck::new(query, move |feed| marked(&*feed.current(&member)?))
@@ -49,14 +55,32 @@ impl Handover {
             takes.extend(family);
             waits.push((root.clone(), gone));
         }
-        Self { patch, rechecks, removed: waits, takes, stall }
+        Self { cue, rechecks, removed: waits, takes }
+    }
+
+    /// The rechecks are part of the edit, so they are made once the patch has its turn to write.
+    async fn patch(&self, context: &Context) -> Result<Patch> {
+        let mut rechecks = Vec::new();
+        for recheck in &self.rechecks {
+            rechecks.push((recheck.clone(), context.feed(&recheck.query).await?));
+        }
+        let edit = self.cue.edit;
+        let patch = Patch::new(&self.cue.object, move |current| {
+            for (recheck, feed) in &rechecks {
+                if let Some(reason) = recheck.objection(feed)? {
+                    return Ok(Edit::Spare(reason));
+                }
+            }
+            edit(current)
+        });
+        Ok(self.cue.subresource.into_iter().fold(patch, Patch::subresource))
     }
 }
 
 #[async_trait]
 impl Action for Handover {
     fn rights(&self) -> Vec<Right> {
-        self.patch.rights()
+        vec![Right::on("patch", &self.cue.object).subresource(self.cue.subresource)]
     }
 
     fn feeds(&self) -> Vec<Query> {
@@ -69,19 +93,14 @@ impl Action for Handover {
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        for recheck in &self.rechecks {
-            if let Some(reason) = recheck.objection(context).await? {
-                return Ok(Outcome::Spared(reason));
-            }
-        }
-        let patched = self.patch.perform(context).await?;
+        let patched = self.patch(context).await?.perform(context).await?;
         if patched != Outcome::Done {
             return Ok(patched);
         }
         for (object, gone) in &self.removed {
             let is_going =
                 |feed: &Feed| feed.current(object).is_none_or(|it| it.meta.is_terminating());
-            until(context, &gone.query(&object.resource), &self.stall, is_going).await?;
+            until(context, &gone.query(&object.resource), &self.cue.stall, is_going).await?;
             gone.perform(context).await?;
         }
         Ok(Outcome::Done)
@@ -89,6 +108,9 @@ impl Action for Handover {
 }
 
 /// Waits until `holds`. `stall` explains a wait that lasts.
+///
+/// It looks at the feed's copy in memory now and then. Were each waiter woken by each change, the
+/// cost would be their product.
 pub async fn until(
     context: &Context,
     query: &Query,
@@ -98,12 +120,11 @@ pub async fn until(
     if context.is_rehearsal() {
         return Ok(());
     }
-    let (feed, changed) = (context.feed(query).await?, Arc::new(Notify::new()));
-    let waiter = Arc::downgrade(&changed);
-    feed.subscribe(move |_| waiter.upgrade().inspect(|changed| changed.notify_one()).is_some());
+    let (feed, mut pause) = (context.feed(query).await?, FIRST_PAUSE);
     while !holds(&feed) {
         context.stalled(vec![feed.trouble().unwrap_or_else(|| stall.clone())]);
-        context.wait(timeout(EXPLAIN_EVERY, changed.notified())).await?.ok();
+        context.sleep(pause).await?;
+        pause = LONGEST_PAUSE.min(pause * 2);
     }
     Ok(())
 }

@@ -1,12 +1,10 @@
 //! What the plan relied on, judged again on watched state just before a write.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use teardown::cluster::{Feed, Query};
-use teardown::object::{Object, Uid, marks};
-use teardown::run::Context;
+use teardown::object::{Object, marks};
 use teardown::run::actions::{Delete, Verdict};
 
 use crate::snapshot::Snapshot;
@@ -16,7 +14,7 @@ type Objection = dyn Fn(&Feed) -> Option<String> + Send + Sync;
 
 #[derive(Clone)]
 pub struct Recheck {
-    pub(super) query: Query,
+    pub query: Query,
     objection: Arc<Objection>,
 }
 
@@ -40,18 +38,6 @@ impl Recheck {
         })
     }
 
-    /// Objects to any newcomer of the query's kind for which `objection` has a reason.
-    pub fn no_newcomer(
-        query: Query,
-        known: Arc<HashSet<Uid>>,
-        objection: impl Fn(&Object) -> Option<String> + Send + Sync + 'static,
-    ) -> Self {
-        Self::new(query, move |feed| {
-            let objects = feed.objects();
-            objects.iter().filter(|it| !known.contains(it.uid())).find_map(|it| objection(it))
-        })
-    }
-
     pub fn guard(self, delete: Delete) -> Delete {
         let Self { query, objection } = self;
         delete.guard(vec![query], move |_, live| {
@@ -62,12 +48,12 @@ impl Recheck {
         })
     }
 
-    pub(super) async fn objection(&self, context: &Context) -> Result<Option<String>> {
-        let feed = context.feed(&self.query).await?;
+    /// A feed that is out of date gives an error, not a verdict.
+    pub fn objection(&self, feed: &Feed) -> Result<Option<String>> {
         if let Some(trouble) = feed.trouble() {
             bail!(trouble);
         }
-        Ok((self.objection)(&feed))
+        Ok((self.objection)(feed))
     }
 }
 

@@ -140,6 +140,7 @@ fn is_number(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::{Value, from_value, json};
 
     use super::*;
@@ -154,6 +155,32 @@ mod tests {
 
     fn tf_config(value: &str) -> Value {
         json!({"env": [{"name": "TF_CONFIG", "value": value}]})
+    }
+
+    proptest! {
+        #![proptest_config(crate::fixtures::seeded())]
+
+        #[test]
+        fn a_task_of_any_name_has_a_cluster_that_can_be_named(
+            name in "(tf|worker|ps|master|é|0|12|a)(-?(tf|worker|ps|runner|serving|é|0|12|a)){0,4}",
+        ) {
+            let task = found(&name, json!({}), tf_config(r#"{"task": {}}"#));
+            prop_assert_eq!(task.is_none(), lookalike(&name).is_some());
+            for (cluster, _) in task.iter() {
+                prop_assert!(cluster == "unnamed" || name.starts_with(cluster));
+                prop_assert!(crate::target::Target::parse(cluster).is_ok());
+            }
+        }
+
+        #[test]
+        fn only_text_that_describes_a_cluster_is_evidence(
+            text in r#"(TF_CONFIG=|\{|\}|"|cluster|task|é|=| |\x00){0,8}"#,
+        ) {
+            let describes = text.contains('{') && ["cluster", "task"].iter().any(|it| text.contains(it));
+            prop_assert_eq!(found("a", json!({}), tf_config(&text)).is_some(), describes);
+            let is_exported = found("a", json!({}), json!({"args": [text]})).is_some();
+            prop_assert!(!is_exported || (describes && text.contains("TF_CONFIG=")));
+        }
     }
 
     #[test]

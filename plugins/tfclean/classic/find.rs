@@ -14,7 +14,7 @@ use super::{ClassicCluster, Found, Front, Task};
 use crate::args::Selection;
 use crate::jobs;
 use crate::planner::mark_on;
-use crate::snapshot::{Selecting, Tree, Workload};
+use crate::snapshot::{Selecting, Tree, WORKLOAD_KINDS, Workload};
 
 pub fn find<'a>(tree: &'a Tree<'a>, selection: &'a Selection) -> Found<'a> {
     let mut finder = Finder {
@@ -112,7 +112,7 @@ impl<'a> Finder<'a> {
                 let sign = evidence
                     .as_ref()
                     .map(|evidence| format!("{}, and its pods are gone", evidence.sign));
-                (evidence, sign, None)
+                (evidence, sign, self.unseen_controllers())
             }
             (None, None) => (None, None, None),
         };
@@ -124,6 +124,15 @@ impl<'a> Finder<'a> {
             }
             None => self.add_bystander(object, matches, other),
         }
+    }
+
+    /// Why a Service that seems to select nothing may still front a controller with no pods.
+    fn unseen_controllers(&self) -> Option<String> {
+        let unseen = &self.tree.snapshot.unseen;
+        let kind = WORKLOAD_KINDS.iter().map(|it| &it.kind).find(|kind| unseen.contains(*kind))?;
+        Some(format!(
+            "it may select a {kind}, and those could not be listed; --prefix selects by name"
+        ))
     }
 
     fn add_bystander(&mut self, object: &'a Arc<Object>, matches: bool, why: Option<String>) {

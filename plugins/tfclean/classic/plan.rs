@@ -10,7 +10,7 @@ use teardown::run::actions::{Delete, Verdict};
 
 use super::{ClassicCluster, Found, Front, Task};
 use crate::planner::Planner;
-use crate::snapshot::{Workload, selector_of};
+use crate::snapshot::{Life, Workload, selector_of};
 
 /// A cluster, with what is decided about it so far.
 struct Judged<'c, 'a> {
@@ -50,8 +50,9 @@ fn judge<'c, 'a>(planner: &mut Planner<'a>, cluster: &'c ClassicCluster<'a>) -> 
     let vetoes = vetoes.collect_vec();
     if stays.is_none() {
         let free = vetoes.iter().filter(|(_, veto)| veto.is_none());
+        let failed = free.clone().any(|(task, _)| task.top.life == Life::Failed);
         let pods = free.flat_map(|(task, _)| tree.pods(&task.top.object));
-        match planner.logs_to_save(&item, pods, false) {
+        match planner.logs_to_save(&item, pods, failed) {
             Ok(pods) => saved = planner.save_logs(&item, &pods),
             Err(reason) => stays = Some(reason),
         }

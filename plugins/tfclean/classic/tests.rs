@@ -185,3 +185,19 @@ fn a_task_that_would_take_a_volume_along_stays() {
     assert_eq!(deleted(&objects, "--delete-data"), "S:tf-ps0");
     assert!(plan(&objects, "--delete-data").irreversible);
 }
+
+#[test]
+fn a_service_with_no_pods_stays_while_a_kind_of_controller_is_unseen() {
+    let objects = [service("tf-worker3", json!({"a": "b"}))];
+    assert_eq!(deleted(&objects, "!Deployment"), "");
+    assert_eq!(deleted(&objects, "!Deployment --prefix tf-"), "S:tf-worker3");
+}
+
+#[test]
+fn the_logs_of_a_task_that_failed_are_saved() {
+    let with_end = |end| {
+        let task = job("Job", "tf-worker0", end);
+        deleted(&[owned(&task, pod("x", "Failed")), task], "")
+    };
+    assert_eq!(["Failed", "Complete"].map(with_end), ["L:x J:tf-worker0", "J:tf-worker0"]);
+}

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use k8s_openapi::api::batch::v1::Job as BatchJob;
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::plan::{Step, Verb};
-use teardown::run::actions::{Edit, Patch};
+use teardown::run::actions::Edit;
 
-use crate::actions::{Handover, Recheck};
+use crate::actions::{Cue, Handover, Recheck};
 use crate::katib;
 use crate::planner::{Planner, Removal, mark_on};
 use crate::snapshot::{POD_GROUP, Workload};
-use crate::workloads::rayjob::RAY_CLUSTER;
+use crate::workloads::rayjob::is_ray_cluster;
 use crate::workloads::{EXPERIMENT, Job, TRIAL, is_evaluator};
 
 /// `above` are the rechecks of the jobs that own this one.
@@ -70,7 +71,7 @@ impl<'p, 'a> Sweep<'p, 'a> {
     /// Removes the live pods at or below `object`, in such a way that nothing replaces them.
     fn compute(&mut self, object: &'a Arc<Object>) {
         let tree = self.planner.tree;
-        if object.resource.kind == RAY_CLUSTER {
+        if is_ray_cluster(object) {
             return self.remove(object);
         }
         let Some(workload) = tree.workload(object) else { return };
@@ -129,13 +130,14 @@ impl<'p, 'a> Sweep<'p, 'a> {
         if let Some(reason) = mark_on(job).or_else(|| pods.iter().find_map(held)) {
             return self.planner.plan.keep(job, reason);
         }
-        let patch = Patch::new(job, |current| {
-            Ok(mark_on(current)
-                .map_or(Edit::Merge(json!({"spec": {"suspend": true}})), Edit::Spare))
-        });
         let stall = Notice::new(format!("{job} is suspended, and still has live pods"))
             .hint(format!("kubectl describe {}", job.kubectl_args()));
-        let action = Handover::new(patch, &pods, self.planner.tree, self.rechecks.clone(), stall);
+        let edit = |current: &Object| {
+            let suspend = Edit::Merge(json!({"spec": {"suspend": true}}));
+            Ok(mark_on(current).map_or(suspend, Edit::Spare))
+        };
+        let cue = Cue { object: job.clone(), subresource: None, edit, stall };
+        let action = Handover::new(cue, &pods, self.planner.tree, self.rechecks.clone());
         let step = Step::new(Verb("suspend", "suspended"), job, &self.reason, action);
         self.removals.push(Removal::new(step, live));
     }
@@ -143,16 +145,16 @@ impl<'p, 'a> Sweep<'p, 'a> {
     fn veto(&self, object: &'a Arc<Object>) -> Option<String> {
         let Planner { tree, selection, .. } = &*self.planner;
         let is_evaluating = |pod: &Workload| pod.is_live_pod() && is_evaluator(&pod.object.meta);
-        let is_forced = selection.running && selection.is_by_name();
         // Operators control what they make. A TensorBoard, say, is tied on to go when the job does.
         let is_attached = object.meta.owner().is_some_and(|owner| !owner.controller)
-            && tree.workload(object).map_or(tree.service(object).is_some(), |it| !it.is_pod());
+            && !object.is::<Pod>()
+            && object.resource.kind != POD_GROUP;
 
         if let [_, _, ..] = &object.meta.owner_references[..] {
             Some("it has more than one owner".into())
         } else if is_attached {
             Some("it was attached to the job, not made by it".into())
-        } else if tree.workload(object).is_some_and(is_evaluating) && !is_forced {
+        } else if tree.workload(object).is_some_and(is_evaluating) && !selection.is_forced() {
             Some("it is an evaluator at work; name its job and pass --running".into())
         } else {
             self.planner.obstacle(object)

@@ -3,6 +3,7 @@
 mod leftovers;
 mod orphans;
 mod plan;
+mod remains;
 mod remarks;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use teardown::object::Object;
 
 pub use self::orphans::{Orphans, is_operators, orphans};
 pub use self::plan::{metrics_warning, plan};
+pub use self::remains::{Remains, remains};
 use crate::args::Selection;
 use crate::katib;
 use crate::list::Entry;

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::batch::v1::Job as BatchJob;
+use k8s_openapi::api::core::v1::{Pod, Service};
 use teardown::object::marks::Manager;
 use teardown::object::{Object, Owner};
 
@@ -14,7 +17,7 @@ use crate::list::Entry;
 use crate::planner::Planner;
 use crate::snapshot::{Life, POD_GROUP, Tree};
 use crate::target::{Alias, Named};
-use crate::workloads::rayjob::RAY_CLUSTER;
+use crate::workloads::rayjob::{RAY_CLUSTER, RAY_JOB, is_ray_cluster};
 use crate::workloads::{Maker, makers};
 
 /// The orphans of one job.
@@ -30,10 +33,10 @@ pub struct Orphans<'a> {
 pub fn is_operators(tree: &Tree, object: &Object) -> bool {
     let makers = makers(&object.meta.labels);
     let is_accounted_for = |owner: &Owner| {
-        let is_ray_cluster = owner.kind == RAY_CLUSTER && owner.group() == "ray.io";
+        let is_cluster = owner.kind == RAY_CLUSTER && owner.group() == RAY_JOB.group;
         tree.owners.get(&owner.uid).is_none()
             && !tree.snapshot.unseen.contains(&owner.kind)
-            && (tree.snapshot.covers(owner) || is_ray_cluster || is_one_of(owner, &makers))
+            && (tree.snapshot.covers(owner) || is_cluster || is_one_of(owner, &makers))
     };
     !makers.is_empty() && object.meta.owner_references.iter().all(is_accounted_for)
 }
@@ -63,7 +66,7 @@ pub fn orphans<'a>(tree: &'a Tree<'a>, selection: &Selection) -> Vec<Orphans<'a>
     };
 
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for object in snapshot.objects().filter(|it| is_removable(tree, it) && is_operators(tree, it)) {
+    for object in snapshot.objects().filter(|it| is_removable(it) && is_operators(tree, it)) {
         let makers = makers(&object.meta.labels);
         if makers.iter().all(|maker| is_gone(maker, object))
             && selection.matches(|| object.meta.labels.clone())
@@ -75,9 +78,12 @@ pub fn orphans<'a>(tree: &'a Tree<'a>, selection: &Selection) -> Vec<Orphans<'a>
     groups.into_iter().map(group).collect()
 }
 
-fn is_removable(tree: &Tree, object: &Object) -> bool {
-    tree.workload(object).is_some()
-        || tree.service(object).is_some()
+/// Of a kind that operators put their labels on. On a Deployment, say, someone has copied them.
+fn is_removable(object: &Object) -> bool {
+    object.is::<Pod>()
+        || object.is::<Service>()
+        || object.is::<BatchJob>()
+        || object.is::<ReplicaSet>()
         || [POD_GROUP, RAY_CLUSTER].contains(&&*object.resource.kind)
 }
 
@@ -114,8 +120,7 @@ impl<'a> Orphans<'a> {
             _ => format!("job {} is gone", entry.name),
         };
         let mut sweep = Sweep::new(planner, self.rechecks(), reason);
-        let runs_pods =
-            |it: &Object| tree.workload(it).is_some() || it.resource.kind == RAY_CLUSTER;
+        let runs_pods = |it: &Object| tree.workload(it).is_some() || is_ray_cluster(it);
         going.iter().filter(|it| runs_pods(it)).for_each(|object| sweep.remove(object));
         sweep.network_and_quota(&going, pods());
         let removals = sweep.removals;

@@ -55,7 +55,7 @@ fn veto(planner: &Planner, job: &Job) -> Option<String> {
     let (selection, meta) = (planner.selection, &job.object.meta);
     let state = job.progress.phase.predicate();
     let is_protected_experiment = job.is(&EXPERIMENT) && !planner.extent.delete_experiments;
-    let is_named = selection.targets.iter().any(|it| it.picks((job.kind.name, &meta.name)));
+    let is_named = selection.names((job.kind.name, &meta.name));
     if let Some(mark) = mark_on(&job.object) {
         Some(mark)
     } else if job.is(&TRIAL) {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 use teardown::error::Notice;
+use teardown::run::backup::Shelf;
 
 use crate::fixtures::*;
 
@@ -246,4 +247,71 @@ fn waste_is_listed_before_work() {
     let rows =
         listed(&objects.concat()).into_iter().map(|it| (it.name, it.live_pods)).collect_vec();
     assert_eq!(rows, [("idle".into(), 1), ("busy".into(), 2), ("clean".into(), 0)]);
+}
+
+#[test]
+fn a_job_stays_while_a_kind_that_it_may_own_is_unseen_and_not_given_up() {
+    let objects = tf_job("a", "Succeeded");
+    for kind in ["Secret", "ConfigMap", "PodGroup", "Deployment", "Job"] {
+        let (blind, flag) =
+            (format!("--delete-jobs !{kind}"), format!("--delete-unseen={kind}s").to_lowercase());
+        assert_eq!(steps(&objects, &blind), RELEASE, "{kind}");
+        assert!(plan(&objects, &blind).warnings[0].message.ends_with("keeping TFJob ml/a"));
+        assert!(blocker(&objects, &format!("a {blind}")).ends_with(&flag));
+        assert_eq!(steps(&objects, &format!("{blind} {flag}")), "delete TFJob a");
+    }
+    let half = "a --delete-jobs !Secret !ConfigMap --delete-unseen=secrets";
+    assert!(blocker(&objects, half).ends_with("--delete-unseen=configmaps"));
+    assert!(blocker(&tf_job("a", "Running"), "a --running !Secret").contains("may own secrets"));
+    assert!(plan(&objects, "!Secret").warnings.is_empty());
+    let objects = train_job("Complete", "Completed");
+    assert_eq!(steps(&objects, "--delete-jobs !Job --delete-unseen=jobs"), "");
+}
+
+#[test]
+fn a_ray_cluster_is_guarded_like_a_job() {
+    let job = with_status(job("RayJob", "a", ""), json!({"jobDeploymentStatus": "Complete"}));
+    let mut objects = [owned(&job, object("RayCluster", "c", json!({}))), job];
+    assert_eq!(steps(&objects, "!Secret"), "");
+    assert_eq!(steps(&objects, "!Secret --delete-unseen=secrets"), "delete RayCluster c");
+    objects[0]["metadata"]["ownerReferences"][0]["controller"] = json!(false);
+    assert_eq!(steps(&objects, ""), "", "it was only attached");
+}
+
+#[test]
+fn a_name_is_not_missing_while_its_kind_is_unseen() {
+    let objects = tf_job("a", "Succeeded");
+    let error = |arguments| try_plan(&objects[..1], arguments).err().map(|it| it.to_string());
+    for arguments in ["a !TFJob", "a !TFJob --ignore-not-found"] {
+        assert_eq!(error(arguments).unwrap(), "a was not found, but TFJobs could not be listed");
+    }
+    assert_eq!(error("jaxjob/a !TFJob --ignore-not-found"), None);
+    assert_eq!(error("a !RayJob"), None);
+}
+
+#[test]
+fn a_controller_with_copied_labels_is_no_orphan() {
+    for kind in ["Deployment", "StatefulSet", "ReplicationController"] {
+        let board = with(object(kind, "board", json!({})), "labels", labels("gone", "worker"));
+        assert_eq!(steps(&[board], "-A"), "", "{kind}");
+    }
+}
+
+#[test]
+fn a_finished_batch_job_is_recorded_and_not_left_to_be_applied_again() {
+    let label = json!({"jobset.sigs.k8s.io/jobset-name": "a"});
+    let batch = with(job("Job", "a-node", "Complete"), "labels", label);
+    let plan = plan(&[owned(&job("JobSet", "a", ""), batch)], "");
+    let shelves = plan.steps().flat_map(|step| step.action.saves()).map(|(shelf, _)| shelf);
+    assert_eq!(shelves.collect_vec(), [Shelf::Finished]);
+}
+
+#[test]
+fn a_rerun_awaits_the_job_set_of_a_train_job_that_is_gone() {
+    let objects = &train_job("Complete", "Completed")[1..];
+    for arguments in ["--delete-jobs", "a --delete-jobs", "trainjob/a --running"] {
+        assert_eq!(steps(objects, arguments), "wait JobSet a", "{arguments}");
+        assert_eq!(blocker(objects, arguments), "");
+    }
+    assert_eq!(steps(objects, ""), "");
 }

@@ -45,13 +45,16 @@ fn no_reaction(suggestion: &Object, expected: &str) -> Notice {
     ))
 }
 
-fn suggestion_of<'a>(tree: &Tree<'a>, job: &Job) -> Option<(&'a Arc<Object>, SuggestionStatus)> {
-    let suggestion = tree.children(&job.object).find(|child| child.resource.kind == SUGGESTION)?;
-    Some((suggestion, suggestion.status().ok()?))
+fn suggestion_of<'a>(tree: &Tree<'a>, job: &Job) -> Option<&'a Arc<Object>> {
+    tree.children(&job.object).find(|child| child.resource.kind == SUGGESTION)
+}
+
+fn suggestion_status(tree: &Tree, job: &Job) -> Option<SuggestionStatus> {
+    suggestion_of(tree, job)?.status().ok()
 }
 
 pub fn suggestion_state(tree: &Tree, job: &Job) -> Option<&'static str> {
-    suggestion_of(tree, job).map(|(_, status)| status.state())
+    suggestion_status(tree, job).map(|status| status.state())
 }
 
 /// Nothing stops the Trials of an Experiment that has ended.
@@ -64,8 +67,7 @@ fn unfinished_trials(tree: &Tree, job: &Job, experiment: &Experiment) -> Option<
 
 pub fn remark(tree: &Tree, job: &Job) -> Option<String> {
     let experiment = job.is(&EXPERIMENT).then(|| Experiment::of(&job.object).ok())??;
-    let is_released =
-        suggestion_of(tree, job).is_some_and(|(_, it)| it.succeeded_because(RELEASED));
+    let is_released = suggestion_status(tree, job).is_some_and(|it| it.succeeded_because(RELEASED));
     let needs_resume = is_released && experiment.resume_policy() == ResumePolicy::LongRunning;
     if !job.is_finished() {
         return needs_resume

@@ -11,13 +11,13 @@ use teardown::conditions::{Cause, SuggestionStatus};
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::plan::{Step, Verb};
-use teardown::run::actions::{Edit, Patch};
+use teardown::run::actions::Edit;
 
 use super::{RELEASED, no_reaction, suggestion_of, unfinished_trials};
-use crate::actions::{Handover, Recheck};
+use crate::actions::{Cue, Handover, Recheck};
 use crate::planner::{Planner, Removal, mark_on};
+use crate::workloads::Job;
 use crate::workloads::experiment::Experiment;
-use crate::workloads::{Job, TRIAL};
 
 /// None if there is nothing to release, or it must stay.
 pub fn release<'a>(
@@ -26,17 +26,21 @@ pub fn release<'a>(
     above: &[Recheck],
 ) -> Option<Removal<'a>> {
     let tree = planner.tree;
-    let (suggestion, status) = suggestion_of(tree, job)?;
+    let suggestion = suggestion_of(tree, job)?;
     let served = tree.children(suggestion).filter(|it| it.is::<Deployment>() || it.is::<Service>());
     let served = Some(served.collect_vec()).filter(|served| !served.is_empty())?;
     let experiment = Experiment::of(&job.object).ok()?;
 
-    // With the mark in place, all that is left is to wait for Katib.
-    let in_use = || in_use(planner, job, &experiment).filter(|_| !status.is_succeeded());
-    let veto = untouchable(suggestion, &status).or_else(in_use).or_else(|| {
-        served.iter().find_map(|it| Some(format!("{it} stays: {}", planner.obstacle(it)?)))
-    });
-    if let Some(reason) = veto {
+    let veto = match suggestion.status::<SuggestionStatus>() {
+        Err(unreadable) => Some(unreadable.to_string()),
+        // With the mark in place, all that is left is to wait for Katib.
+        Ok(status) if status.is_succeeded() => untouchable(suggestion, &status),
+        Ok(status) => {
+            untouchable(suggestion, &status).or_else(|| in_use(planner, job, &experiment))
+        }
+    };
+    let held = |it: &&'a Arc<Object>| Some(format!("{it} stays: {}", planner.obstacle(it)?));
+    if let Some(reason) = veto.or_else(|| served.iter().find_map(held)) {
         planner.plan.keep(suggestion, reason);
         return None;
     }
@@ -51,10 +55,14 @@ pub fn release<'a>(
         reason += &format!("; {loss}");
         planner.plan.warnings.push(Notice::new(format!("{}: {loss}", job.object)));
     }
-    let rechecks = above.iter().cloned().chain(no_unfinished_trial(planner, job)).collect();
-    let patch = Patch::new(suggestion, mark_succeeded).subresource("status");
-    let stall = no_reaction(suggestion, "remove its Deployment and Service");
-    let action = Handover::new(patch, &served, tree, rechecks, stall);
+    let trials = planner.indexes.no_unfinished_trial(&job.object);
+    let cue = Cue {
+        object: suggestion.clone(),
+        subresource: Some("status"),
+        edit: mark_succeeded,
+        stall: no_reaction(suggestion, "remove its Deployment and Service"),
+    };
+    let action = Handover::new(cue, &served, tree, above.iter().cloned().chain(trials).collect());
     let step = Step::new(Verb("release", "released"), suggestion, reason, action)
         .optional("idle suggestion Deployments stay");
     Some(Removal::new(step, served.iter().flat_map(|it| tree.pods(it)).collect()))
@@ -62,11 +70,8 @@ pub fn release<'a>(
 
 /// What deleting the Experiment relies on, or why it must stay.
 pub fn may_delete(planner: &mut Planner, job: &Job) -> Result<Option<Recheck>, String> {
-    let is_forced = planner.selection.running && planner.selection.is_by_name();
+    let is_forced = planner.selection.is_forced();
     let experiment = Experiment::of(&job.object).map_err(|error| error.to_string())?;
-    if let Some(kind) = experiment.trial_kind().filter(|it| planner.snapshot.unseen.contains(*it)) {
-        return Err(format!("its {kind}s could not be listed"));
-    }
     if !is_forced {
         in_use(planner, job, &experiment).map_or(Ok(()), Err)?;
     }
@@ -74,7 +79,7 @@ pub fn may_delete(planner: &mut Planner, job: &Job) -> Result<Option<Recheck>, S
         planner.plan.warnings.push(outage.clone());
         return Err("the Katib controller is not running, so its finalizer would hold it".into());
     }
-    Ok(no_unfinished_trial(planner, job).filter(|_| !is_forced))
+    Ok(planner.indexes.no_unfinished_trial(&job.object).filter(|_| !is_forced))
 }
 
 /// The suggestion pod serves early stopping to running Trials, and new Trials after a resume.
@@ -98,16 +103,6 @@ fn untouchable(suggestion: &Object, status: &SuggestionStatus) -> Option<String>
     } else {
         status.is_restarting().then(|| "it is restarting".into())
     }
-}
-
-fn no_unfinished_trial(planner: &Planner, job: &Job) -> Option<Recheck> {
-    let (query, uid) = (planner.snapshot.query(TRIAL.group, TRIAL.name)?, job.object.uid().clone());
-    Some(Recheck::new(query, move |feed| {
-        let is_ours = |trial: &Arc<Object>| trial.meta.owner().is_some_and(|it| it.uid == uid);
-        let mut trials = feed.objects().into_iter().filter(is_ours);
-        let unfinished = trials.find(|trial| !TRIAL.progress(trial).phase.is_finished())?;
-        Some(format!("{unfinished} has not finished"))
-    }))
 }
 
 fn mark_succeeded(suggestion: &Object) -> anyhow::Result<Edit> {

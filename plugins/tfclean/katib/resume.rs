@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use futures::future::{join, try_join};
 use jiff::Timestamp;
@@ -24,6 +24,8 @@ pub async fn resume(cluster: &Cluster, namespace: &str, name: &str) -> Result<Pl
     let discovery = cluster.discover().await.context("cannot list the server's APIs")?;
     let get = async |kind: &str| {
         let Some(served) = discovery.find(EXPERIMENT.group, kind) else {
+            let is_failing = discovery.is_failing(EXPERIMENT.group);
+            ensure!(!is_failing, "the API {} does not answer", EXPERIMENT.group);
             bail!("this cluster does not serve Katib's {kind}s");
         };
         let found = cluster.get(&served.resource, Some(namespace), name).await?;

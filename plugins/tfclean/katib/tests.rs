@@ -132,3 +132,32 @@ fn a_rerun_awaits_a_suggestion_pod_that_outlived_its_deployment() {
     assert_eq!(steps(&[experiment("Running"), stopping], ""), "");
     assert_eq!(steps(&[experiment("Running"), pod], ""), "");
 }
+
+#[test]
+fn an_experiment_stays_while_the_jobs_of_its_trials_are_unseen() {
+    let objects = changed(experiment(GOAL, "Never", "tpe"), |it| {
+        it[3]["spec"]["runSpec"] = json!({"kind": "TFJob"});
+    });
+    for blind in ["!TFJob", "!Secret"] {
+        assert_eq!(steps(&objects, &format!("--delete-experiments {blind}")), RELEASE);
+    }
+    assert_eq!(steps(&objects, "--delete-experiments !RayJob"), "delete Experiment e");
+}
+
+#[test]
+fn a_suggestion_that_cannot_be_read_is_kept_with_that_reason() {
+    let objects =
+        changed(experiment(GOAL, "Never", "tpe"), |it| it[1]["status"]["conditions"] = json!(1));
+    assert!(why_kept(&objects, "", "Suggestion", "e").starts_with("cannot read"));
+}
+
+#[test]
+fn a_rerun_awaits_the_parts_of_a_deleted_experiment_unless_they_are_long_stuck() {
+    let mut parts = experiment(GOAL, "Never", "tpe").split_off(1);
+    for arguments in ["--delete-experiments", "e --delete-experiments"] {
+        assert_eq!(steps(&parts, arguments), "wait Trial t, wait Suggestion e");
+    }
+    assert_eq!(steps(&parts, "--delete-experiments !Experiment"), "");
+    parts[2]["metadata"]["deletionTimestamp"] = json!(hours_ago(2));
+    assert_eq!(steps(&parts[1..], "--delete-experiments"), "wait Deployment e-random");
+}

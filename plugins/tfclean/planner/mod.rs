@@ -1,19 +1,25 @@
 //! What the rules for jobs, orphans and classic clusters share.
 
 mod deletion;
+mod indexes;
 mod logs;
+mod unseen;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use jiff::Timestamp;
 use teardown::error::Notice;
-use teardown::object::{Object, Uid, marks};
+use teardown::object::{Object, marks};
 use teardown::plan::{Plan, Step};
 use teardown::text;
 
-use crate::args::{Extent, Logs, Selection};
+use self::indexes::Indexes;
+use self::unseen::Unseen;
+pub use self::unseen::belonging_parser;
+use crate::args::{Args, Extent, Logs, Selection};
 use crate::list::Entry;
 use crate::snapshot::{Snapshot, Tree, Workload};
 
@@ -31,8 +37,9 @@ pub struct Planner<'a> {
     pub selection: &'a Selection,
     pub extent: &'a Extent,
     pub now: Timestamp,
+    pub indexes: Indexes,
+    unseen: Option<Unseen>,
     logs: Logs,
-    judged: Arc<HashSet<Uid>>,
     kept_for_logs: BTreeSet<String>,
 }
 
@@ -49,28 +56,26 @@ impl<'a> Removal<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(
-        tree: &'a Tree<'a>,
-        (selection, extent, logs): (&'a Selection, &'a Extent, Logs),
-        now: Timestamp,
-    ) -> Self {
-        let snapshot = tree.snapshot;
-        Self {
-            judged: deletion::judged(snapshot).into(),
+    pub fn new(tree: &'a Tree<'a>, args: &'a Args, now: Timestamp) -> Result<Self> {
+        let (snapshot, Args { selection, extent, .. }) = (tree.snapshot, args);
+        Ok(Self {
             plan: Plan::default(),
             touched: Vec::new(),
+            indexes: Indexes::new(snapshot),
+            unseen: Unseen::of(snapshot, &extent.delete_unseen),
+            logs: args.logs()?,
             kept_for_logs: BTreeSet::new(),
             tree,
             snapshot,
             selection,
             extent,
-            logs,
             now,
-        }
+        })
     }
 
     pub fn finish(mut self) -> Plan {
-        self.plan.warnings.extend(self.logs_warning());
+        let unseen = self.unseen.as_ref().and_then(|unseen| unseen.warning(&self.plan));
+        self.plan.warnings.extend(self.logs_warning().into_iter().chain(unseen));
         self.plan
     }
 

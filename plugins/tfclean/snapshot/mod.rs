@@ -4,7 +4,7 @@ mod tree;
 mod workload;
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job as BatchJob;
@@ -20,6 +20,7 @@ use crate::workloads::experiment::SUGGESTION;
 use crate::workloads::rayjob::{RAY_CLUSTER, RAY_JOB};
 use crate::workloads::{EXPERIMENT, Job, Kind};
 
+pub const CLAIM: &str = "PersistentVolumeClaim";
 pub const POD_GROUP: &str = "PodGroup";
 
 /// The groups and names of the custom kinds that jobs own.
@@ -30,7 +31,7 @@ pub const PARTS: [(&str, &str); 4] = [
     ("scheduling.x-k8s.io", POD_GROUP),
 ];
 
-pub fn workload_kinds() -> [Resource; 6] {
+pub static WORKLOAD_KINDS: LazyLock<[Resource; 6]> = LazyLock::new(|| {
     [
         Resource::of::<Pod>(),
         Resource::of::<ReplicationController>(),
@@ -39,10 +40,10 @@ pub fn workload_kinds() -> [Resource; 6] {
         Resource::of::<StatefulSet>(),
         Resource::of::<BatchJob>(),
     ]
-}
+});
 
 fn is_workload_kind(group: &str, kind: &str) -> bool {
-    workload_kinds().iter().any(|known| known.kind == kind && known.group == group)
+    WORKLOAD_KINDS.iter().any(|known| known.kind == kind && known.group == group)
 }
 
 #[derive(Default)]
@@ -86,7 +87,7 @@ impl Digest {
             } else if object.is::<Service>() {
                 Self::Service(Selecting::of(object.without_managed_fields())?)
             } else {
-                Self::Part(object.into())
+                Self::Part(object.without_managed_fields().into())
             })
         }
     }

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use teardown::object::{Object, Owners, Uid};
+use teardown::run::actions::AwaitGone;
 
 use super::{Selecting, Snapshot, Workload};
 use crate::workloads::Job;
-use crate::workloads::rayjob::{self, RAY_CLUSTER, RAY_JOB};
+use crate::workloads::rayjob::{self, ClusterName, RAY_JOB, is_ray_cluster};
 
 pub struct Tree<'a> {
     pub snapshot: &'a Snapshot,
@@ -15,16 +16,13 @@ pub struct Tree<'a> {
     jobs: HashMap<&'a Uid, &'a Job>,
     workloads: HashMap<&'a Uid, &'a Workload>,
     services: HashMap<&'a Uid, &'a Selecting>,
-    /// By the namespace and name of the RayCluster that they select.
-    borrowers: HashMap<(Option<&'a str>, String), Vec<&'a Job>>,
+    borrowers: HashMap<ClusterName, Vec<&'a Job>>,
 }
 
 impl<'a> Tree<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let ray_jobs = snapshot.jobs.iter().filter(|job| job.is(&RAY_JOB));
-        let borrowers = ray_jobs.filter_map(|job| {
-            Some(((job.object.namespace(), rayjob::borrowed_cluster(&job.object)?), job))
-        });
+        let borrowers = ray_jobs.filter_map(|job| Some((rayjob::borrowed(&job.object)?, job)));
         Self {
             snapshot,
             owners: Owners::new(snapshot.objects()),
@@ -72,10 +70,16 @@ impl<'a> Tree<'a> {
         self.family(root).filter_map(|it| self.workload(it)).filter(|it| it.is_pod())
     }
 
+    /// Waits until `root` and all that goes with it are gone.
+    pub fn await_gone(&self, root: &'a Arc<Object>) -> AwaitGone {
+        AwaitGone::new(root)
+            .taking(self.owners.descendants(root.uid()).into_iter().cloned())
+            .watching_all_namespaces(self.snapshot.is_everywhere())
+    }
+
     /// The RayJobs that select this object as their cluster.
-    pub fn borrowers(&self, object: &'a Object) -> &[&'a Job] {
-        let key = (object.resource.kind == RAY_CLUSTER)
-            .then(|| (object.namespace(), object.name().into()));
-        key.and_then(|key| self.borrowers.get(&key)).map_or(&[], Vec::as_slice)
+    pub fn borrowers(&self, object: &Object) -> &[&'a Job] {
+        let name = is_ray_cluster(object).then(|| ClusterName::of(object));
+        name.and_then(|name| self.borrowers.get(&name)).map_or(&[], Vec::as_slice)
     }
 }

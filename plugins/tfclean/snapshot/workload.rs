@@ -44,6 +44,8 @@ impl Workload {
 
     fn of_pod(object: Object) -> Result<Self, Malformed> {
         let (spec, status) = object.spec_and_status::<PodSpec, PodStatus>()?;
+        // What has a controller is not backed up, and is most of a large cluster.
+        let needs_body = object.meta.controller().is_none();
         Ok(Self {
             template_labels: None,
             evidence: evidence::of_task(&object.meta, &object.meta.labels, &spec),
@@ -51,9 +53,7 @@ impl Workload {
             holds: Usage::held_by(&spec, &status),
             owns_claims: has_ephemeral_volume(&spec),
             logs: LogSource::all_of(&spec, &status),
-            // What has a controller is not backed up, and is most of a large cluster.
-            object: if object.meta.controller().is_some() { object.without_body() } else { object }
-                .into(),
+            object: trimmed(object, needs_body),
         })
     }
 
@@ -77,7 +77,8 @@ impl Workload {
             .into_iter()
             .find(|(r#type, _)| object.is::<Job>() && conditions.has(r#type));
         // An active Job may be deleted apart from its owner, and then it is backed up.
-        let needs_body = object.meta.owner().is_none() || (object.is::<Job>() && end.is_none());
+        let needs_body =
+            object.meta.controller().is_none() || (object.is::<Job>() && end.is_none());
         Ok(Self {
             evidence: evidence::of_task(&object.meta, &labels, &pod),
             template_labels: Some(labels),
@@ -85,7 +86,7 @@ impl Workload {
             holds: Usage::default(),
             owns_claims: on_deletion.as_deref() == Some("Delete"),
             logs: Box::default(),
-            object: if needs_body { object } else { object.without_body() }.into(),
+            object: trimmed(object, needs_body),
         })
     }
 
@@ -105,6 +106,10 @@ impl Workload {
     pub fn pod_labels(&self) -> &Labels {
         self.template_labels.as_ref().unwrap_or(&self.object.meta.labels)
     }
+}
+
+fn trimmed(object: Object, needs_body: bool) -> Arc<Object> {
+    if needs_body { object.without_managed_fields() } else { object.without_body() }.into()
 }
 
 fn has_ephemeral_volume(spec: &PodSpec) -> bool {

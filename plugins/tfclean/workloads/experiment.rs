@@ -32,18 +32,6 @@ struct Spec {
     algorithm: Algorithm,
     max_trial_count: Option<i64>,
     resume_policy: ResumePolicy,
-    trial_template: TrialTemplate,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct TrialTemplate {
-    trial_spec: TrialSpec,
-}
-
-#[derive(Default, Deserialize)]
-struct TrialSpec {
-    kind: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -77,11 +65,6 @@ impl Experiment {
 
     pub fn resume_policy(&self) -> ResumePolicy {
         self.spec.resume_policy
-    }
-
-    /// The kind of job that each Trial runs, if the template is inline.
-    pub fn trial_kind(&self) -> Option<&str> {
-        self.spec.trial_template.trial_spec.kind.as_deref()
     }
 
     /// By Katib's count. Its count of pending ones is not kept up once the Experiment has ended.
@@ -141,4 +124,18 @@ fn of_trial(trial: &Object) -> Result<Progress, Malformed> {
     ];
     let progress = Progress::from_conditions(&status.conditions, &meanings);
     Ok(progress.unwrap_or(Phase::Pending.into()).finished_at(status.completion_time))
+}
+
+/// The kind of job that a Trial runs. Its Experiment need not say: a ConfigMap may hold the template.
+pub(super) fn kind_run_by(trial: &Object) -> Option<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        run_spec: Option<RunSpec>,
+    }
+    #[derive(Deserialize)]
+    struct RunSpec {
+        kind: String,
+    }
+    Some(trial.spec::<Spec>().ok()?.run_spec?.kind)
 }

@@ -34,6 +34,7 @@ fn progress(job: &Object) -> Result<Progress, Malformed> {
         ("Failed", Phase::Failed),
         ("Completed", Phase::Succeeded),
         ("Suspended", Phase::Suspended),
+        ("RestartingJobSet", Phase::Restarting),
     ];
     let stated = meanings.iter().find(|(name, _)| status.terminal_state.as_deref() == Some(name));
     Ok(Progress::from_conditions(&status.conditions, &meanings)

@@ -8,6 +8,7 @@ pub mod rayjob;
 mod tests;
 mod trainjob;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -164,6 +165,12 @@ impl Job {
 
     pub fn has_failed(&self) -> bool {
         self.progress.phase == Phase::Failed
+    }
+
+    /// The kinds that stand between it and its pods.
+    pub fn through(&self) -> impl Iterator<Item = Cow<'static, str>> {
+        let run = self.is(&TRIAL).then(|| experiment::kind_run_by(&self.object)).flatten();
+        self.kind.through.iter().copied().map(Cow::from).chain(run.map(Cow::from))
     }
 
     /// `TFJob mnist has succeeded`.

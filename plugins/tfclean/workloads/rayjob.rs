@@ -31,7 +31,8 @@ struct Status {
 fn progress(job: &Object) -> Result<Progress, Malformed> {
     let (spec, status) = job.spec_and_status::<Spec, Status>()?;
     let phase = match (&*status.job_deployment_status, &*status.job_status) {
-        ("Failed", _) | ("Complete", "FAILED") => Phase::Failed,
+        // A job that was stopped is Complete too.
+        ("Failed", _) | ("Complete", "FAILED" | "STOPPED") => Phase::Failed,
         ("Complete", _) => Phase::Succeeded,
         ("Suspending" | "Suspended", _) => Phase::Suspended,
         ("Retrying", _) => Phase::Restarting,
@@ -49,7 +50,24 @@ fn maker<'a>(kind: &Kind, labels: &'a Labels) -> Option<Maker<'a>> {
     Some(Maker { kind: RAY_CLUSTER, ..kind.named(cluster) })
 }
 
-/// The name of the cluster that the job runs on without having made it.
-pub fn borrowed_cluster(job: &Object) -> Option<String> {
-    job.spec::<Spec>().ok()?.cluster_selector.remove(CLUSTER_LABEL)
+pub fn is_ray_cluster(object: &Object) -> bool {
+    object.resource.kind == RAY_CLUSTER
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct ClusterName {
+    namespace: Option<String>,
+    name: String,
+}
+
+impl ClusterName {
+    pub fn of(cluster: &Object) -> Self {
+        Self { namespace: cluster.meta.namespace.clone(), name: cluster.name().into() }
+    }
+}
+
+/// The cluster that the job runs on without having made it.
+pub fn borrowed(job: &Object) -> Option<ClusterName> {
+    let name = job.spec::<Spec>().ok()?.cluster_selector.remove(CLUSTER_LABEL)?;
+    Some(ClusterName { namespace: job.meta.namespace.clone(), name })
 }

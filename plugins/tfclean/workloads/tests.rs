@@ -1,11 +1,13 @@
 //! What each kind means by "finished", and which labels name a job.
 
 use itertools::Itertools;
+use proptest::collection::vec;
+use proptest::prelude::*;
 use serde_json::{Value, from_value, json};
 
 use super::Phase::*;
 use super::*;
-use crate::fixtures::{conditions, hours_ago, job, object, parsed, with, with_status};
+use crate::fixtures::*;
 
 fn progress(job: &Value) -> Progress {
     let job = parsed(job);
@@ -27,6 +29,8 @@ fn each_kind_has_its_own_word_for_finished() {
         ("TrainJob", "Succeeded Completed", Running),
         ("JobSet", "Completed", Succeeded),
         ("JobSet", "StartupPolicyCompleted Complete", Running),
+        ("JobSet", "RestartingJobSet", Restarting),
+        ("JobSet", "RestartingJobSet Failed", Failed),
         ("JobSet", "Failed", Failed),
         ("Experiment", "Restarting Succeeded", Succeeded),
         ("Experiment", "Restarting", Restarting),
@@ -47,6 +51,7 @@ fn a_ray_job_is_judged_by_its_deployment() {
     let table = [
         ("Complete", "SUCCEEDED", Succeeded),
         ("Complete", "FAILED", Failed),
+        ("Complete", "STOPPED", Failed),
         ("Failed", "RUNNING", Failed),
         ("Retrying", "FAILED", Restarting),
         ("Running", "SUCCEEDED", Running),
@@ -90,6 +95,38 @@ fn a_false_or_unreadable_condition_is_no_end() {
         |conditions| with_status(job("Experiment", "a", ""), json!({"conditions": conditions}));
     assert_eq!(progress(&with(json!([{"type": "Succeeded", "status": "False"}]))).phase, Pending);
     assert_eq!(progress(&with(json!("Succeeded"))).phase, Unreadable);
+}
+
+/// JSON of any shape, made of the words that the kinds look for.
+fn any_json() -> impl Strategy<Value = Value> {
+    let key = "conditions|type|status|lastTransitionTime|completionTime|endTime|runPolicy|suspend\
+        |ttlSecondsAfterFinished|clusterSelector|maxTrialCount|trials|resumePolicy|runSpec|kind";
+    let word = "True|Running|Suspended|2020-01-01T00:00:00Z|9999-12-31T23:59:59Z|é|";
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        word.prop_map(Value::from),
+    ];
+    leaf.prop_recursive(3, 24, 4, move |inner| {
+        prop_oneof![
+            vec(inner.clone(), 0..3).prop_map(Value::from),
+            vec((key, inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_job_that_names_no_end_is_kept_whatever_its_form(
+        kind in 0..KINDS.len(), spec in any_json(), status in any_json(),
+    ) {
+        let objects = [with_status(object(KINDS[kind].name, "a", spec), status)];
+        prop_assert_eq!(listed(&objects).len(), 1);
+        prop_assert_eq!(steps(&objects, "--delete-jobs --delete-experiments"), "");
+    }
 }
 
 #[test]
