@@ -8,10 +8,10 @@ use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
 use serde::Deserialize;
 
 use super::AwaitGone;
-use crate::cluster::{Feed, Query, backoff};
+use crate::cluster::{Feed, Query};
 use crate::error::Notice;
 use crate::object::marks::{self, Manager};
-use crate::object::{Meta, Object};
+use crate::object::{Meta, Object, Resource};
 use crate::plan::rights::Right;
 use crate::plan::{Step, Verb};
 use crate::run::backup::{Saved, Shelf};
@@ -188,7 +188,7 @@ impl Delete {
                 }),
                 propagation_policy: Some(self.propagation.clone()),
             };
-            let request = |resource: &crate::object::Resource| {
+            let request = |resource: &Resource| {
                 resource.requests(current.namespace()).delete(current.name(), &params)
             };
             match context.cluster().send_to_object(&current.resource, request).await {
@@ -200,10 +200,7 @@ impl Delete {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => return Err(error.into()),
             }
-            if conflicts > 2 {
-                context.sleep(backoff(conflicts - 2)).await?;
-            }
-            conflicts += 1;
+            context.cluster().pause_after_conflict(&mut conflicts).await?;
             let Some(fresh) = context.cluster().refresh(&current).await? else {
                 return Ok(Removal::Gone);
             };

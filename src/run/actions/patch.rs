@@ -1,15 +1,14 @@
-//! Changes an object as it is now, working the change out again after a conflict.
+//! The step that edits an object.
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use kube::core::params::{self, PatchParams};
 use serde_json::Value;
 
-use crate::cluster::backoff;
+use crate::cluster::EditOptions;
 use crate::error::Notice;
-use crate::object::{Object, Resource};
+use crate::object::Object;
 use crate::plan::rights::Right;
 use crate::plan::{Step, Verb};
 use crate::run::backup::{Saved, Shelf};
@@ -55,28 +54,6 @@ impl Patch {
     pub fn step(self, verb: Verb, reason: impl Into<String>) -> Step {
         Step::new(verb, &self.object.clone(), reason, self)
     }
-
-    async fn send(
-        &self,
-        context: &Context,
-        current: &Object,
-        mut patch: Value,
-    ) -> Result<(), crate::cluster::ApiError> {
-        patch["metadata"]["uid"] = current.uid().as_str().into();
-        patch["metadata"]["resourceVersion"] = current.meta.resource_version.as_str().into();
-        let patch = params::Patch::Merge(patch);
-        let params = PatchParams { dry_run: context.is_rehearsal(), ..PatchParams::default() };
-        let request = |resource: &Resource| {
-            let requests = resource.requests(current.namespace());
-            match self.subresource {
-                Some(subresource) => {
-                    requests.patch_subresource(subresource, current.name(), &params, &patch)
-                }
-                None => requests.patch(current.name(), &params, &patch),
-            }
-        };
-        context.cluster().send_to_object(&current.resource, request).await.map(drop)
-    }
 }
 
 #[async_trait]
@@ -91,26 +68,19 @@ impl Action for Patch {
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let _slot = context.slot().await?;
-        let mut current = self.object.clone();
-        for conflicts in 0.. {
-            let patch = match (self.edit)(&current)? {
-                Edit::Merge(patch) => patch,
-                Edit::Unneeded => break,
-                Edit::Spare(reason) => return Ok(Outcome::Spared(reason)),
-                Edit::Block(blocker) => bail!(blocker),
-            };
-            let Err(error) = self.send(context, &current, patch).await else { break };
-            if conflicts > 2 {
-                context.sleep(backoff(conflicts - 2)).await?;
+        let options =
+            EditOptions { subresource: self.subresource, dry_run: context.is_rehearsal() };
+        let mut outcome = Outcome::Done;
+        let change = |current: &Arc<Object>| match (self.edit)(current)? {
+            Edit::Merge(patch) => Ok(Some(patch)),
+            Edit::Unneeded => Ok(None),
+            Edit::Spare(reason) => {
+                outcome = Outcome::Spared(reason);
+                Ok(None)
             }
-            // A namesake may answer with "uid is immutable" rather than with a conflict.
-            match context.cluster().refresh(&current).await {
-                Ok(None) => break,
-                Ok(Some(fresh)) if error.is_conflict() => current = fresh.into(),
-                Err(unread) if error.is_conflict() => return Err(unread.into()),
-                _ => return Err(error.into()),
-            }
-        }
-        Ok(Outcome::Done)
+            Edit::Block(blocker) => bail!(blocker),
+        };
+        context.cluster().edit(&self.object, options, change).await?;
+        Ok(outcome)
     }
 }

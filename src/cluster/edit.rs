@@ -1,0 +1,74 @@
+//! Changes an object as it is now, working the change out again after a conflict.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use kube::core::params::{Patch, PatchParams};
+use serde_json::Value;
+
+use super::{ApiError, Cluster, backoff};
+use crate::object::{Object, Resource};
+
+/// A conflict is usually one controller's one write, so the first few are worth no pause.
+const FREE_CONFLICTS: u32 = 3;
+
+#[derive(Clone, Copy, Default)]
+pub struct EditOptions {
+    pub subresource: Option<&'static str>,
+    pub dry_run: bool,
+}
+
+impl Cluster {
+    /// Sends the JSON merge patch that `change` makes of the object, if any, with the object's UID
+    /// and version as preconditions. An object that has gone needs no change.
+    pub async fn edit(
+        &self,
+        object: &Arc<Object>,
+        options: EditOptions,
+        mut change: impl FnMut(&Arc<Object>) -> Result<Option<Value>>,
+    ) -> Result<()> {
+        let (mut current, mut conflicts) = (object.clone(), 0);
+        while let Some(patch) = change(&current)? {
+            let Err(error) = self.patch(&current, patch, options).await else { break };
+            self.pause_after_conflict(&mut conflicts).await?;
+            // A namesake may answer with "uid is immutable" rather than with a conflict.
+            match self.refresh(&current).await {
+                Ok(None) => break,
+                Ok(Some(fresh)) if error.is_conflict() => current = fresh.into(),
+                Err(unread) if error.is_conflict() => return Err(unread.into()),
+                _ => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Counts a conflict, and backs off from an object that keeps changing.
+    pub(crate) async fn pause_after_conflict(&self, conflicts: &mut u32) -> Result<(), ApiError> {
+        *conflicts += 1;
+        if *conflicts <= FREE_CONFLICTS {
+            return Ok(());
+        }
+        let pause = tokio::time::sleep(backoff(*conflicts - FREE_CONFLICTS));
+        self.stop.run_until_cancelled(pause).await.ok_or(ApiError::Stopped)
+    }
+
+    async fn patch(
+        &self,
+        object: &Object,
+        mut patch: Value,
+        options: EditOptions,
+    ) -> Result<(), ApiError> {
+        patch["metadata"]["uid"] = object.uid().as_str().into();
+        patch["metadata"]["resourceVersion"] = object.meta.resource_version.as_str().into();
+        let (name, patch) = (object.name(), Patch::Merge(patch));
+        let params = PatchParams { dry_run: options.dry_run, ..PatchParams::default() };
+        let request = |resource: &Resource| {
+            let requests = resource.requests(object.namespace());
+            match options.subresource {
+                Some(subresource) => requests.patch_subresource(subresource, name, &params, &patch),
+                None => requests.patch(name, &params, &patch),
+            }
+        };
+        self.send_to_object(&object.resource, request).await.map(drop)
+    }
+}
