@@ -3,20 +3,25 @@
 //! kube's own stack speaks HTTP/1.1 only, which costs a TLS handshake for each request in flight.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use futures::future::join;
 use http::header::{AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::{CaptureConnection, capture_connection};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rustls::pki_types::ServerName;
+use tokio::sync::MutexGuard;
+use tokio::time::timeout;
 use tower::timeout::Timeout;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, Service};
@@ -29,6 +34,8 @@ use super::proxy::{self, Dialer};
 use super::tls::{Identity, Trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a request waits for another's connection before it dials too.
+const LONGEST_TURN: Duration = Duration::from_secs(2);
 /// The API server allows 100 streams on a connection, and further ones queue. Watches never end,
 /// so they must not use those up.
 const WATCHES_PER_CONNECTION: usize = 32;
@@ -53,6 +60,10 @@ pub struct Transport {
     trust: Arc<Trust>,
     dialer: Dialer,
     pools: Mutex<Option<Pools>>,
+    /// Held by a request until it has a connection, which the next one can then share.
+    dialling: tokio::sync::Mutex<()>,
+    /// The server speaks HTTP/1.1, where each request in flight needs a connection of its own.
+    unshared: AtomicBool,
 }
 
 struct Pools {
@@ -78,6 +89,8 @@ impl Transport {
             dialer: proxy::dialer(proxy, trust.client_config(None)),
             trust,
             pools: Mutex::default(),
+            dialling: Default::default(),
+            unshared: AtomicBool::new(false),
         })
     }
 
@@ -97,7 +110,10 @@ impl Transport {
             .extend(credential.authorization.clone().map(|value| (AUTHORIZATION, value)));
         let pool = self.pool(&credential.identity, lane);
         let mut client = Decompression::new(pool).gzip(self.compress && lane == Lane::Request);
-        client.call(request).await.map_err(|error| {
+        let connection = capture_connection(&mut request);
+        let turn = self.turn_to_dial().await;
+        let (response, ()) = join(client.call(request), self.end_turn(turn, connection)).await;
+        response.map_err(|error| {
             let sent = !error.is_connect();
             let cause = anyhow::Error::from(error).root_cause().to_string();
             if sent {
@@ -106,6 +122,21 @@ impl Transport {
                 ApiError::Unreachable { server: self.server.clone(), cause }
             }
         })
+    }
+
+    /// Left alone, the pool dials once for each request that finds no connection.
+    async fn turn_to_dial(&self) -> Option<MutexGuard<'_, ()>> {
+        if self.unshared.load(Ordering::Relaxed) {
+            return None;
+        }
+        timeout(LONGEST_TURN, self.dialling.lock()).await.ok()
+    }
+
+    async fn end_turn(&self, turn: Option<MutexGuard<'_, ()>>, mut connection: CaptureConnection) {
+        if let Some(connected) = &*connection.wait_for_connection_metadata().await {
+            self.unshared.store(!connected.is_negotiated_h2(), Ordering::Relaxed);
+        }
+        drop(turn);
     }
 
     fn pool(&self, identity: &Option<Identity>, lane: Lane) -> Pool {

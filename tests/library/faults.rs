@@ -1,7 +1,9 @@
 //! A server that fails, throttles, resets or goes silent.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::classic::{assert_empty, stock_cluster};
@@ -117,6 +119,41 @@ fn requests_are_few_bounded_and_signed_and_warnings_print_once() {
         3,
         "one review for each right"
     );
+}
+
+#[test]
+fn a_429_holds_back_every_request() {
+    let cluster = Cluster::shared();
+    stock_cluster(&cluster, 10);
+    let arrivals = Arc::new(Mutex::new(Vec::new()));
+    let seen = arrivals.clone();
+    let relay = cluster.relay(move |request| {
+        let mut deletes = seen.lock();
+        deletes.extend(is_delete(request).then(Instant::now));
+        match deletes.len() {
+            _ if !is_delete(request) => Fault::Pass,
+            1 => Fault::throttle(2),
+            // Its slot comes free once the 429 has arrived.
+            2 => Fault::Delay(Duration::from_secs(1)),
+            _ => Fault::Pass,
+        }
+    });
+
+    cluster.kubectl("tfclean --yes --concurrency 2").via(&relay).succeeds();
+
+    let arrivals = arrivals.lock();
+    assert!(arrivals[2] - arrivals[0] >= Duration::from_secs(2), "another slot did not wait");
+}
+
+#[test]
+fn a_whole_run_shares_one_connection() {
+    let cluster = Cluster::shared();
+    stock_cluster(&cluster, 30);
+    let relay = cluster.relay(|_| Fault::Pass);
+
+    cluster.kubectl("tfclean --yes").via(&relay).succeeds();
+
+    assert_eq!(relay.connections(), 1);
 }
 
 #[test]
