@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use futures::future::try_join;
 use http::StatusCode;
 use kube::core::params::{ListParams, WatchParams};
 use kube::core::{ListMeta, Selector};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::task::coop::consume_budget;
 
 use super::{ApiError, Cluster, Request};
 use crate::object::{Malformed, Object, Resource};
@@ -137,25 +139,45 @@ impl Cluster {
         query: &Query,
         digest: impl Fn(Object) -> Result<Option<T>, Malformed>,
     ) -> Result<(Vec<T>, String), ApiError> {
-        let (mut items, mut token, mut restarts) = (Vec::new(), None, 0);
+        let mut restarts = 0;
         loop {
-            let body = match self.send(query.page(token.take())?).await {
+            match self.read_pages(query, &digest).await {
                 // The snapshot behind the pages expired. Going on would mix two states.
-                Err(error) if error.has_code(StatusCode::GONE) && restarts < 3 => {
-                    restarts += 1;
-                    items.clear();
-                    continue;
-                }
-                body => body?,
-            };
+                Err(error) if error.has_code(StatusCode::GONE) && restarts < 3 => restarts += 1,
+                listed => return listed,
+            }
+        }
+    }
+
+    /// The server makes the next page while we digest this one.
+    async fn read_pages<T>(
+        &self,
+        query: &Query,
+        digest: impl Fn(Object) -> Result<Option<T>, Malformed>,
+    ) -> Result<(Vec<T>, String), ApiError> {
+        let mut items = Vec::new();
+        let mut body = self.send(query.page(None)?).await?;
+        loop {
             let page: Page = serde_json::from_slice(&body)
                 .map_err(|_| Malformed(format!("the list of {query}")))?;
-            for json in page.items.unwrap_or_default() {
-                items.extend(digest(query.object(json)?)?);
-            }
-            token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if token.is_none() {
-                return Ok((items, page.metadata.resource_version.unwrap_or_default()));
+            let token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let next = async {
+                let Some(token) = token else { return Ok(None) };
+                self.send(query.page(Some(token))?).await.map(Some)
+            };
+            let digested = async {
+                for json in page.items.unwrap_or_default() {
+                    items.extend(digest(query.object(json)?)?);
+                    // The connection runs on this thread too.
+                    consume_budget().await;
+                }
+                Ok::<_, ApiError>(())
+            };
+            match try_join(next, digested).await? {
+                (Some(next), ()) => body = next,
+                (None, ()) => {
+                    return Ok((items, page.metadata.resource_version.unwrap_or_default()));
+                }
             }
         }
     }
