@@ -1,5 +1,6 @@
 //! Rule steps: for work that cannot be listed in advance, such as evictions paced by a budget.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -101,7 +102,7 @@ impl<R: Rule> Action for RunRule<R> {
         }
         let issue = async |(ticket, step)| (ticket, context.run_step(step).await);
         let mut running = FuturesUnordered::new();
-        let mut explained = Instant::now();
+        let (mut explained, mut rested) = (Instant::now(), Instant::now());
         let result: Result<Outcome> = async {
             loop {
                 while let Ok(change) = changes.try_recv() {
@@ -110,9 +111,12 @@ impl<R: Rule> Action for RunRule<R> {
                 while let Some(Some((ticket, result))) = running.next().now_or_never() {
                     rule.ended(ticket, result);
                 }
+                let now = Instant::now();
+                let pause = if now < rested { rested - now } else { TICK };
                 // A decision on a stale view could repeat a write or miss a newcomer.
-                if feeds.iter().all(|feed| feed.trouble().is_none()) {
+                if now >= rested && feeds.iter().all(|feed| feed.trouble().is_none()) {
                     let decision = rule.decide(Timestamp::now())?;
+                    rested = Instant::now() + rest_after(now.elapsed());
                     running.extend(decision.steps.into_iter().map(issue));
                     if decision.progressed {
                         context.progressed();
@@ -127,7 +131,7 @@ impl<R: Rule> Action for RunRule<R> {
                 }
                 tokio::select! {
                     biased;
-                    ticked = context.wait(sleep(TICK)) => ticked?,
+                    ticked = context.wait(sleep(pause)) => ticked?,
                     Some(change) = changes.recv() => rule.observe(&change)?,
                     Some((ticket, result)) = running.next() => rule.ended(ticket, result),
                 }
@@ -144,7 +148,13 @@ impl<R: Rule> Action for RunRule<R> {
     }
 }
 
-fn explain(context: &Context, rule: &impl Rule, feeds: &[std::sync::Arc<Feed>]) {
+/// A decision costs more the larger the work is, and so do the events that ask for one. Letting them
+/// gather keeps deciding to a twentieth of a core.
+fn rest_after(deciding: Duration) -> Duration {
+    (deciding * 19).min(TICK)
+}
+
+fn explain(context: &Context, rule: &impl Rule, feeds: &[Arc<Feed>]) {
     let troubles: Vec<_> = feeds.iter().filter_map(|feed| feed.trouble()).collect();
     context.stalled(if troubles.is_empty() { rule.stalls(Timestamp::now()) } else { troubles });
     context.status(rule.status());
