@@ -118,11 +118,16 @@ impl ScopeFlags {
     }
 }
 
+/// Short enough to add to any clock.
+const LONGEST_DURATION: Duration = Duration::from_secs(100 * 366 * 24 * 60 * 60);
+
 /// Parses `90s`, `1h30m`, `7d` or `0`.
 pub fn duration(text: &str) -> Result<Duration, String> {
     // humantime reads M as months, which nobody means here.
     let parsed = humantime::parse_duration(&text.to_lowercase());
-    parsed.map_err(|_| "expected a number with a unit, such as 90s, 10m, 1h30m or 7d".into())
+    let span =
+        parsed.map_err(|_| "expected a number with a unit, such as 90s, 10m, 1h30m or 7d")?;
+    if span > LONGEST_DURATION { Err("the most is 100 years".into()) } else { Ok(span) }
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -135,6 +140,8 @@ fn namespace(text: &str) -> Result<String, &'static str> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -143,5 +150,23 @@ mod tests {
         let read = ["0", "90s", "1h30m", "1.5h", "7d", "10M"].map(seconds);
         assert_eq!(read, [0, 90, 5400, 5400, 604_800, 600].map(Some));
         assert_eq!(["", "240", "-1s", "soon", "99999999999999999999d"].map(seconds), [None; 5]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn any_text_is_a_duration_that_fits_a_clock_or_a_clear_error(text in r"([0-9]{1,21}|[.\- ]|[smhdwyµİ]|ms|ns|\PC){0,8}") {
+            match duration(&text) {
+                Ok(span) => prop_assert!(jiff::Timestamp::now().checked_add(span).is_ok()),
+                Err(error) => prop_assert!(error.contains("such as 90s") || error.contains("100 years")),
+            }
+        }
+
+        #[test]
+        fn the_parts_of_a_duration_add_up(hours in 0..9999u64, minutes in 0..99u64, seconds in 0..99u64) {
+            let sum = Duration::from_secs(hours * 3600 + minutes * 60 + seconds);
+            prop_assert_eq!(duration(&format!("{hours}h{minutes}m{seconds}s")), Ok(sum));
+        }
     }
 }
