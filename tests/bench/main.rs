@@ -5,6 +5,7 @@ mod latency;
 mod measure;
 mod races;
 mod reads;
+#[allow(dead_code, reason = "the tests use more of it")]
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -25,12 +26,21 @@ pub struct Options {
     /// The median of this many runs is shown
     #[arg(long, default_value_t = 3)]
     runs: usize,
-    /// Leave out the peers that take a minute or more
-    #[arg(long)]
-    quick: bool,
+    /// Who runs
+    #[arg(long, value_delimiter = ',', default_value = "plugin,bare,peer,slow-peer")]
+    only: Vec<Entrant>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Entrant {
+    Plugin,
+    Bare,
+    Peer,
+    /// A peer that may take a minute or more
+    SlowPeer,
 }
 
 impl Options {

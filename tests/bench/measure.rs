@@ -17,6 +17,12 @@ print(json.dumps({'seconds': time.monotonic() - start, 'cpu': usage.ru_utime + u
 sys.exit(os.waitstatus_to_exitcode(status))
 ";
 
+pub fn plugin_in(line: &str) -> Option<&'static str> {
+    ["kubectl tfclean", "kubectl nodegroup", "kubectl uninstall"]
+        .into_iter()
+        .find(|it| line.contains(it))
+}
+
 #[derive(Default, Deserialize)]
 pub struct Cost {
     pub seconds: f64,
@@ -25,8 +31,18 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// `line` is for bash, and must succeed.
+    /// `line` is for bash, and must succeed. A plugin runs by itself, so that the CPU and the memory
+    /// are its own, and is then charged the time that kubectl takes to start it.
     pub fn of_command(cluster: &Cluster, url: &str, line: &str) -> Self {
+        let Some(plugin) = plugin_in(line) else { return Self::of_process(cluster, url, line) };
+        let seconds = |line: String| Self::of_process(cluster, url, &line).seconds;
+        let binary = plugin.replace(' ', "-");
+        let start = seconds(format!("{plugin} --help")) - seconds(format!("{binary} --help"));
+        let cost = Self::of_process(cluster, url, &line.replace(plugin, &binary));
+        Self { seconds: cost.seconds + start, ..cost }
+    }
+
+    fn of_process(cluster: &Cluster, url: &str, line: &str) -> Self {
         let timer = cluster.command(tools::python(), "-c").args([TIMER, line]).server(url);
         serde_json::from_value(timer.deadline(Duration::from_secs(1800)).succeeds().json())
             .expect("the timer's figures")
@@ -84,7 +100,7 @@ pub fn print_row(
         seconds(0),
         seconds(samples.len() - 1),
         cost.kilobytes.map_or(String::new(), |kilobytes| (kilobytes / 1024).to_string()),
-        cost.cpu.map_or(String::new(), |cpu| format!("{cpu:.2}")),
+        cost.cpu.map_or(String::new(), |cpu| format!("{cpu:.3}")),
         server_cpu.as_secs_f64(),
     );
 }

@@ -12,7 +12,7 @@ use crate::support::api::{Api, is_ready};
 use crate::support::objects::*;
 use crate::support::rest::{Rest, elements};
 use crate::support::{Cluster, kubelet, wait};
-use crate::{Options, Scale, bare};
+use crate::{Entrant, Options, Scale, bare};
 
 pub const POOL: &str = "eks.amazonaws.com/nodegroup";
 
@@ -140,12 +140,12 @@ pub const ALL: [Race; 10] = [
 
 impl Race {
     pub fn run(&self, scale: Scale, options: &Options) {
-        let slow_peers = if options.quick { &[] } else { self.slow_peers };
-        let commands =
-            [self.plugin].into_iter().chain(self.peers.iter().chain(slow_peers).copied());
-        for (round_trip, command) in
-            options.round_trips().cartesian_product(commands.map(Some).chain([None]).collect_vec())
-        {
+        let plugin = [(Entrant::Plugin, Some(self.plugin)), (Entrant::Bare, None)];
+        let peers = self.peers.iter().map(|&line| (Entrant::Peer, Some(line)));
+        let slow_peers = self.slow_peers.iter().map(|&line| (Entrant::SlowPeer, Some(line)));
+        let entrants = plugin.into_iter().chain(peers).chain(slow_peers);
+        let commands = entrants.filter(|(who, _)| options.only.contains(who)).map(|(_, line)| line);
+        for (round_trip, command) in options.round_trips().cartesian_product(commands) {
             let samples =
                 (0..options.runs).map(|_| self.sample(scale, round_trip, command)).collect();
             let entrant = command.map_or("bare client".into(), |line| format!("`{line}`"));

@@ -10,7 +10,7 @@ use crate::measure::{self, Cost, Sample};
 use crate::races::{self, POOL};
 use crate::support::objects::*;
 use crate::support::{Cluster, wait};
-use crate::{Options, Scale};
+use crate::{Entrant, Options, Scale};
 
 const ALL_PODS: &str = "kubectl get pods -A -o json";
 
@@ -99,7 +99,11 @@ impl Reads {
             );
             pending["items"][0].is_null()
         });
-        for (round_trip, command) in options.round_trips().cartesian_product(self.commands) {
+        let commands = self.commands.iter().filter(|line| {
+            let is_ours = measure::plugin_in(line).is_some();
+            options.only.contains(if is_ours { &Entrant::Plugin } else { &Entrant::Peer })
+        });
+        for (round_trip, command) in options.round_trips().cartesian_product(commands) {
             let link = Link::to(cluster.port(), round_trip);
             let samples = (0..options.runs).map(|_| {
                 Sample::take(&cluster, || Cost::of_command(&cluster, &link.url(), command))
