@@ -48,8 +48,7 @@ fn the_printed_command_restores_what_was_deleted() {
     assert_eq!([mode(folder), mode(&folder.join("objects.yaml"))], [0o700, 0o600]);
     assert!(fs::read_to_string(folder.join("finished.yaml")).unwrap().contains("name: tf-worker1"));
 
-    let restore = output.stderr.lines().find(|line| line.starts_with("  kubectl")).unwrap();
-    cluster.command("sh", "-c").arg(restore).succeeds();
+    cluster.command("sh", "-c").arg(output.restore_commands()).succeeds();
     cluster.wait_for_ready_pods(3);
     assert_eq!(cluster.names("Job"), ["tf-worker0"], "a finished job is not run again");
     assert_eq!(cluster.get("Service", "tf-ps1")["spec"]["clusterIP"], "None");

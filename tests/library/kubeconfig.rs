@@ -1,6 +1,7 @@
 //! A kubeconfig resolves as it does for kubectl, or to an error.
 
 use base64::prelude::*;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::{as_kubectl, edit_kubeconfig, usual};
@@ -199,12 +200,15 @@ fn proxies_are_chosen_as_kubectl_chooses_them() {
 
     assert_eq!(as_kubectl(&cluster, |run| run.env("HTTPS_PROXY", &address)), usual(&cluster));
     edit_kubeconfig(&cluster, |config| {
-        behind(config).set("/clusters/0/cluster/proxy-url", stated.url())
+        behind(config)
+            .set("/clusters/0/cluster/proxy-url", stated.url().replace("//", "//me:p%40ss@"))
     });
     assert_eq!(
         as_kubectl(&cluster, |run| run.env("HTTPS_PROXY", &address).env("NO_PROXY", "*")),
         usual(&cluster)
     );
+    let logins = stated.tunnels().into_iter().map(|tunnel| tunnel.authorization);
+    assert_eq!(logins.dedup().collect_vec(), [Some("Basic bWU6cEBzcw==".into())], "me:p@ss");
     assert!(inherited.targets().is_empty(), "loopback and proxy-url both bypass HTTPS_PROXY");
 
     edit_kubeconfig(&cluster, behind);

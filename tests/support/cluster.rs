@@ -210,6 +210,7 @@ impl Cluster {
     }
 
     /// Lets a test make a controller's objects itself, which is quicker in bulk.
+    #[allow(dead_code, reason = "for the benchmark")]
     pub fn stop_controllers(&self) {
         assert!(self.tenure == Tenure::Owned, "only a fresh cluster's controllers may be stopped");
         self.plane.stop("kube-controller-manager");
@@ -217,6 +218,7 @@ impl Cluster {
     }
 
     /// The CPU time that the API server has used so far.
+    #[allow(dead_code, reason = "for the benchmark")]
     pub fn api_server_cpu(&self) -> std::time::Duration {
         self.plane.cpu_time("kube-apiserver")
     }

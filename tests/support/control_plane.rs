@@ -33,7 +33,7 @@ pub struct ControlPlane {
     pub api: Api,
     etcd: Etcd,
     baseline: Option<Baseline>,
-    kubelet: Kubelet,
+    _kubelet: Kubelet,
     servers: Mutex<HashMap<&'static str, Process>>,
     dir: TempDir,
 }
@@ -82,7 +82,7 @@ impl ControlPlane {
             api: Api::new(rest, kubelet.port()),
             etcd: Etcd::new(format!("http://127.0.0.1:{}", free_port())),
             baseline: None,
-            kubelet,
+            _kubelet: kubelet,
             servers: Mutex::default(),
             dir: temp_dir_in_memory(),
         };

@@ -47,7 +47,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Kubelet {
     logs: Listener,
-    pods: Tasks,
+    _pods: Tasks,
 }
 
 impl Kubelet {
@@ -59,7 +59,7 @@ impl Kubelet {
             let rest = rest.clone();
             net::serve_https(stream, move |request| serve_log(rest.clone(), request))
         });
-        Self { logs, pods }
+        Self { logs, _pods: pods }
     }
 
     pub fn port(&self) -> u16 {

@@ -3,8 +3,6 @@
 //! Start at [`Cluster`]: it sets up objects through [`Api`] and the builders in [`objects`], runs a [`Command`],
 //! reads the audit log, and puts a [`Relay`] in the way.
 
-#![allow(dead_code)]
-
 pub mod api;
 pub mod audit;
 pub mod cluster;

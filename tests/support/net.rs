@@ -30,13 +30,15 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 }
 
 /// Background tasks that end when this is dropped.
-pub struct Tasks(DropGuard);
+pub struct Tasks {
+    _cancel: DropGuard,
+}
 
 impl Tasks {
     pub fn spawn<F: Future<Output = ()> + Send + 'static>(root: impl FnOnce(Spawner) -> F) -> Self {
         let spawner = Spawner(CancellationToken::new());
         spawner.spawn(root(spawner.clone()));
-        Self(spawner.0.drop_guard())
+        Self { _cancel: spawner.0.drop_guard() }
     }
 }
 
@@ -62,7 +64,7 @@ pub fn client() -> Client {
 /// Accepts connections on a free loopback port until dropped.
 pub struct Listener {
     pub port: u16,
-    tasks: Tasks,
+    _tasks: Tasks,
 }
 
 impl Listener {
@@ -80,7 +82,7 @@ impl Listener {
                 }
             }
         });
-        Self { port, tasks }
+        Self { port, _tasks: tasks }
     }
 }
 

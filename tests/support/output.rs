@@ -1,7 +1,6 @@
 //! What a command printed. `Display` is the stable form for snapshots; `Debug` is everything, verbatim.
 
 use std::fmt;
-use std::time::Duration;
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -12,7 +11,6 @@ pub struct Output {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
-    pub elapsed: Duration,
     pub(super) command_line: String,
     pub(super) home: String,
 }
@@ -60,6 +58,15 @@ impl Output {
             Ok(document) => document,
             Err(error) => panic!("stdout is not one JSON document: {error}\n{self:?}"),
         }
+    }
+
+    /// The commands that it printed for restoring its backup, as one line for a shell.
+    #[track_caller]
+    pub fn restore_commands(&self) -> String {
+        let after = self.stderr.lines().skip_while(|line| *line != "To restore it:").skip(1);
+        let commands = after.map_while(|line| line.strip_prefix("  ")).join(" && ");
+        assert!(!commands.is_empty(), "expected commands to restore with\n{self:?}");
+        commands
     }
 
     fn contains(&self, text: &str) -> bool {

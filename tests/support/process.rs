@@ -21,7 +21,7 @@ static WATCHDOG: LazyLock<Watchdog> = LazyLock::new(Watchdog::start);
 struct Watchdog {
     disk: PathBuf,
     memory: PathBuf,
-    shell: Child,
+    _shell: Child,
 }
 
 impl Watchdog {
@@ -40,7 +40,7 @@ impl Watchdog {
             .process_group(0) // Out of reach of Ctrl-C.
             .spawn()
             .expect("start the watchdog");
-        Self { disk, memory, shell }
+        Self { disk, memory, _shell: shell }
     }
 }
 

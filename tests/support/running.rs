@@ -83,7 +83,6 @@ impl Running {
 
     #[track_caller]
     pub fn wait(&mut self) -> Output {
-        // Polled at a steady pace, so that `elapsed` is good enough to time with.
         while self.is_running() {
             assert!(!self.time_left().is_zero(), "no exit by the deadline\n{:?}", self.output());
             thread::sleep(Duration::from_millis(2));
@@ -110,7 +109,6 @@ impl Running {
                 .unwrap_or(i32::MIN),
             stdout: if self.keyboard.is_some() { stdout.replace("\r\n", "\n") } else { stdout },
             stderr: self.stderr.text(),
-            elapsed: self.started.elapsed(),
             command_line: self.command.line(),
             home: self.command.home.display().to_string(),
         }
