@@ -46,6 +46,23 @@ fn drain() {
     });
 }
 
+#[test]
+fn undo() {
+    faults::survives(|cluster| {
+        cluster.create_all(["old-1", "old-2", "old-3", "new-1"].map(member));
+        cluster.patch("Node", "old-3", serde_json::json!({"spec": {"unschedulable": true}}));
+        cluster.kubectl("nodegroup drain old --yes").succeeds();
+        let api = cluster.api();
+        let marked = |node: &serde_json::Value| {
+            let metadata = &node["metadata"];
+            metadata["annotations"].to_string().contains("teardown/")
+                || metadata["labels"][EXCLUDED].is_string()
+        };
+        Trial::new(cluster.kubectl("nodegroup drain old --undo --yes"))
+            .also_comparing(move || nodes_where(&api, marked))
+    });
+}
+
 #[cfg(feature = "aws")]
 mod on_aws {
     use super::*;
