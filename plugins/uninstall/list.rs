@@ -29,11 +29,14 @@ pub struct Entry {
 
 pub async fn list(cluster: &Cluster, flags: &ScopeFlags) -> Result<Listing<Entry>> {
     let scope = flags.scope(cluster)?;
-    let records = releases::current(cluster, scope, flags.namespace(cluster)).await?;
+    let (records, recipes) = tokio::try_join!(
+        releases::current(cluster, scope, flags.namespace(cluster)),
+        of_recipes(cluster, scope),
+    )?;
     let records = if records.all().next().is_none() { records.whole()? } else { records };
     let mut items: Vec<_> =
         releases::newest(&records).into_iter().map(|it| of_release(it)).collect();
-    items.extend(of_recipes(cluster, scope).await?);
+    items.extend(recipes);
     let place = scope.map_or("any namespace".into(), |namespace| format!("namespace {namespace}"));
     Ok(Listing {
         tables: vec![table(&items, scope.is_none())],

@@ -15,8 +15,7 @@ use teardown::run::{Action, Context, Outcome};
 
 use super::Changes;
 use super::hook_wait::{SKIP, await_end};
-use crate::model::Key;
-use crate::planner::is_disposable;
+use crate::model::{Key, is_disposable};
 use crate::sources::helm::{self, Event, Hook};
 use crate::sources::manifests::Manifest;
 use crate::survey::Catalog;

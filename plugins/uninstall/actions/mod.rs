@@ -41,8 +41,10 @@ pub async fn until(
     let feed = context.feed(query).await?;
     context.stalled(vec![stall]);
     // Only memory is polled. A subscription would replay the whole feed for each waiter.
+    let mut pause = Duration::from_millis(10);
     while feed.current(object).is_some_and(|current| !holds(&current)) {
-        context.sleep(Duration::from_millis(20)).await?;
+        context.sleep(pause).await?;
+        pause = (pause * 2).min(Duration::from_millis(500));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! A fresh look inside a CRD or a Namespace, just before it goes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -17,7 +17,7 @@ use teardown::text;
 
 use crate::guards::namespaces::{is_by_product, is_incidental};
 use crate::model::{Signature, stands_for_data};
-use crate::survey::World;
+use crate::survey::{Catalog, World};
 
 pub struct Recheck {
     pub container: Arc<Object>,
@@ -26,24 +26,15 @@ pub struct Recheck {
     /// What the plan says that it takes along.
     pub contents: Vec<Arc<Object>>,
     pub expected: Arc<HashSet<Uid>>,
-    pub signature: Signature,
+    pub signature: Arc<Signature>,
     pub then: Arc<dyn Action>,
 }
 
 impl Recheck {
     async fn look(&self, context: &Context) -> Result<()> {
         let scope = self.container.is::<Namespace>().then(|| self.container.name());
-        let mut kinds = self.kinds.clone();
-        if scope.is_some() {
-            // CRDs and APIs have gone since the plan was made, and others may have come.
-            let discovery = context.cluster().discover().await?;
-            let catalog = crate::survey::Catalog::new(discovery, [].into_iter())?;
-            let served = catalog.stored().into_iter().filter(|kind| kind.namespaced);
-            let as_planned = |now: Resource| {
-                kinds.iter().find(|it| it.to_string() == now.to_string()).cloned().unwrap_or(now)
-            };
-            kinds = served.map(|kind| as_planned(kind.resource)).collect();
-        }
+        let kinds =
+            if scope.is_some() { self.kinds_now(context).await? } else { self.kinds.clone() };
         let queries = kinds.into_iter().map(|kind| Query::new(kind, scope));
         let world = World::of(context.cluster(), queries).await?.whole()?;
         let owners = Owners::new(world.all());
@@ -57,6 +48,15 @@ impl Recheck {
         }
         let newcomers = known.into_iter().filter(|object| !self.expected.contains(object.uid()));
         context.backup().save(context.cluster(), shelved(newcomers)).await
+    }
+
+    /// CRDs and APIs have gone since the plan was made, and others may have come.
+    async fn kinds_now(&self, context: &Context) -> Result<Vec<Resource>> {
+        let catalog = Catalog::new(context.cluster().discover().await?);
+        // The plan knows the versions that need no conversion.
+        let mut planned: HashMap<_, _> = self.kinds.iter().map(|it| (it.to_string(), it)).collect();
+        let as_planned = |now: Resource| planned.remove(&now.to_string()).cloned().unwrap_or(now);
+        Ok(catalog.namespaced().map(as_planned).collect())
     }
 
     fn is_stranger(&self, object: &Arc<Object>, owners: &Owners) -> bool {

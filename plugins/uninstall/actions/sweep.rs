@@ -7,18 +7,16 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::join_all;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use teardown::cluster::Query;
 use teardown::object::{Object, Uid, marks};
 use teardown::plan::Step;
 use teardown::run::actions::{Delete, Verdict};
 use teardown::run::{Action, Context, Outcome};
 
 use crate::model::{Key, Signature, callers};
-use crate::planner::held_by;
 use crate::survey::{self, World};
 
 pub struct Sweep {
-    pub signature: Signature,
+    pub signature: Arc<Signature>,
     /// Those in the plan. A pod that stops in good order erases its name from its Lease.
     pub leases: HashSet<Uid>,
     pub kept: HashSet<Key>,
@@ -31,8 +29,9 @@ impl Action for Sweep {
         if context.is_rehearsal() {
             return Ok(Outcome::Done);
         }
-        let kinds = callers::kinds().into_iter().filter(|_| !self.signature.services.is_empty());
-        let queries = kinds.map(|kind| Query::new(kind, None)).chain([survey::leases()]);
+        let callers =
+            callers::queries().into_iter().filter(|_| !self.signature.services.is_empty());
+        let queries = callers.chain([survey::leases()]).collect::<Vec<_>>();
         let mut world = World::of(context.cluster(), queries).await?;
         world.narrow(context.cluster(), &self.homes, |kind| kind.is::<Lease>()).await?;
         let mut steps = Vec::new();
@@ -53,13 +52,13 @@ impl Sweep {
             return super::callers::removal(object, &self.signature.services);
         }
         let planned = self.leases.contains(object.uid()).then(|| "it was the add-on's".to_owned());
-        let reason = self.signature.holder_of(object).map(|pod| held_by(&pod)).or(planned);
+        let reason = self.signature.reason_for(object).or(planned);
         Ok(reason.map(|reason| lease_removal(object, &self.signature).step(reason)))
     }
 }
 
 /// A second install of the add-on may be waiting for the same Lease, and then needs it.
-pub fn lease_removal(lease: &Arc<Object>, signature: &Signature) -> Delete {
+pub fn lease_removal(lease: &Arc<Object>, signature: &Arc<Signature>) -> Delete {
     let signature = signature.clone();
     Delete::new(lease).shelf(None).guard(Vec::new(), move |current, _| {
         let holder = current.spec::<LeaseSpec>()?.holder_identity.filter(|it| !it.is_empty());

@@ -1,13 +1,15 @@
 //! The last look, before the release's record goes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use itertools::Itertools;
+use kube::core::Selector;
+use teardown::cluster::Query;
 use teardown::error::Notice;
-use teardown::object::Object;
+use teardown::object::{Labels, Object};
 use teardown::run::{Action, Context, Outcome};
 use teardown::text;
 
@@ -23,7 +25,9 @@ impl Action for Verify {
             return Ok(Outcome::Done);
         }
         let wanted = self.0.iter().map(|it| (it.resource.clone(), Key::of(it))).collect_vec();
-        let found = by_name::fetch(context.cluster(), wanted).await?.objects;
+        let narrowed = narrowed_lists(&self.0);
+        let narrow = |query| narrowed.get(&query).cloned().unwrap_or(query);
+        let found = by_name::fetch_among(context.cluster(), wanted, narrow).await?.objects;
         let deleted: HashSet<_> = self.0.iter().map(|object| object.uid()).collect();
         let (left, namesakes): (Vec<_>, Vec<_>) =
             found.iter().partition(|it| deleted.contains(it.uid()));
@@ -35,4 +39,20 @@ impl Action for Verify {
         ensure!(left.is_empty(), "{} is still there", text::some_of(left));
         Ok(Outcome::Done)
     }
+}
+
+/// For each kind and namespace, a list of only what has the labels that all its objects had.
+fn narrowed_lists(objects: &[Arc<Object>]) -> HashMap<Query, Query> {
+    let mut shared = HashMap::<Query, Labels>::new();
+    for object in objects {
+        let labels = &object.meta.labels;
+        shared
+            .entry(Query::new(object.resource.clone(), object.namespace()))
+            .or_insert_with(|| labels.clone())
+            .retain(|key, value| labels.get(key) == Some(value));
+    }
+    let narrowed = |(all, labels): (Query, Labels)| {
+        (all.clone(), all.labels(Selector::from_iter(labels)).metadata_only())
+    };
+    shared.into_iter().map(narrowed).collect()
 }

@@ -16,7 +16,7 @@ use teardown::text;
 use crate::model::{Crd, Key, callers};
 use crate::survey::{self, World, by_name, releases};
 
-pub struct Chart {
+pub struct Examination {
     /// What calls Services, those Services with their endpoints, and the nodes.
     pub world: World,
     /// Services that we may not read, and so must not take for missing.
@@ -26,18 +26,20 @@ pub struct Chart {
     pub warnings: Vec<Notice>,
 }
 
-pub async fn examine(cluster: &Cluster) -> Result<Chart> {
+pub async fn examine(cluster: &Cluster) -> Result<Examination> {
     let home = &cluster.config().namespace;
-    let ((catalog, mut world), records) =
-        tokio::try_join!(survey::outline(cluster), releases::current(cluster, None, home))?;
+    let ((catalog, mut world), records) = tokio::try_join!(
+        survey::outline(cluster, Some(Query::of::<Crd>(None))),
+        releases::current(cluster, None, home)
+    )?;
     let calling = world.all().filter(|object| callers::is_caller(object) || object.is::<Crd>());
     let backends: Vec<_> =
         calling.map(|caller| callers::backends(caller)).flatten_ok().try_collect()?;
     let services: BTreeSet<_> = backends.into_iter().flatten().collect();
 
     let slices = services.iter().map(|it| Query::of::<EndpointSlice>(it.namespace.as_deref()));
-    let wanted = services.iter().map(|key| (Resource::of::<Service>(), key.clone()));
-    let kinds = catalog.stored().into_iter().map(|kind| kind.resource).collect_vec();
+    let wanted = services.iter().map(|key| (Resource::of::<Service>(), key.clone())).collect();
+    let kinds = catalog.stored().map(|kind| kind.resource.clone()).collect_vec();
     let ((), fetched, (terminating, unlisted)) = tokio::try_join!(
         world.read(cluster, slices.chain([Query::of::<Node>(None)])),
         by_name::fetch(cluster, wanted),
@@ -45,7 +47,7 @@ pub async fn examine(cluster: &Cluster) -> Result<Chart> {
     )?;
     fetched.objects.into_iter().for_each(|service| world.insert(service));
     let warnings = [world.warnings(), records.warnings(), unlisted].concat();
-    Ok(Chart {
+    Ok(Examination {
         world,
         unread: fetched.forbidden.into_iter().collect(),
         terminating,

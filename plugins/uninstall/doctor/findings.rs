@@ -16,7 +16,7 @@ use teardown::run::actions::{AwaitGone, Edit, Patch};
 use teardown::run::stuck;
 use teardown::text;
 
-use super::examine::Chart;
+use super::examine::Examination;
 use crate::actions::{self, Unfinalize};
 use crate::args::Doctor;
 use crate::model::{Crd, Key, callers, finalizers};
@@ -51,24 +51,24 @@ impl Cure {
 }
 
 pub fn diagnose(
-    chart: &Chart,
+    seen: &Examination,
     doctor: &Doctor,
     now: Timestamp,
 ) -> Result<(Vec<Finding>, Vec<Notice>)> {
     let mut findings = Vec::new();
-    for caller in chart.world.all().filter(|it| callers::is_caller(it) || it.is::<Crd>()) {
-        findings.extend(dead_calls(chart, caller)?);
+    for caller in seen.world.all().filter(|it| callers::is_caller(it) || it.is::<Crd>()) {
+        findings.extend(dead_calls(seen, caller)?);
     }
     let overdue = |object: &Object| {
         let waited = object.meta.deletion_timestamp.map(|due| now.duration_since(due).try_into());
         waited.and_then(Result::ok).is_some_and(|it: std::time::Duration| it >= doctor.stuck_after)
     };
     let (stuck, recent): (Vec<_>, Vec<_>) =
-        chart.terminating.iter().partition(|object| overdue(object) || has_failed_to_empty(object));
-    findings.extend(stuck.into_iter().map(|object| held(chart, object, doctor, now)));
-    findings.extend(releases::newest(&chart.records).into_iter().filter_map(half_uninstalled));
+        seen.terminating.iter().partition(|object| overdue(object) || has_failed_to_empty(object));
+    findings.extend(stuck.into_iter().map(|object| held(seen, object, doctor, now)));
+    findings.extend(releases::newest(&seen.records).into_iter().filter_map(half_uninstalled));
 
-    let mut warnings = chart.warnings.clone();
+    let mut warnings = seen.warnings.clone();
     let recent =
         text::some_of(recent.into_iter().filter(|it| finalizers::custom(it).next().is_some()));
     if !recent.is_empty() {
@@ -78,11 +78,11 @@ pub fn diagnose(
     Ok((findings, warnings))
 }
 
-fn dead_calls(chart: &Chart, caller: &Arc<Object>) -> Result<Vec<Finding>> {
+fn dead_calls(seen: &Examination, caller: &Arc<Object>) -> Result<Vec<Finding>> {
     let services =
-        callers::backends(caller)?.into_iter().flatten().filter(|it| !chart.unread.contains(it));
+        callers::backends(caller)?.into_iter().flatten().filter(|it| !seen.unread.contains(it));
     let (missing, present): (BTreeSet<_>, _) =
-        services.partition(|it| chart.world.get(it).is_none());
+        services.partition(|it| seen.world.get(it).is_none());
     let verb = if caller.is::<Crd>() { "converts through" } else { "calls" };
     let finding = |problem, cure| Finding { object: caller.clone(), problem, cure };
     let mut findings = Vec::new();
@@ -102,7 +102,7 @@ fn dead_calls(chart: &Chart, caller: &Arc<Object>) -> Result<Vec<Finding>> {
         };
         findings.push(finding(problem, cure));
     }
-    for service in present.iter().filter(|service| !may_answer(chart, service)) {
+    for service in present.iter().filter(|service| !may_answer(seen, service)) {
         let problem = format!("{verb} {service}, which has no ready endpoints");
         findings
             .push(finding(problem, Cure::Advice("it may be restarting; check its pods".into())));
@@ -110,19 +110,19 @@ fn dead_calls(chart: &Chart, caller: &Arc<Object>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn may_answer(chart: &Chart, service: &Key) -> bool {
+fn may_answer(seen: &Examination, service: &Key) -> bool {
     let namespace = service.namespace.as_deref();
-    let spec = chart.world.get(service).and_then(|it| it.spec::<ServiceSpec>().ok());
+    let spec = seen.world.get(service).and_then(|it| it.spec::<ServiceSpec>().ok());
     let is_its = |slice: &&Arc<Object>| {
         (slice.namespace(), slice.meta.label("kubernetes.io/service-name"))
             == (namespace, Some(&*service.name))
     };
     let slices =
-        chart.world.every::<EndpointSlice>().filter(is_its).flat_map(|it| it.parse::<Value>());
+        seen.world.every::<EndpointSlice>().filter(is_its).flat_map(|it| it.parse::<Value>());
     let mut endpoints =
         slices.flat_map(|it| it["endpoints"].as_array().cloned().unwrap_or_default());
     spec.is_some_and(|spec| spec.external_name.is_some())
-        || !chart.world.covers(&Resource::of::<EndpointSlice>(), namespace)
+        || !seen.world.covers(&Resource::of::<EndpointSlice>(), namespace)
         || endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false)
 }
 
@@ -147,9 +147,9 @@ fn has_failed_to_empty(object: &Object) -> bool {
     conditions.any(|condition| condition.status == "True" && condition.type_.ends_with("Failure"))
 }
 
-fn held(chart: &Chart, object: &Arc<Object>, doctor: &Doctor, now: Timestamp) -> Finding {
+fn held(seen: &Examination, object: &Arc<Object>, doctor: &Doctor, now: Timestamp) -> Finding {
     let node_is_down = |name: &str| {
-        let node = chart.world.get(&Key::named::<Node>(None, name));
+        let node = seen.world.get(&Key::named::<Node>(None, name));
         node.is_some_and(|node| crate::model::node_is_down(node))
     };
     let Notice { message, hint } = stuck::explain(object, node_is_down, now);

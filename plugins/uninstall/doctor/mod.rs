@@ -36,8 +36,8 @@ pub async fn run(session: &mut Session, args: &Args, doctor: &Doctor) -> Result<
         let planner = async || treat(&cluster, doctor).await;
         return session.change(&cluster, &doctor.change, Some(&doctor.backup), planner).await;
     }
-    let chart = session.read(examine::examine(&cluster)).await?;
-    let (findings, warnings) = findings::diagnose(&chart, doctor, Timestamp::now())?;
+    let seen = session.read(examine::examine(&cluster)).await?;
+    let (findings, warnings) = findings::diagnose(&seen, doctor, Timestamp::now())?;
     let number = findings.len();
     let items: Vec<_> = findings
         .into_iter()
@@ -56,28 +56,29 @@ pub async fn run(session: &mut Session, args: &Args, doctor: &Doctor) -> Result<
 }
 
 async fn treat(cluster: &Cluster, doctor: &Doctor) -> Result<Plan> {
-    let chart = examine::examine(cluster).await?;
-    let (findings, warnings) = findings::diagnose(&chart, doctor, Timestamp::now())?;
+    let seen = examine::examine(cluster).await?;
+    let (findings, warnings) = findings::diagnose(&seen, doctor, Timestamp::now())?;
     let mut plan = Plan::default();
     plan.warnings = warnings;
     plan.when_empty = Some(Notice::new("Nothing that --fix can fix."));
-    let mut repairs = Vec::new();
-    // Findings come with the dead webhooks first, which may refuse what follows.
+    // Dead webhooks may refuse whatever else is to be done.
+    let repaired = plan.join([]);
     for Finding { object, problem, cure } in findings {
         match cure {
-            Cure::Repair(step) => repairs.push(plan.add(step)),
+            Cure::Repair(step) => {
+                let repair = plan.add(step);
+                plan.order(repair, repaired);
+            }
             Cure::Free(step) => {
-                let freed = plan.add(step.after(repairs.clone()));
+                let freed = plan.add(step.after([repaired]));
                 plan.add(findings::await_end(&object).after([freed]));
             }
             Cure::Uninstall(release) => {
                 if let Some(obstacle) =
-                    finish(&mut plan, cluster, &release, doctor, &repairs).await?
+                    finish(&mut plan, cluster, &release, doctor, repaired).await?
                 {
-                    plan.keep(
-                        &object,
-                        format!("{problem}; {obstacle}; {}", Cure::Uninstall(release).hint()),
-                    );
+                    let hint = Cure::Uninstall(release).hint();
+                    plan.keep(&object, format!("{problem}; {obstacle}; {hint}"));
                 }
             }
             Cure::Advice(hint) => plan.keep(&object, format!("{problem}; {hint}")),
@@ -92,7 +93,7 @@ async fn finish(
     cluster: &Cluster,
     release: &ReleaseName,
     doctor: &Doctor,
-    after: &[StepId],
+    after: StepId,
 ) -> Result<Option<String>> {
     let options = Options { finalizers: doctor.finalizers.clone(), ..Options::default() };
     let source = Source::of_release(&release.namespace, &release.name);

@@ -40,6 +40,9 @@ pub fn finalizers(draft: &mut Draft) -> Result<()> {
 }
 
 pub fn conversions(draft: &mut Draft) -> Result<()> {
+    if draft.signature.services.is_empty() {
+        return Ok(());
+    }
     let mut broken = Vec::new();
     for crd in draft.world.every::<Crd>().filter(|crd| !draft.is_member(crd)) {
         let mut backends = callers::backends(crd)?.into_iter().flatten();

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
 use teardown::object::{Object, Resource};
 
 use super::{claim_on, data, definitions};
-use crate::model::{Crd, is_volume, stands_for_data};
+use crate::model::{Crd, is_custom, is_volume, stands_for_data};
 use crate::planner::{Draft, Going};
 use crate::survey::{Candidate, Origin};
 
@@ -23,7 +23,7 @@ pub fn fold_dependents(draft: &mut Draft) -> Result<()> {
     owned.iter().for_each(|member| draft.dismiss(&member.object));
     // Owners come before their dependents, so that each is decided when its owner has been.
     let depth = |member: &Candidate| Reverse(draft.owners.descendants(member.object.uid()).len());
-    let mut going: HashSet<_> = draft.going().into_keys().collect();
+    let mut going: HashSet<_> = draft.going().keys().cloned().collect();
     for member in owned.into_iter().sorted_by_cached_key(depth) {
         let object = &member.object;
 
@@ -75,13 +75,15 @@ pub fn keep_owners(draft: &mut Draft) -> Result<()> {
 fn unseen_dependents(draft: &Draft, owner: &Object) -> Option<Resource> {
     let precious = [Resource::of::<Secret>(), Resource::of::<PersistentVolumeClaim>()];
     let mut unseen = precious.into_iter().filter(|it| !draft.world.covers(it, owner.namespace()));
-    unseen.next().filter(|_| draft.is_custom(owner))
+    unseen.next().filter(|_| is_custom(&owner.resource))
 }
 
 /// A Secret that a custom resource owns cannot be made again from any manifest.
 pub fn is_users_secret(draft: &Draft, object: &Object) -> bool {
     let mut owners = object.meta.owner_references.iter().filter_map(|it| draft.owners.get(&it.uid));
-    object.is::<Secret>() && !draft.is_member(object) && owners.any(|owner| draft.is_custom(owner))
+    object.is::<Secret>()
+        && !draft.is_member(object)
+        && owners.any(|owner| is_custom(&owner.resource))
 }
 
 /// A pod's scratch volume, which lives no longer than the pod by design.
@@ -93,13 +95,13 @@ pub fn is_ephemeral(object: &Object) -> bool {
 /// Releases from their owners the Secrets and the data that would go along.
 pub fn rescue(draft: &mut Draft) -> Result<()> {
     let going = draft.going();
-    let doomed_places = draft.contents.keys().filter_map(|uid| Some(going.get(uid)?.name()));
-    let doomed_places = doomed_places.collect_vec();
+    let namespaces = going.values().filter(|object| object.is::<Namespace>());
+    let doomed_places: HashSet<_> = namespaces.map(|namespace| namespace.name()).collect();
     for object in draft.world.all() {
         let mut owners = object.meta.owner_references.iter();
         let Some(owner) = owners.find_map(|owner| going.get(&owner.uid)) else { continue };
         if draft.is_member(object)
-            || object.namespace().is_some_and(|it| doomed_places.contains(&it))
+            || object.namespace().is_some_and(|it| doomed_places.contains(it))
         {
             continue;
         }
@@ -131,7 +133,7 @@ fn orphan_ancestors(draft: &mut Draft, object: &Object, going: &Going) {
     while let Some(uid) = pending.pop() {
         let Some(owner) = going.get(uid).filter(|_| seen.insert(uid)) else { continue };
         pending.extend(owner.meta.owner_references.iter().map(|it| &it.uid));
-        if !draft.is_custom(owner) || draft.orphaning.contains_key(uid) {
+        if !is_custom(&owner.resource) || draft.orphaning.contains_key(uid) {
             continue;
         }
         let dependents = draft.owners.dependents(uid).iter().filter(|dependent| {

@@ -25,19 +25,20 @@ pub fn protection(draft: &Draft, object: &Object) -> Option<String> {
 pub fn stateful_claims(draft: &mut Draft) -> Result<()> {
     let live = draft.members_where(Object::is::<StatefulSet>);
     let absent = draft.snapshot.absent.iter().filter(|object| object.is::<StatefulSet>());
+    // A claim is named TEMPLATE-SET-ORDINAL.
+    let claims = draft.world.every::<PersistentVolumeClaim>().filter_map(|claim| {
+        let (stem, ordinal) = claim.name().rsplit_once('-')?;
+        ordinal.parse::<u32>().is_ok().then(|| ((claim.namespace(), stem.to_owned()), claim))
+    });
+    let claims = claims.into_group_map();
     for set in live.iter().map(|set| &**set).chain(absent) {
-        let spec: Value = set.spec()?;
+        let (spec, selector) = (set.spec::<Value>()?, selector_of(set));
         let templates = spec["volumeClaimTemplates"].as_array().into_iter().flatten();
         let names = templates.filter_map(|template| template["metadata"]["name"].as_str());
-        let prefixes = names.map(|name| format!("{name}-{}-", set.name())).collect_vec();
-        let selector = selector_of(set);
-        for claim in draft.world.every::<PersistentVolumeClaim>() {
-            let mut ordinals = prefixes.iter().filter_map(|it| claim.name().strip_prefix(it));
+        let stems = names.map(|name| (set.namespace(), format!("{name}-{}", set.name())));
+        for claim in stems.filter_map(|stem| claims.get(&stem)).flatten() {
             let labels = &claim.meta.labels;
-            if claim.namespace() == set.namespace()
-                && ordinals.any(|ordinal| ordinal.parse::<u32>().is_ok())
-                && (labels.is_empty() || selector.as_ref().is_some_and(|it| it.matches(labels)))
-            {
+            if labels.is_empty() || selector.as_ref().is_some_and(|it| it.matches(labels)) {
                 draft.add(Candidate::new(claim, Origin::Found, format!("a claim of {set}")));
             }
         }

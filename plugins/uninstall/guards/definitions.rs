@@ -109,7 +109,7 @@ fn keep_instances_of_kept(draft: &mut Draft) -> Result<()> {
 /// Helm installs a subchart's `crds/` and records nothing about them, so there is only suspicion.
 pub fn of_subcharts(draft: &mut Draft) -> Result<()> {
     let latest = draft.snapshot.release.as_ref().map(|release| &release.latest);
-    let with_subcharts = latest.filter(|record| record.chart().dependencies.is_some());
+    let with_subcharts = latest.filter(|record| record.has_subcharts());
     let Some(installed) = with_subcharts.and_then(|it| it.first_deployed()) else { return Ok(()) };
     for crd in draft.world.every::<Crd>() {
         let lead = crd.meta.creation_timestamp.map(|made| installed.duration_since(made).as_secs());

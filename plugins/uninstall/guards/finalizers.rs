@@ -1,5 +1,7 @@
 //! A finalizer whose controller has gone holds its object for ever.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use itertools::Itertools;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
@@ -7,16 +9,17 @@ use k8s_openapi::api::core::v1::Pod;
 use teardown::object::Resource;
 use teardown::text;
 
-use crate::model::{Footprint, finalizers};
+use crate::model::finalizers;
 use crate::planner::Draft;
 
 /// Only if the add-on has a controller, and it is certain that none of its pods runs.
 pub fn controller_is_gone(draft: &Draft) -> bool {
     let lasting = draft.snapshot.parts().filter(|part| !part.is::<Job>() && !part.is::<CronJob>());
-    let accounts = lasting.filter_map(Footprint::of).map(|pods| pods.account).collect_vec();
+    let accounts: HashSet<_> =
+        lasting.filter_map(|part| Some(&draft.footprint(part)?.account)).collect();
     let operators = draft.operators();
-    let named = accounts.iter().filter(|account| operators.contains(account)).collect_vec();
-    let controllers = if named.is_empty() { accounts.iter().collect() } else { named };
+    let named: HashSet<_> = accounts.iter().copied().filter(|it| operators.contains(it)).collect();
+    let controllers = if named.is_empty() { accounts } else { named };
     let own = draft.own_pods();
     let mut pods =
         draft.world.pods().filter(|(pod, state)| state.running && own.contains(pod.uid()));
@@ -24,7 +27,7 @@ pub fn controller_is_gone(draft: &Draft) -> bool {
         && controllers
             .iter()
             .all(|it| draft.world.covers(&Resource::of::<Pod>(), it.namespace.as_deref()))
-        && !pods.any(|(_, state)| controllers.contains(&&state.footprint.account))
+        && !pods.any(|(_, state)| controllers.contains(&state.footprint.account))
 }
 
 pub fn check(draft: &mut Draft) -> Result<()> {

@@ -59,6 +59,6 @@ fn workloads_with(
         let chain = std::iter::successors(Some(pod), owner).take(3);
         chain.filter(|object| crate::model::is_workload(object)).last().unwrap_or(pod).clone()
     });
-    let templates = draft.members_where(|it| Footprint::of(it).is_some_and(|it| wanted(&it)));
+    let templates = draft.members_where(|it| draft.footprint(it).is_some_and(wanted));
     templates.into_iter().chain(controllers).unique_by(|object| object.uid().clone()).collect()
 }

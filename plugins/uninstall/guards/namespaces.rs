@@ -18,17 +18,19 @@ use crate::survey::{Candidate, Origin};
 
 pub fn check(draft: &mut Draft) -> Result<()> {
     let going = draft.going();
-    for namespace in draft.members_where(Object::is::<Namespace>) {
-        let inside =
-            draft.world.inside(namespace.name()).filter(|it| !is_incidental(it)).collect_vec();
+    let namespaces = draft.members_where(Object::is::<Namespace>);
+    let notable = draft.world.all().filter(|object| !is_incidental(object));
+    let mut by_namespace = notable.into_group_map_by(|object| object.namespace());
+    for namespace in &namespaces {
+        let inside = by_namespace.remove(&Some(namespace.name())).unwrap_or_default();
         let objection = (!namespace.meta.is_terminating()).then(|| {
-            (hold(draft, &namespace, &inside))
-                .or_else(|| blind_spot(draft, &namespace))
+            (hold(draft, namespace, &inside))
+                .or_else(|| blind_spot(draft, namespace))
                 .or_else(|| strangers(draft, &inside, &going))
         });
         match objection.flatten() {
-            Some(reason) => draft.keep(&namespace, reason),
-            None => take_contents(draft, &namespace, inside, &going),
+            Some(reason) => draft.keep(namespace, reason),
+            None => take_contents(draft, namespace, inside, &going),
         }
     }
     let home = draft.world.get(&Key::named::<Namespace>(None, &draft.snapshot.namespace));
@@ -87,9 +89,9 @@ fn blind_spot(draft: &Draft, namespace: &Object) -> Option<String> {
             "the API {group}/{version} does not answer, so it could not be emptied"
         ));
     }
-    let mut kinds = catalog.stored().into_iter().filter(|kind| kind.namespaced);
-    let unseen = kinds.find(|kind| !draft.world.covers(&kind.resource, Some(namespace.name())))?;
-    Some(format!("its {} could not be listed", unseen.resource))
+    let unseen =
+        catalog.namespaced().find(|kind| !draft.world.covers(kind, Some(namespace.name())))?;
+    Some(format!("its {unseen} could not be listed"))
 }
 
 fn strangers(draft: &Draft, inside: &[&Arc<Object>], going: &Going) -> Option<String> {
@@ -122,5 +124,5 @@ fn take_contents(draft: &mut Draft, namespace: &Object, inside: Vec<&Arc<Object>
         }
     }
     draft.irreversible |= draft.options.delete_namespace;
-    draft.contents.insert(namespace.uid().clone(), contents);
+    draft.empty_out(namespace, contents);
 }

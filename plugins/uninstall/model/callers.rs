@@ -5,18 +5,23 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use kube::core::Expression;
 use serde::Deserialize;
 use serde_json::Value;
-use teardown::object::{Malformed, Object, Resource};
+use teardown::cluster::Query;
+use teardown::object::{Malformed, Object};
 
 use super::{Crd, Key};
 
-/// The kinds that break the cluster if they outlive their Service.
-pub fn kinds() -> [Resource; 3] {
+/// Lists those that break the cluster if they outlive their Service.
+pub fn queries() -> [Query; 3] {
+    // The API server makes one for each group that it serves itself.
+    let local = ["true", "onstart"].map(String::from).into();
+    let not_local = Expression::NotIn("kube-aggregator.kubernetes.io/automanaged".into(), local);
     [
-        Resource::of::<ValidatingWebhookConfiguration>(),
-        Resource::of::<MutatingWebhookConfiguration>(),
-        Resource::of::<APIService>(),
+        Query::of::<ValidatingWebhookConfiguration>(None),
+        Query::of::<MutatingWebhookConfiguration>(None),
+        Query::of::<APIService>(None).labels(not_local),
     ]
 }
 

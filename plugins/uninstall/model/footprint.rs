@@ -9,7 +9,6 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
-use serde_json::Value;
 use teardown::object::{Malformed, Object, pod_is_finished};
 use teardown::run::actions::dependents_of;
 
@@ -51,10 +50,24 @@ pub struct Footprint {
 impl Footprint {
     /// None if it is no workload, or a manifest that only kubectl's laxer parser can read.
     pub fn of(workload: &Object) -> Option<Self> {
-        let spec: Value = is_workload(workload).then(|| workload.spec().ok())??;
-        let places = ["/jobTemplate/spec/template/spec", "/template/spec", ""];
-        let pod = places.into_iter().find_map(|place| spec.pointer(place))?;
-        Some(Self::new(&PodSpec::deserialize(pod).ok()?, workload.namespace()))
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Spec {
+            template: Option<Template<PodSpec>>,
+            job_template: Option<Template<Box<Spec>>>,
+        }
+        #[derive(Deserialize)]
+        struct Template<T> {
+            spec: T,
+        }
+        let pod = if workload.is::<Pod>() {
+            workload.spec().ok()?
+        } else {
+            let Spec { template, job_template } =
+                is_workload(workload).then(|| workload.spec().ok())??;
+            template.or_else(|| job_template?.spec.template)?.spec
+        };
+        Some(Self::new(&pod, workload.namespace()))
     }
 
     fn new(pod: &PodSpec, namespace: Option<&str>) -> Self {

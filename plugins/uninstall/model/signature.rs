@@ -41,12 +41,14 @@ pub struct Signature {
 }
 
 impl Signature {
+    pub fn learn_workload(&mut self, workload: &Object, pods: &Footprint) {
+        self.programs.extend(pods.programs.iter().cloned().chain([workload.name().into()]));
+        self.namespaces.extend(workload.meta.namespace.clone());
+    }
+
     /// Learns from one of the add-on's objects, live or as a manifest gives it.
     pub fn learn(&mut self, object: &Object) {
-        if let Some(footprint) = Footprint::of(object) {
-            self.programs.extend(footprint.programs.into_iter().chain([object.name().into()]));
-            self.namespaces.extend(object.meta.namespace.clone());
-        } else if object.is::<Crd>() || object.is::<APIService>() {
+        if object.is::<Crd>() || object.is::<APIService>() {
             self.groups.extend(object.name().split_once('.').map(|(_, group)| group.into()));
         } else if object.is::<CSIDriver>() {
             self.domains.insert(object.name().into());
@@ -95,6 +97,11 @@ impl Signature {
             .any(|own| own.contains('.') && finalizers::is_within(driver, own))
     }
 
+    /// Why `lease` is the add-on's, if it is.
+    pub fn reason_for(&self, lease: &Object) -> Option<String> {
+        self.holder_of(lease).map(|pod| format!("held by its pod {pod}"))
+    }
+
     /// The pod of the add-on that holds `lease`. Holders add a suffix to their pod's name.
     pub fn holder_of(&self, lease: &Object) -> Option<String> {
         let holder = lease.spec::<LeaseSpec>().ok()?.holder_identity?;
@@ -130,9 +137,9 @@ impl Signature {
         if COMMON.contains(&manager) && self.programs.contains(manager) {
             return self.is_likely_maker(object);
         }
-        let distinct = self.programs.iter().filter(|program| !COMMON.contains(&program.as_str()));
-        let mut suffixes = distinct.filter_map(|program| manager.strip_prefix(program.as_str()));
-        suffixes.any(|suffix| suffix.is_empty() || suffix.starts_with('-'))
+        let ends = manager.match_indices('-').map(|(end, _)| end).chain([manager.len()]);
+        let mut names = ends.map(|end| &manager[..end]);
+        names.any(|name| self.programs.contains(name) && !COMMON.contains(&name))
     }
 
     /// Stands in for a name: the add-on may create the kind, and the object is in no one else's place.

@@ -78,7 +78,13 @@ impl Action for RemoveHelper {
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        match find_helper(&self.0, context).await? {
+        // The watch spares a round trip, but only the server can say that there is none.
+        let watched = context.feed(&self.0.helper_query()).await?.objects().pop();
+        let helper = match watched.filter(|helper| self.0.is_helper(&helper.meta)) {
+            None => find_helper(&self.0, context).await?,
+            watched => watched,
+        };
+        match helper {
             Some(helper) => Delete::new(&helper).shelf(None).perform(context).await,
             None => Ok(Outcome::Done),
         }

@@ -1,6 +1,6 @@
 //! What the watches show of one component: its nodes, its agents and its helper's pods.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,10 +15,12 @@ use crate::model::{Key, node_is_down, node_of};
 
 #[derive(Default)]
 pub struct Fleet {
-    /// Whether each node is down.
-    nodes: HashMap<String, bool>,
+    nodes: HashSet<String>,
+    down: BTreeSet<String>,
     agents: HashMap<Uid, Agent>,
     runs: HashMap<Uid, Run>,
+    /// The runs that are not on their way out, by their places.
+    staying: HashMap<String, Uid>,
 }
 
 /// One of the component's own pods.
@@ -61,7 +63,11 @@ impl Run {
 impl Fleet {
     pub fn see_node(&mut self, node: &Object, exists: bool) {
         self.nodes.remove(node.name());
-        self.nodes.extend(exists.then(|| (node.name().into(), node_is_down(node))));
+        self.down.remove(node.name());
+        if exists {
+            self.nodes.insert(node.name().into());
+            self.down.extend(node_is_down(node).then(|| node.name().into()));
+        }
     }
 
     pub fn see_agent(&mut self, agent: Agent, exists: bool) {
@@ -70,16 +76,25 @@ impl Fleet {
     }
 
     pub fn see_run(&mut self, run: Run, exists: bool) {
+        match &run.place {
+            Some(place) if exists && !run.pod.meta.is_terminating() => {
+                self.staying.insert(place.clone(), run.pod.uid().clone());
+            }
+            Some(place) if self.staying.get(place) == Some(run.pod.uid()) => {
+                self.staying.remove(place);
+            }
+            _ => {}
+        }
         self.runs.remove(run.pod.uid());
         self.runs.extend(exists.then(|| (run.pod.uid().clone(), run)));
     }
 
     pub fn has_node(&self, node: &str) -> bool {
-        self.nodes.contains_key(node)
+        self.nodes.contains(node)
     }
 
     pub fn is_down(&self, node: &str) -> bool {
-        self.nodes.get(node) == Some(&true)
+        self.down.contains(node)
     }
 
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
@@ -90,20 +105,25 @@ impl Fleet {
         self.runs.get(pod.uid())?.place.clone()
     }
 
-    /// The helper's pods that are not on their way out, by their places.
-    pub fn runs(&self) -> HashMap<&str, &Run> {
-        let staying = self.runs.values().filter(|run| !run.pod.meta.is_terminating());
-        staying.filter_map(|run| Some((run.place.as_deref()?, run))).collect()
+    /// The helper's pod at `place`, unless that is on its way out.
+    pub fn run_at(&self, place: &str) -> Option<&Run> {
+        self.runs.get(self.staying.get(place)?)
+    }
+
+    pub fn places_with_runs(&self) -> usize {
+        self.staying.len()
     }
 
     /// The nodes that a helper must keep off: an agent may still run there, or nothing can.
     pub fn barred(&self) -> impl Iterator<Item = &String> {
-        let down = self.nodes.keys().filter(|node| self.is_down(node));
-        self.agents().map(|agent| &agent.node).chain(down)
+        self.agents().map(|agent| &agent.node).chain(&self.down)
     }
 
     /// The pods on nodes that are down, which no kubelet will ever stop.
     pub fn stranded(&self) -> Vec<Arc<Object>> {
+        if self.down.is_empty() {
+            return Vec::new();
+        }
         let agents = self.agents().map(|agent| (&agent.pod, Some(&agent.node)));
         let all = agents.chain(self.runs.values().map(|run| (&run.pod, run.node.as_ref())));
         let stranded = all.filter(|(_, node)| node.is_some_and(|node| self.is_down(node)));
@@ -114,8 +134,9 @@ impl Fleet {
         stuck::explain(&agent.pod, |node| self.is_down(node), now)
     }
 
-    /// Why `place`, where `run` is the helper's pod, is not clean yet.
-    pub fn obstacle(&self, place: &str, run: Option<&Run>, helper: &Key, now: Timestamp) -> Notice {
+    /// Why `place` is not clean yet.
+    pub fn obstacle(&self, place: &str, helper: &Key, now: Timestamp) -> Notice {
+        let run = self.run_at(place);
         if let Some(Ending::Failed(cause)) = run.and_then(|run| run.ending.as_ref()) {
             return Notice::new(cause);
         }
@@ -124,7 +145,9 @@ impl Fleet {
             return Notice::new("the node is not ready").hint(hint);
         }
         let is_in_the_way = |agent: &&Agent| agent.node == place || !self.has_node(place);
-        if let Some(agent) = self.agents().find(is_in_the_way).filter(|_| run.is_none()) {
+        if run.is_none()
+            && let Some(agent) = self.agents().find(is_in_the_way)
+        {
             return self.explain(agent, now);
         }
         let likeliest = run.or_else(|| self.runs.values().find(|run| run.node.is_none()));

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::PodStatus;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use teardown::object::{Meta, Object};
 
@@ -146,10 +147,19 @@ pub enum Ending {
 
 /// Goes by exit codes. The pause container may never start, and that does no harm.
 pub fn ending(pod: &Object) -> Result<Option<Ending>> {
-    let (spec, status) = pod.spec_and_status::<Value, PodStatus>()?;
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Spec {
+        init_containers: Vec<Named>,
+    }
+    #[derive(Deserialize)]
+    struct Named {
+        name: String,
+    }
+    let (spec, status) = pod.spec_and_status::<Spec, PodStatus>()?;
     let statuses = status.init_container_statuses.unwrap_or_default();
     // Init containers run in turn, and the cleanup is the last.
-    let last = spec["initContainers"].as_array().and_then(|all| all.last()?["name"].as_str());
+    let last = spec.init_containers.last().map(|container| container.name.as_str());
     let own = statuses.iter().find(|container| Some(&*container.name) == last);
     let exit = own.and_then(|container| container.state.as_ref()?.terminated.as_ref());
     if exit.is_some_and(|exit| exit.exit_code == 0) {

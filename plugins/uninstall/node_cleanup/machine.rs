@@ -43,10 +43,14 @@ pub struct Machine {
     spared: BTreeSet<String>,
     /// The places that have no result in the report yet.
     open: BTreeSet<String>,
+    /// Those that something has happened to since the last decision.
+    stirred: BTreeSet<String>,
     abandoned: HashSet<Uid>,
     /// The placement that was last asked for. Only one request is under way at a time.
     placement: Option<Placement>,
     is_placing: bool,
+    /// How many pods the helper is to have, once its controller has seen that placement.
+    pods_expected: Option<usize>,
     failure: Option<Notice>,
 }
 
@@ -63,7 +67,8 @@ impl Machine {
     pub fn new(component: Arc<Component>, limits: Limits) -> Self {
         let progress = component.progress.lock().clone();
         let is_cleaned = |place: &String| progress.places[place] == Place::Cleaned;
-        let (spared, open) = progress.places.keys().cloned().partition(is_cleaned);
+        let (spared, open): (BTreeSet<_>, _) =
+            progress.places.keys().cloned().partition(is_cleaned);
         Self {
             component,
             per_node: progress.per_node,
@@ -72,16 +77,19 @@ impl Machine {
             fleet: Fleet::default(),
             helper: None,
             spared,
+            stirred: open.clone(),
             open,
             abandoned: HashSet::new(),
             placement: None,
             is_placing: false,
+            pods_expected: None,
             failure: None,
         }
     }
 
     /// Nothing undoes a success, and a place that the plan did not know needs one too.
     fn note(&mut self, place: &str, news: Place) {
+        self.stirred.insert(place.into());
         let mut progress = self.component.progress.lock();
         let state = progress.places.entry(place.into()).or_insert_with(|| {
             self.open.insert(place.into());
@@ -95,8 +103,7 @@ impl Machine {
     fn observe_run(&mut self, pod: &Arc<Object>, exists: bool) -> Result<()> {
         let mut run = Run::new(pod)?;
         if !self.per_node {
-            let taken = self.fleet.runs();
-            let free = self.open.iter().find(|place| !taken.contains_key(place.as_str()));
+            let free = self.open.iter().find(|place| self.fleet.run_at(place).is_none());
             run.place = self.fleet.place_of(pod).or(free.cloned());
         }
         let news = match run.ending {
@@ -140,20 +147,36 @@ impl Machine {
         let (Some(helper), Some(wanted)) = (&self.helper, self.wanted_placement(now)) else {
             return Ok(false);
         };
-        let is_placed = wanted.patch_for(helper)?.is_none();
-        if !self.is_placing && self.placement.as_ref() != Some(&wanted) {
-            self.is_placing = !is_placed;
-            let start = || (Ticket::Place, actions::start(&self.component, helper, wanted.clone()));
-            steps.extend(self.is_placing.then(start));
+        if self.placement.as_ref() != Some(&wanted) {
+            if self.is_placing {
+                return Ok(false);
+            }
+            if wanted.patch_for(helper)?.is_some() {
+                self.is_placing = true;
+                steps
+                    .push((Ticket::Place, actions::start(&self.component, helper, wanted.clone())));
+            }
             self.placement = Some(wanted);
+            self.update_expectation()?;
         }
-        let expected = placement::pods_expected(helper)?;
-        Ok(is_placed && expected.is_some_and(|count| self.fleet.runs().len() >= count))
+        Ok(self.pods_expected.is_some_and(|count| self.fleet.places_with_runs() >= count))
+    }
+
+    fn update_expectation(&mut self) -> Result<()> {
+        self.pods_expected = match (&self.helper, &self.placement) {
+            (Some(helper), Some(asked)) if asked.patch_for(helper)?.is_none() => {
+                placement::pods_expected(helper)?
+            }
+            _ => None,
+        };
+        Ok(())
     }
 
     /// Reports the places that are settled for good.
     fn report_settled(&mut self, steps: &mut Steps) {
-        for place in self.open.clone() {
+        let mut stirred = std::mem::take(&mut self.stirred);
+        stirred.retain(|place| self.open.contains(place));
+        for place in stirred {
             let report = if self.component.progress.lock().places[&place] == Place::Cleaned {
                 Report::Cleaned
             } else if self.has_left(&place) {
@@ -180,8 +203,7 @@ impl Machine {
     }
 
     fn reason_to_give_up(&self, is_placed: bool, now: Timestamp) -> Option<String> {
-        let runs = self.fleet.runs();
-        let has_failed = |place: &String| runs.get(&**place).is_some_and(|run| run.has_failed());
+        let has_failed = |place: &String| self.fleet.run_at(place).is_some_and(Run::has_failed);
         let places = text::count(self.open.len(), if self.per_node { "node" } else { "replica" });
         if is_placed && !self.open.is_empty() && self.open.iter().all(has_failed) {
             return Some(format!("the cleanup failed on {places}"));
@@ -197,11 +219,11 @@ impl Machine {
     }
 
     fn report_open(&self, now: Timestamp, steps: &mut Steps) {
-        let (runs, helper) = (self.fleet.runs(), self.component.helper_key());
+        let helper = self.component.helper_key();
         for place in &self.open {
-            let run = runs.get(&**place).copied();
+            let run = self.fleet.run_at(place);
             let failed = run.filter(|run| run.has_failed()).map(|run| run.pod.clone());
-            let report = Report::Failed(self.fleet.obstacle(place, run, &helper, now), failed);
+            let report = Report::Failed(self.fleet.obstacle(place, &helper, now), failed);
             steps.push((Ticket::Report, report.step(&self.component, place)));
         }
     }
@@ -211,14 +233,9 @@ impl Rule for Machine {
     type Ticket = Ticket;
 
     fn feeds(&self) -> Vec<Query> {
-        let helper = self.component.helper_key();
-        let home = helper.namespace.as_deref();
-        let own = Query::new(self.component.resource.clone(), home);
+        let pods = Query::of::<Pod>(self.component.workload().namespace.as_deref());
         let nodes = self.limits.sees_nodes.then(|| Query::of::<Node>(None));
-        [own.field("metadata.name", &helper.name), Query::of::<Pod>(home)]
-            .into_iter()
-            .chain(nodes)
-            .collect()
+        [self.component.helper_query(), pods].into_iter().chain(nodes).collect()
     }
 
     fn rights(&self) -> Vec<Right> {
@@ -231,8 +248,10 @@ impl Rule for Machine {
         let is_helper = self.component.is_helper(&object.meta);
         if object.is::<Node>() {
             self.fleet.see_node(object, exists);
+            self.stirred.insert(object.name().into());
         } else if !object.is::<Pod>() {
             self.helper = (exists && is_helper).then(|| object.clone());
+            self.update_expectation()?;
         } else if is_helper {
             self.observe_run(object, exists)?;
         } else if self.component.agents.include(&object.meta)
@@ -274,10 +293,10 @@ impl Rule for Machine {
     }
 
     fn stalls(&self, now: Timestamp) -> Vec<Notice> {
-        let (runs, helper) = (self.fleet.runs(), self.component.helper_key());
+        let helper = self.component.helper_key();
         let name = self.component.workload().name;
         let of_place = |place: &String| {
-            let cause = self.fleet.obstacle(place, runs.get(&**place).copied(), &helper, now);
+            let cause = self.fleet.obstacle(place, &helper, now);
             Notice { message: format!("the cleanup of {name} on {place}: {cause}"), ..cause }
         };
         let of_agents: Vec<_> = self.fleet.agents().map(|it| self.fleet.explain(it, now)).collect();

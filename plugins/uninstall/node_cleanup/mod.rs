@@ -23,6 +23,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use teardown::cluster::Query;
 use teardown::object::{Meta, Object, Resource, Uid};
 use teardown::plan::Subject;
 
@@ -88,6 +89,12 @@ impl Component {
 
     pub fn helper_key(&self) -> Key {
         helper::key_for(&self.workload())
+    }
+
+    pub fn helper_query(&self) -> Query {
+        let key = self.helper_key();
+        Query::new(self.resource.clone(), key.namespace.as_deref())
+            .field("metadata.name", &key.name)
     }
 
     pub fn helper_subject(&self) -> Subject {

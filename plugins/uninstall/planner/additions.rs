@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Service;
 use kube::core::SelectorExt;
-use teardown::object::{Owner, Resource};
+use teardown::object::{Object, Owner, Resource};
 
 use super::Draft;
 use crate::guards;
@@ -15,45 +15,43 @@ use crate::survey::{Candidate, Origin};
 
 /// Pods whose workload an earlier attempt deleted.
 pub fn survivors(draft: &mut Draft) -> Result<()> {
+    let orphans = draft.world.pods().filter_map(|(pod, _)| {
+        let top = draft.owners.top(pod);
+        Some((lost_workload(draft, pod, top.beyond?)?, (pod, top.object)))
+    });
+    let orphans = orphans.into_group_map();
     for workload in &draft.snapshot.absent {
+        let Some(pods) = orphans.get(&Key::of(workload)) else { continue };
         let Some(selector) = selector_of(workload) else { continue };
-        // Where ReplicaSets were listed, one that is named and not there has gone.
-        let sets_are_known =
-            draft.world.covers(&Resource::of::<ReplicaSet>(), workload.namespace());
-        let was_its = |owner: &Owner| {
-            (owner.kind == workload.resource.kind && owner.name == workload.name())
-                || (sets_are_known
-                    && owner.is::<ReplicaSet>()
-                    && owner.name.starts_with(workload.name()))
-        };
-        for (pod, _) in
-            draft.world.pods().filter(|(pod, _)| pod.namespace() == workload.namespace())
-        {
-            let top = draft.owners.top(pod);
-            if top.beyond.is_some_and(was_its) && selector.matches(&pod.meta.labels) {
-                draft.add(Candidate::new(
-                    top.object,
-                    Origin::Matched,
-                    format!("left by {workload}"),
-                ));
-            }
+        for (_, top) in pods.iter().filter(|(pod, _)| selector.matches(&pod.meta.labels)) {
+            draft.add(Candidate::new(top, Origin::Matched, format!("left by {workload}")));
         }
     }
     Ok(())
+}
+
+/// The workload behind `owner`, which is the last that is known of those above `pod`.
+fn lost_workload(draft: &Draft, pod: &Object, owner: &Owner) -> Option<Key> {
+    // Where ReplicaSets were listed, one that is named and not there has gone.
+    let is_lost_set = owner.is::<ReplicaSet>()
+        && draft.world.covers(&Resource::of::<ReplicaSet>(), pod.namespace());
+    match pod.meta.label("pod-template-hash").filter(|_| is_lost_set) {
+        Some(hash) => {
+            let name = owner.name.strip_suffix(hash)?.strip_suffix('-')?;
+            Some(Key::named::<Deployment>(pod.namespace(), name))
+        }
+        None => Some(Key::new(owner.group(), &owner.kind, pod.namespace(), &owner.name)),
+    }
 }
 
 pub fn leases(draft: &mut Draft) -> Result<()> {
     draft.going().values().for_each(|object| draft.signature.learn_going(object));
     for lease in draft.world.every::<Lease>() {
-        if let Some(pod) = draft.signature.holder_of(lease) {
-            draft.add(Candidate::new(lease, Origin::Found, held_by(&pod)));
+        if let Some(reason) = draft.signature.reason_for(lease) {
+            draft.add(Candidate::new(lease, Origin::Found, reason));
         }
     }
     Ok(())
-}
-
-pub fn held_by(pod: &str) -> String {
-    format!("held by its pod {pod}")
 }
 
 /// Webhook configurations and APIServices that point at the add-on's Services.

@@ -1,5 +1,6 @@
 //! The plan while guards still work on it: what goes, what stays, and what they have to say.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use teardown::plan::Plan;
 
 use crate::args::Options;
 use crate::guards;
-use crate::model::{Footprint, Key, Signature, is_workload, node_is_down, rbac};
+use crate::model::{Footprint, Key, Signature, is_custom, is_workload, node_is_down, rbac};
 use crate::node_cleanup::Cleanup;
 use crate::survey::{Candidate, Origin, Snapshot, World};
 
@@ -33,7 +34,10 @@ pub struct Draft<'a> {
     /// Owners that are deleted without their dependents, each with those that then follow it.
     pub orphaning: HashMap<Uid, Vec<Arc<Object>>>,
     /// What each Namespace still holds when its turn comes.
-    pub contents: HashMap<Uid, Vec<Arc<Object>>>,
+    contents: HashMap<Uid, Vec<Arc<Object>>>,
+    /// Worked out when it is asked for, and forgotten with each change of what goes or stays.
+    going: OnceCell<Arc<Going>>,
+    footprints: HashMap<Key, Footprint>,
     /// Shared webhook configurations, which lose only the add-on's entries.
     pub trimmed: Vec<Arc<Object>>,
     pub cleanup: Cleanup,
@@ -55,13 +59,20 @@ impl<'a> Draft<'a> {
             rescued: Vec::new(),
             orphaning: HashMap::new(),
             contents: HashMap::new(),
+            going: OnceCell::new(),
+            footprints: footprints(snapshot),
             trimmed: Vec::new(),
             cleanup: Cleanup::default(),
             blockers: snapshot.blockers.clone(),
             warnings: [snapshot.warnings.clone(), snapshot.world.warnings()].concat(),
             irreversible: false,
         };
-        snapshot.parts().for_each(|part| draft.signature.learn(part));
+        for part in snapshot.parts() {
+            match draft.footprints.get(&Key::of(part)) {
+                Some(pods) => draft.signature.learn_workload(part, pods),
+                None => draft.signature.learn(part),
+            }
+        }
         draft.learn_agent_roles();
         // Some APIs show one object in two groups.
         for candidate in snapshot.candidates.iter().unique_by(|candidate| candidate.object.uid()) {
@@ -72,9 +83,10 @@ impl<'a> Draft<'a> {
 
     fn learn_agent_roles(&mut self) {
         let agents = self.snapshot.parts().filter(|part| part.is::<DaemonSet>());
-        let accounts = agents.filter_map(Footprint::of).map(|pods| pods.account).collect_vec();
+        let agents = agents.filter_map(|agent| self.footprint(agent));
+        let accounts: HashSet<_> = agents.map(|pods| pods.account.clone()).collect();
         let grants = self.grants().into_iter().filter(|(account, _)| accounts.contains(account));
-        let roles = grants.map(|(_, role)| role).collect_vec();
+        let roles: HashSet<_> = grants.map(|(_, role)| role).collect();
         for role in self.snapshot.parts().filter(|part| roles.contains(&Key::of(part))) {
             self.signature.learn_agent_role(role);
         }
@@ -86,6 +98,7 @@ impl<'a> Draft<'a> {
         if self.is_member(&object) || self.is_kept(&object) {
             return;
         }
+        self.going.take();
         match guards::protection(self, &object).or(candidate.objection.take()) {
             Some(reason) => self.keep(&object, reason),
             None => drop(self.members.insert(Key::of(&object), candidate)),
@@ -99,7 +112,23 @@ impl<'a> Draft<'a> {
 
     /// It needs no delete of its own.
     pub fn dismiss(&mut self, object: &Object) {
+        self.going.take();
         self.members.remove(&Key::of(object));
+    }
+
+    /// `namespace` goes, and takes `contents` along.
+    pub fn empty_out(&mut self, namespace: &Object, contents: Vec<Arc<Object>>) {
+        self.going.take();
+        self.contents.insert(namespace.uid().clone(), contents);
+    }
+
+    pub fn contents_of(&self, namespace: &Object) -> &[Arc<Object>] {
+        self.contents.get(namespace.uid()).map_or(&[], Vec::as_slice)
+    }
+
+    /// None if it is no workload, or only its metadata was read.
+    pub fn footprint(&self, workload: &Object) -> Option<&Footprint> {
+        self.footprints.get(&Key::of(workload))
     }
 
     pub fn block(&mut self, message: impl Into<String>, hint: impl Into<String>) {
@@ -136,7 +165,11 @@ impl<'a> Draft<'a> {
     }
 
     /// The members, and all that goes along with them.
-    pub fn going(&self) -> Going {
+    pub fn going(&self) -> Arc<Going> {
+        self.going.get_or_init(|| self.collect_garbage().into()).clone()
+    }
+
+    fn collect_garbage(&self) -> Going {
         let members = self.members().map(|member| &member.object);
         let mut pending = members.chain(self.contents.values().flatten()).collect_vec();
         let mut going: Going = pending.iter().map(|it| (it.uid().clone(), (*it).clone())).collect();
@@ -156,11 +189,7 @@ impl<'a> Draft<'a> {
 
     /// Whether the add-on defines or serves the object's kind.
     pub fn is_of_own_kind(&self, object: &Object) -> bool {
-        self.signature.owns_group(&object.resource.group) && self.is_custom(object)
-    }
-
-    pub fn is_custom(&self, object: &Object) -> bool {
-        self.snapshot.catalog.is_custom(&object.resource)
+        self.signature.owns_group(&object.resource.group) && is_custom(&object.resource)
     }
 
     /// Whether we remove this finalizer ourselves.
@@ -207,4 +236,11 @@ impl<'a> Draft<'a> {
         plan.warnings.extend(self.warnings);
         plan.irreversible |= self.irreversible;
     }
+}
+
+/// Each workload is parsed once, as many guards ask.
+fn footprints(snapshot: &Snapshot) -> HashMap<Key, Footprint> {
+    let objects = snapshot.world.all().map(|object| &**object).chain(&snapshot.absent);
+    let whole = objects.filter(|object| object.has_body());
+    whole.filter_map(|it| Footprint::of(it).map(|pods| (Key::of(it), pods))).collect()
 }

@@ -4,14 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
-use teardown::object::{Object, Resource};
+use teardown::object::Object;
 use teardown::plan::{Plan, Step, StepId, Verb};
 use teardown::run::actions::{Delete, Edit, Patch};
 
 use super::{Draft, side_by_side};
 use crate::actions::HookTarget;
-use crate::model::{Crd, Key};
+use crate::model::Key;
 use crate::sources::helm::{self, Event, Hook, Status};
 
 const EVENTS: [Event; 2] = [Event::PreDelete, Event::PostDelete];
@@ -27,14 +26,6 @@ fn due<'a>(draft: &Draft<'a>, event: Event) -> Vec<(&'a Hook, HookTarget)> {
 
 pub fn keys_of_due_hooks(draft: &Draft) -> HashSet<Key> {
     EVENTS.into_iter().flat_map(|event| due(draft, event)).map(|(_, target)| target.key).collect()
-}
-
-/// Whether a hook of this kind can be deleted without taking other things along.
-pub fn is_disposable(kind: &Resource) -> bool {
-    !(kind.is::<Crd>()
-        || kind.is::<Namespace>()
-        || kind.is::<PersistentVolumeClaim>()
-        || kind.is::<PersistentVolume>())
 }
 
 /// One at a time. As in Helm, those that go on success stay until the last has run.

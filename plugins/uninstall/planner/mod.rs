@@ -16,9 +16,7 @@ use anyhow::Result;
 use teardown::error::Notice;
 use teardown::plan::{Plan, Step, StepId};
 
-pub use self::additions::held_by;
 pub use self::draft::{Draft, Going};
-pub use self::helm_steps::is_disposable;
 pub use self::removal::Builder;
 use crate::args::Options;
 use crate::survey::Snapshot;
@@ -44,7 +42,8 @@ pub fn plan(snapshot: &Snapshot, options: &Options) -> Result<Plan> {
     let mut plan = Plan::default();
     plan.targets.extend(snapshot.name.clone());
     plan.when_empty = Some(Notice::new("Nothing to remove."));
-    add_to(&mut plan, snapshot, options, &[])?;
+    let start = plan.join([]);
+    add_to(&mut plan, snapshot, options, start)?;
     Ok(plan)
 }
 
@@ -55,14 +54,19 @@ pub fn side_by_side(
     after: StepId,
 ) -> StepId {
     let ends: Vec<_> = steps.into_iter().map(|step| plan.add(step.after([after]))).collect();
-    plan.join(ends.into_iter().chain([after]))
+    all_done(plan, ends, after)
+}
+
+/// The point at which `ends` are done. That is `start` itself if there are none.
+fn all_done(plan: &mut Plan, ends: Vec<StepId>, start: StepId) -> StepId {
+    if ends.is_empty() { start } else { plan.join(ends) }
 }
 
 pub fn add_to(
     plan: &mut Plan,
     snapshot: &Snapshot,
     options: &Options,
-    after: &[StepId],
+    after: StepId,
 ) -> Result<()> {
     let mut draft = Draft::new(snapshot, options);
     PASSES.iter().try_for_each(|pass| pass(&mut draft))?;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
-
 use teardown::object::Object;
 use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
 use teardown::run::actions::AwaitGone;
@@ -15,9 +14,8 @@ use super::removal::Builder;
 use super::stage::{self, Stage, Stages};
 use super::{Draft, helm_steps, own_rights, recipe_steps};
 use crate::actions::{Sweep, Verify, callers as caller_steps, lease_removal};
+use crate::model::{Crd, Key, callers, finalizers, is_custom, is_workload};
 use crate::node_cleanup;
-
-use crate::model::{Crd, Footprint, Key, callers, finalizers, is_workload};
 use crate::sources::helm::Event;
 
 /// Kinds that matter only to the pods that name them, or to pods with rights in the API.
@@ -36,24 +34,20 @@ const NAMED_BY_PODS: [&str; 12] = [
     "PriorityClass",
 ];
 
-pub fn add_steps(plan: &mut Plan, draft: &Draft, after: &[StepId]) -> Result<()> {
+pub fn add_steps(plan: &mut Plan, draft: &Draft, start: StepId) -> Result<()> {
     let snapshot = draft.snapshot;
     let is_idle = draft.members().next().is_none() && draft.trimmed.is_empty();
     if is_idle && snapshot.release.is_none() && snapshot.journals.is_empty() {
         return Ok(());
     }
-    let going = draft.going();
-    let stages = stage::assign(draft, &going)?;
+    let stages = stage::assign(draft)?;
     let journal = Journals::new(draft, &stages);
-    let mut order = Order { builder: Builder::new(plan, draft, going), draft, stages, journal };
+    let mut order = Order { builder: Builder::new(plan, draft), draft, stages, journal };
 
-    let start = order.builder.plan.join(after.iter().copied());
     let mut at = order.callers(Stage::DeadCaller, start)?;
     at = node_cleanup::steps::try_pods(&mut order.builder, at);
-    at = order.side_by_side(
-        order.journal.write(Verb("record", "recorded"), "what a rerun would need"),
-        at,
-    );
+    at =
+        order.side_by_side(order.journal.write(Verb::WRITE_JOURNAL, "what a rerun would need"), at);
     at = node_cleanup::steps::make_helpers(&mut order.builder, at)?;
     at = helm_steps::hooks(order.builder.plan, draft, Event::PreDelete, at);
     at = helm_steps::mark_uninstalling(order.builder.plan, draft, at);
@@ -61,18 +55,28 @@ pub fn add_steps(plan: &mut Plan, draft: &Draft, after: &[StepId]) -> Result<()>
     at = order.stage(Stage::Instance, at)?;
     at = order.finalized(at)?;
     at = order.callers(Stage::Caller, at)?;
-    at = order.workloads_and_support(at)?;
-    at = helm_steps::hooks(order.builder.plan, draft, Event::PostDelete, at);
+    let Cleared { removed, swept } = order.workloads_and_support(at)?;
+    let quiet = order.builder.plan.join([removed, swept]);
+    at = helm_steps::hooks(order.builder.plan, draft, Event::PostDelete, quiet);
     at = helm_steps::remove_remaining_hooks(order.builder.plan, draft, at);
     at = order.stage(Stage::HookLeftover, at)?;
     at = order.stage(Stage::Namespace, at)?;
     at = order.side_by_side(recipe_steps::node_labels(draft), at);
-    at = order.verify(at);
+    // With no step between them, the two last looks are taken at once.
+    let verified = order.verify(if at == quiet { removed } else { at });
+    at = order.builder.plan.join([at, verified]);
     at = helm_steps::remove_records(order.builder.plan, draft, at);
     at = order.stage(Stage::Home, at)?;
     at = order.side_by_side(order.journal.remove(), at);
     let last = order.stages.remove(&Stage::OwnRights).unwrap_or_default();
     own_rights::add_steps(&mut order.builder, &last, at)
+}
+
+struct Cleared {
+    /// The workloads have gone, and what they used.
+    removed: StepId,
+    /// So has whatever their pods made at the last moment.
+    swept: StepId,
 }
 
 struct Order<'a> {
@@ -91,7 +95,7 @@ impl<'a> Order<'a> {
     fn stage(&mut self, stage: Stage, after: StepId) -> Result<StepId> {
         let removals = self.objects(stage).map(|object| self.builder.remove(object, &[after]));
         let ends: Vec<_> = removals.try_collect()?;
-        Ok(self.builder.plan.join(ends.into_iter().chain([after])))
+        Ok(super::all_done(self.builder.plan, ends, after))
     }
 
     fn side_by_side(&mut self, steps: impl IntoIterator<Item = Step>, after: StepId) -> StepId {
@@ -151,7 +155,7 @@ impl<'a> Order<'a> {
     }
 
     /// Each piece of configuration waits only for the pods that may use it.
-    fn workloads_and_support(&mut self, after: StepId) -> Result<StepId> {
+    fn workloads_and_support(&mut self, after: StepId) -> Result<Cleared> {
         let with_rights: HashSet<_> =
             self.draft.grants().into_iter().map(|(account, _)| account).collect();
         let (mut users, mut controllers) = (HashMap::<Key, Vec<StepId>>::new(), vec![after]);
@@ -166,12 +170,12 @@ impl<'a> Order<'a> {
             }
             for workload in self.objects(stage) {
                 let gone = self.builder.remove(workload, &[stopped])?;
-                let pods = Footprint::of(workload);
-                if pods.as_ref().is_none_or(|pods| with_rights.contains(&pods.account)) {
+                let pods = self.draft.footprint(workload);
+                if pods.is_none_or(|pods| with_rights.contains(&pods.account)) {
                     controllers.push(gone);
                 }
-                for used in pods.into_iter().flat_map(|pods| pods.uses) {
-                    users.entry(used).or_default().push(gone);
+                for used in pods.into_iter().flat_map(|pods| &pods.uses) {
+                    users.entry(used.clone()).or_default().push(gone);
                 }
                 ends.push(gone);
             }
@@ -181,15 +185,15 @@ impl<'a> Order<'a> {
         // A webhook that came back would refuse these deletes.
         let has_callers = self.draft.members().any(|member| callers::is_caller(&member.object));
         let quiet = if has_callers { swept } else { self.builder.plan.join(controllers) };
-        let mut ends = vec![swept];
+        let mut ends = vec![stopped, quiet];
         for object in self.objects(Stage::Support) {
             let is_named =
-                NAMED_BY_PODS.contains(&&*object.resource.kind) && !self.draft.is_custom(object);
+                NAMED_BY_PODS.contains(&&*object.resource.kind) && !is_custom(&object.resource);
             let mut firsts = users.remove(&Key::of(object)).unwrap_or_default();
             firsts.push(if is_named { quiet } else { swept });
             ends.push(self.builder.remove(object, &firsts)?);
         }
-        Ok(self.builder.plan.join(ends))
+        Ok(Cleared { removed: self.builder.plan.join(ends), swept })
     }
 
     fn sweep(&mut self, after: StepId) -> StepId {
@@ -199,7 +203,7 @@ impl<'a> Order<'a> {
             return after;
         }
         let sweep = Sweep {
-            signature: self.draft.signature.clone(),
+            signature: self.builder.signature.clone(),
             leases: leases.iter().map(|lease| lease.uid().clone()).collect(),
             kept: self.draft.kept().map(|object| Key::of(object)).collect(),
             homes: self.draft.snapshot.homes(),
@@ -214,7 +218,7 @@ impl<'a> Order<'a> {
         let sweep = self.builder.plan.add(step.after([after]));
         for member in self.stages.get(&Stage::Lease).into_iter().flatten() {
             let forecast =
-                lease_removal(&member.object, &self.draft.signature).step(&member.reason);
+                lease_removal(&member.object, &self.builder.signature).step(&member.reason);
             self.builder.plan.add(forecast.start(Start::ByRule(sweep)));
         }
         sweep

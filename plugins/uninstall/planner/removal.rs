@@ -15,14 +15,15 @@ use teardown::run::actions::{AwaitGone, Delete};
 use super::{Draft, Going};
 use crate::actions::{self, Recheck, RetainClaims, Unfinalize};
 use crate::guards;
-use crate::model::{Crd, Definition, Key, callers};
+use crate::model::{Crd, Definition, Key, Signature, callers};
 use crate::node_cleanup::{self, operator};
 use crate::survey::Origin;
 
 pub struct Builder<'a> {
     pub plan: &'a mut Plan,
     pub draft: &'a Draft<'a>,
-    pub going: Going,
+    pub going: Arc<Going>,
+    pub signature: Arc<Signature>,
     pub controller_is_gone: bool,
     /// All that may be in a CRD or a Namespace when it goes.
     expected: Arc<HashSet<Uid>>,
@@ -32,7 +33,8 @@ pub struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(plan: &'a mut Plan, draft: &'a Draft<'a>, going: Going) -> Self {
+    pub fn new(plan: &'a mut Plan, draft: &'a Draft<'a>) -> Self {
+        let going = draft.going();
         let by_owner = draft.rescued.iter().flat_map(|object| {
             object.meta.owner_references.iter().map(move |owner| (&owner.uid, object))
         });
@@ -43,6 +45,7 @@ impl<'a> Builder<'a> {
             controller_is_gone: guards::finalizers::controller_is_gone(draft),
             expected: Arc::new(going.keys().chain(records.map(|it| it.uid())).cloned().collect()),
             going,
+            signature: Arc::new(draft.signature.clone()),
             rescues: by_owner.into_group_map(),
             releases: HashMap::new(),
         }
@@ -67,7 +70,7 @@ impl<'a> Builder<'a> {
         if callers::is_caller(object) && member.origin == Origin::Matched {
             delete = actions::callers::only_if_all_call(delete, &draft.signature.services);
         }
-        let contents = draft.contents.get(object.uid()).into_iter().flatten();
+        let contents = draft.contents_of(object);
         let family = takes.iter().chain([object]).chain(contents);
         let frees = family.flat_map(|it| [self.free(it), self.abandon(it)]);
         let frees = frees.chain([operator::supervision(draft, object)]).flatten().collect_vec();
@@ -155,17 +158,16 @@ impl<'a> Builder<'a> {
         let kinds = if object.is::<Crd>() {
             Definition::of(object)?.resource().into_iter().collect()
         } else if object.is::<Namespace>() {
-            let kinds = draft.snapshot.catalog.stored().into_iter().filter(|kind| kind.namespaced);
-            kinds.map(|kind| kind.resource).collect()
+            draft.snapshot.catalog.namespaced().collect()
         } else {
             return Ok(step);
         };
         step.action = Arc::new(Recheck {
             container: object.clone(),
             kinds,
-            contents: draft.contents.get(object.uid()).cloned().unwrap_or_default(),
+            contents: draft.contents_of(object).to_vec(),
             expected: self.expected.clone(),
-            signature: draft.signature.clone(),
+            signature: self.signature.clone(),
             then: step.action,
         }) as Arc<dyn Action>;
         Ok(step)

@@ -9,8 +9,10 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, ServiceSpec};
 use teardown::object::{Object, Resource, Uid};
 
-use super::{Draft, Going, helm_steps, own_rights};
-use crate::model::{Crd, Footprint, Key, callers, finalizers, is_workload};
+use super::{Draft, helm_steps, own_rights};
+use crate::model::{
+    Crd, Footprint, Key, callers, finalizers, is_custom, is_disposable, is_workload,
+};
 use crate::survey::{Candidate, Origin};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,10 +44,10 @@ pub type Stages<'a> = HashMap<Stage, Vec<&'a Candidate>>;
 
 /// Leaves out members that another step sees to: followers of an owner, hooks that will run, and
 /// components of the node cleanup.
-pub fn assign<'a>(draft: &'a Draft, going: &Going) -> Result<Stages<'a>> {
+pub fn assign<'a>(draft: &'a Draft) -> Result<Stages<'a>> {
     let followers: HashSet<_> = draft.orphaning.values().flatten().map(|it| it.uid()).collect();
     let hooks = helm_steps::keys_of_due_hooks(draft);
-    let (last, early) = (own_rights::members(draft), early_workloads(draft, going));
+    let (last, early) = (own_rights::members(draft), early_workloads(draft));
     let mut stages = Stages::new();
     for member in draft.members() {
         let object = &member.object;
@@ -54,10 +56,7 @@ pub fn assign<'a>(draft: &'a Draft, going: &Going) -> Result<Stages<'a>> {
             _ if draft.cleanup.operator.triggers().iter().any(|it| it.uid() == object.uid()) => {
                 Stage::Trigger
             }
-            Origin::Hook
-                if hooks.contains(&Key::of(object))
-                    && helm_steps::is_disposable(&object.resource) =>
-            {
+            Origin::Hook if hooks.contains(&Key::of(object)) && is_disposable(&object.resource) => {
                 continue;
             }
             _ if last.contains(object.uid()) => Stage::OwnRights,
@@ -77,7 +76,7 @@ fn stage_of(draft: &Draft, member: &Candidate) -> Result<Stage> {
         if is_home { Stage::Home } else { Stage::Namespace }
     } else if callers::is_caller(object) {
         stage_of_caller(draft, object)?
-    } else if draft.is_of_own_kind(object) || (is_held && draft.is_custom(object)) {
+    } else if draft.is_of_own_kind(object) || (is_held && is_custom(&object.resource)) {
         Stage::Instance
     } else if is_held && !object.is::<Crd>() {
         Stage::Finalized
@@ -86,7 +85,7 @@ fn stage_of(draft: &Draft, member: &Candidate) -> Result<Stage> {
     } else if object.is::<Lease>() && member.origin == Origin::Found {
         Stage::Lease
     } else if is_workload(object) {
-        let is_network = Footprint::of(object).is_some_and(|pods| pods.is_network());
+        let is_network = draft.footprint(object).is_some_and(|pods| pods.is_network());
         if is_network { Stage::Network } else { Stage::Workload }
     } else {
         Stage::Support
@@ -114,13 +113,14 @@ fn may_answer(draft: &Draft, service: &Key) -> bool {
 
 /// A claim outlasts the pods that mount it, and its owner's finalizer may be waiting for it.
 /// The controller never goes early, whatever it mounts.
-fn early_workloads(draft: &Draft, going: &Going) -> HashSet<Uid> {
+fn early_workloads(draft: &Draft) -> HashSet<Uid> {
+    let going = draft.going();
     let claims = going.values().filter(|object| object.is::<PersistentVolumeClaim>());
     let claims: HashSet<_> = claims.map(|claim| Key::of(claim)).collect();
     let workloads = draft.members().filter(|it| it.origin != Origin::Hook).map(|it| &it.object);
     let workloads = workloads.filter(|_| !claims.is_empty());
     let (mounting, others): (Vec<(&Arc<Object>, _)>, Vec<_>) = workloads
-        .filter_map(|workload| Some((workload, Footprint::of(workload)?)))
+        .filter_map(|workload| Some((workload, draft.footprint(workload)?)))
         .partition(|(_, pods)| pods.uses.iter().any(|used| claims.contains(used)));
     let operators = draft.operators();
     let is_controller = |pods: &Footprint| {

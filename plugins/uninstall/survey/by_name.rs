@@ -14,44 +14,63 @@ use crate::model::Key;
 /// Up to this many are fetched one by one, which spares listing a crowded namespace.
 const FEW: usize = 2;
 
+pub type Address = (Resource, Key);
+
 #[derive(Default)]
 pub struct Fetched {
     pub objects: Vec<Arc<Object>>,
     pub forbidden: Vec<Key>,
+    /// What a list did not have. If that list was narrowed, it may exist all the same.
+    pub unlisted: Vec<Address>,
+}
+
+impl Fetched {
+    pub fn extend(&mut self, other: Self) {
+        self.objects.extend(other.objects);
+        self.forbidden.extend(other.forbidden);
+        self.unlisted.extend(other.unlisted);
+    }
 }
 
 /// What does not exist is left out.
-pub async fn fetch(
+pub async fn fetch(cluster: &Cluster, wanted: Vec<Address>) -> Result<Fetched> {
+    fetch_among(cluster, wanted, |query| query).await
+}
+
+/// Like [`fetch`], where `narrow` makes each list cheaper.
+pub async fn fetch_among(
     cluster: &Cluster,
-    wanted: impl IntoIterator<Item = (Resource, Key)>,
+    wanted: Vec<Address>,
+    narrow: impl Fn(Query) -> Query,
 ) -> Result<Fetched> {
     let groups = wanted.into_iter().unique().into_group_map_by(|(resource, key)| {
         Query::new(resource.clone(), key.namespace.as_deref())
     });
-    let parts = groups.iter().map(|(query, wanted)| fetch_group(cluster, query, wanted));
+    let parts = groups.into_iter().map(|(all, wanted)| fetch_group(cluster, narrow(all), wanted));
     let mut all = Fetched::default();
-    for part in try_join_all(parts).await? {
-        all.objects.extend(part.objects);
-        all.forbidden.extend(part.forbidden);
-    }
+    try_join_all(parts.collect_vec()).await?.into_iter().for_each(|part| all.extend(part));
     Ok(all)
 }
 
-async fn fetch_group(
-    cluster: &Cluster,
-    query: &Query,
-    wanted: &[(Resource, Key)],
-) -> Result<Fetched> {
+async fn fetch_group(cluster: &Cluster, query: Query, mut wanted: Vec<Address>) -> Result<Fetched> {
     if wanted.len() > FEW {
         let names: HashSet<_> = wanted.iter().map(|(_, key)| key.name.as_str()).collect();
         let keep = |object: Object| Ok(names.contains(object.name()).then(|| Arc::new(object)));
-        match cluster.list_map(query, keep).await {
-            Ok(objects) => return Ok(Fetched { objects, forbidden: Vec::new() }),
+        match cluster.list_map(&query, keep).await {
+            Ok(objects) => {
+                let found: HashSet<_> = objects.iter().map(|object| object.name()).collect();
+                wanted.retain(|(_, key)| !found.contains(key.name.as_str()));
+                return Ok(Fetched { objects, forbidden: Vec::new(), unlisted: wanted });
+            }
             Err(error) if error.is_forbidden() || error.is_unserved() => {}
             Err(error) => return Err(error).with_context(|| format!("cannot list {query}")),
         }
     }
-    let get = async |(resource, key): &(Resource, Key)| {
+    one_by_one(cluster, &wanted).await
+}
+
+async fn one_by_one(cluster: &Cluster, wanted: &[Address]) -> Result<Fetched> {
+    let get = async |(resource, key): &Address| {
         cluster.get(resource, key.namespace.as_deref(), &key.name).await
     };
     let mut fetched = Fetched::default();

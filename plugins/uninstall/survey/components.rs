@@ -30,13 +30,14 @@ pub async fn read(cluster: &Cluster, flags: &CleanupFlags, snapshot: &mut Snapsh
     let pods = homes
         .flat_map(|home| [Query::of::<Pod>(home), Query::of::<ReplicaSet>(home).metadata_only()]);
     let keys = wanted.iter().flat_map(|it| [it.key.clone(), helper::key_for(&it.key)]);
-    let named =
-        keys.filter_map(|key| snapshot.catalog.locate(&key, &snapshot.namespace)).collect_vec();
+    let (known, unknown): (Vec<_>, Vec<_>) = keys.partition(|it| snapshot.world.get(it).is_some());
+    let known = known.iter().filter_map(|key| snapshot.world.get(key).cloned()).collect_vec();
+    let unknown = unknown.iter().filter_map(|it| snapshot.catalog.locate(it, &snapshot.namespace));
     let (fetched, ()) = tokio::try_join!(
-        by_name::fetch(cluster, named),
+        by_name::fetch(cluster, unknown.collect()),
         snapshot.world.read(cluster, pods.chain(nodes)),
     )?;
-    for object in fetched.objects {
+    for object in known.into_iter().chain(fetched.objects) {
         if helper::original_of(&object.meta).is_some() {
             snapshot.add(Candidate::new(
                 &object,

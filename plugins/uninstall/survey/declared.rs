@@ -11,7 +11,8 @@ use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 use teardown::text;
 
-use super::{Candidate, Origin, Snapshot, by_name};
+use super::by_name::{self, Address};
+use super::{Candidate, Origin, Snapshot, surroundings};
 use crate::args::Options;
 use crate::model::{Crd, Key, authors};
 use crate::sources::Source;
@@ -35,15 +36,20 @@ struct Entry<'a> {
 }
 
 pub async fn read(cluster: &Cluster, source: &Source, snapshot: &mut Snapshot) -> Result<()> {
-    let release = snapshot.release.take();
+    let release = snapshot.release.clone();
     let mut manifests = source.manifests.iter().map(|it| (it, Part::File)).collect_vec();
     if let Some(release) = &release {
         manifests.extend(release.manifests.iter().map(|it| (it, Part::Template)));
         manifests.extend(release.definitions.iter().map(|it| (it, Part::ChartCrd)));
         manifests.extend(release.hooks.iter().map(|hook| (&hook.manifest, Part::Hook)));
     }
+    let journaled = snapshot.facts.found.iter().map(|found| &found.key);
+    let mut keys = manifests.iter().map(|(manifest, _)| &manifest.key).chain(journaled);
+    if keys.any(|key| snapshot.catalog.needs_definition(key)) {
+        snapshot.read_definitions(cluster).await?;
+    }
     let entries = locate(manifests, source, snapshot)?;
-    let unreadable = fetch(cluster, &entries, release.is_some(), snapshot).await?;
+    let unreadable = fetch(cluster, &entries, snapshot).await?;
     for entry in entries.iter().filter(|entry| !unreadable.contains(&entry.key)) {
         match snapshot.world.get(&entry.key).cloned() {
             Some(live) => snapshot.candidates.push(entry.candidate(&live)),
@@ -59,7 +65,6 @@ pub async fn read(cluster: &Cluster, source: &Source, snapshot: &mut Snapshot) -
     }
     report_unreadable(&entries, &unreadable, snapshot);
     warn_of_wrong_namespace(&entries, snapshot);
-    snapshot.release = release;
     Ok(())
 }
 
@@ -119,17 +124,41 @@ fn locate<'a>(
 async fn fetch(
     cluster: &Cluster,
     entries: &[Entry<'_>],
-    has_release: bool,
     snapshot: &mut Snapshot,
 ) -> Result<HashSet<Key>> {
-    let home = has_release.then(|| Key::named::<Namespace>(None, &snapshot.namespace));
-    let others = snapshot.facts.found.iter().map(|found| &found.key).chain(&home);
-    let wanted = (entries.iter().map(|entry| (entry.resource.clone(), entry.key.clone())))
-        .chain(others.filter_map(|key| snapshot.catalog.locate(key, &snapshot.namespace)))
-        .filter(|(resource, key)| !snapshot.world.covers(resource, key.namespace.as_deref()));
-    let fetched = by_name::fetch(cluster, wanted.collect_vec()).await?;
+    let home =
+        snapshot.release.as_ref().map(|_| Key::named::<Namespace>(None, &snapshot.namespace));
+    let undeclared = snapshot.facts.found.iter().map(|found| &found.key).chain(&home);
+    let mut others = undeclared
+        .filter_map(|key| snapshot.catalog.locate(key, &snapshot.namespace))
+        .collect_vec();
+    let (mut templates, mut definitions) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let group = match entry.part {
+            // The surroundings have them, unless we may not list them.
+            _ if entry.resource.is::<Crd>() => &mut definitions,
+            Part::Template => &mut templates,
+            _ => &mut others,
+        };
+        group.push((entry.resource.clone(), entry.key.clone()));
+    }
+    let lasting = entries.iter().filter(|entry| entry.part != Part::Hook);
+    let presences = lasting.map(|it| (it.resource.clone(), it.key.namespace.clone())).collect();
+    let (mut fetched, others, ()) = tokio::try_join!(
+        by_name::fetch_among(cluster, unread(templates, snapshot), helm::only_labelled),
+        by_name::fetch(cluster, unread(others, snapshot)),
+        surroundings::read_ahead(cluster, &presences, snapshot),
+    )?;
+    definitions.append(&mut fetched.unlisted);
+    fetched.extend(others);
+    fetched.extend(by_name::fetch(cluster, unread(definitions, snapshot)).await?);
     fetched.objects.into_iter().for_each(|object| snapshot.world.insert(object));
     Ok(fetched.forbidden.into_iter().collect())
+}
+
+fn unread(mut wanted: Vec<Address>, snapshot: &Snapshot) -> Vec<Address> {
+    wanted.retain(|(resource, key)| !snapshot.world.has_whole(resource, key.namespace.as_deref()));
+    wanted
 }
 
 /// With `-n` forgotten, only the cluster-wide half of a working install would go.

@@ -3,6 +3,7 @@
 pub mod by_name;
 mod catalog;
 mod components;
+mod coverage;
 mod declared;
 mod recipe;
 pub mod releases;
@@ -19,7 +20,7 @@ use itertools::Itertools;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
-use teardown::object::{Object, Resource};
+use teardown::object::Object;
 
 pub use self::catalog::Catalog;
 pub use self::components::Wanted;
@@ -28,7 +29,7 @@ pub use self::surroundings::leases;
 pub use self::world::World;
 use crate::args::Options;
 use crate::journal::{Facts, Journal, REFUGE};
-use crate::model::{Crd, callers};
+use crate::model::{Crd, callers, is_custom};
 use crate::recipes::{Recipe, Settings};
 use crate::sources::Source;
 use crate::sources::helm::{Neighbours, Release};
@@ -42,7 +43,7 @@ pub struct Snapshot {
     pub identity: String,
     /// Where its release is, and its objects that name no namespace.
     pub namespace: String,
-    pub release: Option<Release>,
+    pub release: Option<Arc<Release>>,
     pub recipe: Option<Recipe>,
     pub settings: Settings,
     /// The workloads whose hosts need cleaning.
@@ -106,7 +107,7 @@ impl Snapshot {
 
     fn meet_neighbours(&mut self, records: &World) {
         let own = self.release.as_ref().map(|release| &release.name);
-        let custom = self.world.all().filter(|object| self.catalog.is_custom(&object.resource));
+        let custom = self.world.all().filter(|object| is_custom(&object.resource));
         let names = custom.map(|it| it.name()).chain(self.parts().map(Object::name)).collect();
         self.neighbours = Neighbours::new(records.all(), records.is_whole(), own, &names);
         if !records.is_whole() {
@@ -114,6 +115,18 @@ impl Snapshot {
                           ship some of these objects too";
             self.warnings.push(Notice::new(unseen));
         }
+    }
+
+    /// Lists at once. If that brings the CRDs, the catalog learns from them.
+    async fn read(&mut self, cluster: &Cluster, queries: Vec<Query>) -> Result<()> {
+        let definitions = Query::of::<Crd>(None);
+        let are_news = queries.contains(&definitions) && self.world.lacks(&definitions);
+        self.world.read(cluster, queries).await?;
+        Ok(self.catalog.define(self.world.every::<Crd>().filter(|_| are_news))?)
+    }
+
+    async fn read_definitions(&mut self, cluster: &Cluster) -> Result<()> {
+        self.read(cluster, vec![Query::of::<Crd>(None)]).await
     }
 
     fn add(&mut self, candidate: Candidate) {
@@ -126,19 +139,22 @@ pub async fn survey(cluster: &Cluster, source: &Source, options: &Options) -> Re
     source.scope.scope(cluster)?;
     let namespace = source.namespace(cluster).to_owned();
     let identity = source.identity(&namespace);
-    let ((catalog, world), records, release, (facts, journals)) = tokio::try_join!(
-        outline(cluster),
+    let looks_at_every_kind =
+        source.recipe.is_some() || !source.selectors.is_empty() || options.delete_namespace;
+    let ((catalog, world), records, history, (facts, journals)) = tokio::try_join!(
+        outline(cluster, looks_at_every_kind.then(|| Query::of::<Crd>(None))),
         releases::current(cluster, None, &namespace),
-        releases::named(cluster, &namespace, source.release.as_deref()),
+        releases::history(cluster, &namespace, source.release.as_deref()),
         read_journals(cluster, &namespace, &identity),
     )?;
+    let release = releases::open(cluster, history, &records).await?;
     let (release, recipe) = releases::pair_with_recipe(cluster, source, release, &records).await?;
     let mut snapshot = Snapshot {
         name: source.title(),
         label: source.label(),
         identity,
         namespace,
-        release,
+        release: release.map(Arc::new),
         recipe,
         world,
         catalog,
@@ -162,14 +178,15 @@ pub async fn survey(cluster: &Cluster, source: &Source, options: &Options) -> Re
     Ok(snapshot)
 }
 
-/// The kinds, and what extends the API server.
-pub async fn outline(cluster: &Cluster) -> Result<(Catalog, World)> {
-    let kinds = callers::kinds().into_iter().chain([Resource::of::<Crd>()]);
+/// The kinds, what extends the API server, and `definitions` if they are sure to be needed.
+pub async fn outline(cluster: &Cluster, definitions: Option<Query>) -> Result<(Catalog, World)> {
     let (discovery, world) = tokio::try_join!(
         async { cluster.discover().await.context("cannot ask the server for its kinds") },
-        World::of(cluster, kinds.map(|kind| Query::new(kind, None))),
+        World::of(cluster, callers::queries().into_iter().chain(definitions)),
     )?;
-    Ok((Catalog::new(discovery, world.every::<Crd>())?, world))
+    let mut catalog = Catalog::new(discovery);
+    catalog.define(world.every::<Crd>())?;
+    Ok((catalog, world))
 }
 
 async fn read_journals(

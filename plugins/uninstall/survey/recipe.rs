@@ -1,6 +1,6 @@
 //! Finds what a recipe names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -12,19 +12,20 @@ use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 use teardown::text;
 
+use super::coverage::without_overlaps;
 use super::{Candidate, Origin, Snapshot, World, by_name};
 use crate::model::Key;
 use crate::recipes::{ConfigEdit, KindName, Pattern, Recipe, Settings, Shared};
 
 pub async fn read(cluster: &Cluster, recipe: &Recipe, snapshot: &mut Snapshot) -> Result<()> {
+    snapshot.read_definitions(cluster).await?;
     let home = snapshot.namespace.clone();
     let shared = recipe.shared.iter();
     let telling = shared.flat_map(|it| it.users.kinds.iter().chain([&it.namespaces_of]));
     let telling = telling.chain(recipe.settings.iter().map(|named| &named.kind));
     let mut lists = queries(snapshot, telling, None);
     lists.extend(queries(snapshot, recipe.objects.iter().flat_map(|it| &it.kinds), Some(&home)));
-    lists.retain(|query| !snapshot.world.covers(&query.resource, query.namespace.as_deref()));
-    snapshot.world.read(cluster, lists).await?;
+    snapshot.world.read(cluster, without_overlaps(lists)).await?;
     let Snapshot { world, catalog, .. } = snapshot;
     world.narrow(cluster, &[home.clone()].into(), |kind| catalog.is_namespaced(kind)).await?;
 
@@ -83,7 +84,9 @@ fn queries<'a>(
     namespace: Option<&str>,
 ) -> Vec<Query> {
     let served = kinds.filter_map(|name| snapshot.catalog.find(&name.group, &name.kind));
-    served.map(|kind| Query::new(kind.resource, namespace.filter(|_| kind.namespaced))).collect()
+    served
+        .map(|kind| Query::new(kind.resource.clone(), namespace.filter(|_| kind.namespaced)))
+        .collect()
 }
 
 fn matching(world: &World, patterns: &[Pattern], namespace: &str) -> Vec<Arc<Object>> {
@@ -135,10 +138,11 @@ async fn read_shared(
             .candidates
             .extend(parts.iter().map(|it| Candidate::new(it, Origin::Matched, &reason)));
         let Some(users) = other_users(shared, hub, snapshot)? else { continue };
+        let parts: HashSet<_> = parts.iter().map(|part| part.uid()).collect();
         for candidate in &mut snapshot.candidates {
             let object = &candidate.object;
             let is_needed = (object.is::<Namespace>() && object.name() == hub)
-                || parts.iter().any(|part| part.uid() == object.uid())
+                || parts.contains(object.uid())
                 || shared.needs.iter().any(|pattern| pattern.matches(object));
             if is_needed {
                 candidate.objection = Some(format!("{} in {hub} is used by {users}", shared.name));
@@ -154,9 +158,9 @@ fn other_users(shared: &Shared, hub: &str, snapshot: &Snapshot) -> Result<Option
         return Ok(Some("clusters that you may not list".into()));
     }
     let mut others = BTreeSet::new();
-    for user in
-        snapshot.world.inside(hub).filter(|it| shared.users.kinds.iter().any(|kind| kind.is_of(it)))
-    {
+    let users =
+        lists.iter().flat_map(|it| snapshot.world.of_kind(&it.resource.group, &it.resource.kind));
+    for user in users.filter(|user| user.namespace() == Some(hub)) {
         let whole = user.to_value()?;
         let id = whole.pointer(&shared.users.field).and_then(Value::as_str).unwrap_or(user.name());
         others.extend((Some(id) != snapshot.facts.own_id.as_deref()).then(|| id.to_owned()));

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use kube::core::Expression;
-use teardown::cluster::Cluster;
+use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::text;
 
 use super::World;
+use crate::model::Key;
 use crate::recipes::Recipe;
 use crate::sources::Source;
 use crate::sources::helm::{self, Record, Release, ReleaseName};
@@ -27,26 +28,47 @@ pub async fn current(cluster: &Cluster, scope: Option<&str>, fallback: &str) -> 
 
 /// The newest record of each release.
 pub fn newest(records: &World) -> Vec<&Arc<Object>> {
-    let revision = |record: &Object| record.meta.label("version")?.parse::<u64>().ok();
     let ordered = records.all().filter(|record| helm::is_record(record)).sorted_by_key(|record| {
-        (ReleaseName::of_record(record), std::cmp::Reverse(revision(record)))
+        (ReleaseName::of_record(record), std::cmp::Reverse(helm::revision(record)))
     });
     ordered.unique_by(|record| ReleaseName::of_record(record)).collect()
 }
 
-pub async fn named(
+/// The metadata of every record of one release, oldest first.
+pub async fn history(
     cluster: &Cluster,
     namespace: &str,
     name: Option<&str>,
-) -> Result<Option<Release>> {
-    let Some(name) = name else { return Ok(None) };
-    let filter = Expression::Equal("name".into(), name.into());
-    let mut records = World::of(cluster, helm::queries(Some(namespace), filter)).await?;
+) -> Result<Vec<Arc<Object>>> {
+    let Some(name) = name else { return Ok(Vec::new()) };
+    let queries = helm::queries(Some(namespace), Expression::Equal("name".into(), name.into()));
+    let mut records = World::of(cluster, queries.map(Query::metadata_only)).await?;
     // One driver's records are enough; none at all must not pass for "no such release".
     if records.all().next().is_none() {
         records = records.whole()?;
     }
-    Release::of(records.all().filter(|record| helm::is_record(record)).cloned().collect())
+    let records = records.all().filter(|record| helm::is_record(record)).cloned();
+    Ok(records.sorted_by_key(|record| helm::revision(record)).collect())
+}
+
+/// Reads those of `history` that say what is installed. `current` nearly always has them.
+pub async fn open(
+    cluster: &Cluster,
+    mut history: Vec<Arc<Object>>,
+    current: &World,
+) -> Result<Option<Release>> {
+    for index in helm::in_force(&history) {
+        let record = &history[index];
+        let is_same = |it: &&Arc<Object>| it.meta.resource_version == record.meta.resource_version;
+        history[index] = match current.get(&Key::of(record)).filter(is_same) {
+            Some(whole) => whole.clone(),
+            None => {
+                let whole = cluster.refresh(record).await?;
+                whole.with_context(|| format!("{record} went while it was being read"))?.into()
+            }
+        };
+    }
+    Release::of(history)
 }
 
 /// A release brings the built-in recipe for its chart, and a recipe the release of its chart.
@@ -80,7 +102,9 @@ pub async fn pair_with_recipe(
         |record| Record::decode(record).is_ok_and(|it| recipe.charts.contains(&it.chart().name));
     let own = near.iter().find(|(it, record)| it.namespace == home && is_of_its_chart(record));
     let release = match own.filter(|_| source.release.is_none()) {
-        Some((own, _)) => named(cluster, home, Some(&own.name)).await?,
+        Some((own, _)) => {
+            open(cluster, history(cluster, home, Some(&own.name)).await?, records).await?
+        }
         None => release,
     };
     Ok((release, Some(recipe)))

@@ -13,8 +13,8 @@ pub async fn read(cluster: &Cluster, source: &Source, snapshot: &mut Snapshot) -
     let scope = (!source.scope.all_namespaces).then(|| snapshot.namespace.clone());
     for selector in &source.selectors {
         // Other namespaces are asked too: a second install there shares the cluster-wide objects.
-        let kinds = snapshot.catalog.stored().into_iter();
-        let queries = kinds.map(|kind| Query::new(kind.resource, None).labels(selector.clone()));
+        let kinds = snapshot.catalog.stored().map(|kind| kind.resource.clone());
+        let queries = kinds.map(|kind| Query::new(kind, None).labels(selector.clone()));
         let mut matches = World::of(cluster, queries).await?;
         let homes = [snapshot.namespace.clone()].into();
         matches.narrow(cluster, &homes, |kind| snapshot.catalog.is_namespaced(kind)).await?;

@@ -18,92 +18,103 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::{CSIDriver, StorageClass};
 use kube::core::params::PostParams;
 use teardown::cluster::{Cluster, Query};
-use teardown::object::{Object, Resource};
+use teardown::object::Resource;
 use teardown::run::actions::dependents_of;
 
 use super::Snapshot;
-use crate::model::{Crd, Definition, Footprint, is_workload};
+use super::coverage::without_overlaps;
+use crate::model::{Crd, Definition, Footprint, is_container, is_custom};
 
 /// Beyond this many, one list of each kind for the whole cluster is cheaper.
 const FEW_NAMESPACES: usize = 3;
 
+/// A kind that the add-on has, and a namespace that it has it in.
+pub type Presence = (Resource, Option<String>);
+
+/// What manifests foretell can be read while their objects are, which saves a round trip.
+pub async fn read_ahead(
+    cluster: &Cluster,
+    presences: &HashSet<Presence>,
+    snapshot: &mut Snapshot,
+) -> Result<()> {
+    let definitions = needs_definitions(presences, snapshot).then(|| Query::of::<Crd>(None));
+    let queries = presences.iter().flat_map(around).chain(definitions).collect();
+    read_with_caller(cluster, queries, presences, snapshot).await
+}
+
+/// The rest, now that the add-on's objects are known.
 pub async fn read(cluster: &Cluster, snapshot: &mut Snapshot) -> Result<()> {
-    let queries = queries(snapshot)?;
-    let has_bindings =
-        snapshot.parts().any(|part| part.is::<RoleBinding>() || part.is::<ClusterRoleBinding>());
+    let presences = snapshot.parts().map(|it| (it.resource.clone(), it.meta.namespace.clone()));
+    let presences = presences.collect();
+    if needs_definitions(&presences, snapshot) {
+        snapshot.read_definitions(cluster).await?;
+    }
+    let mut queries = presences.iter().flat_map(around).collect_vec();
+    queries.extend(taken_along(snapshot)?);
+    let agents = snapshot.parts().filter(|part| part.is::<DaemonSet>());
+    if agents.filter_map(Footprint::of).any(|pods| pods.is_network()) {
+        queries.push(Query::of::<Pod>(None));
+    }
+    read_with_caller(cluster, queries, &presences, snapshot).await?;
     let homes = snapshot.homes();
     let Snapshot { world, catalog, .. } = snapshot;
-    let lists = async {
-        world.read(cluster, queries).await?;
-        world.narrow(cluster, &homes, |kind| catalog.is_namespaced(kind)).await
-    };
-    let caller = async { Ok(if has_bindings { caller(cluster).await? } else { None }) };
-    ((), snapshot.caller) = tokio::try_join!(lists, caller)?;
-    Ok(())
+    world.narrow(cluster, &homes, |kind| catalog.is_namespaced(kind)).await
 }
 
 pub fn leases() -> Query {
     Query::of::<Lease>(None).field_not("metadata.namespace", "kube-node-lease")
 }
 
-fn queries(snapshot: &Snapshot) -> Result<Vec<Query>> {
-    let mut queries = snapshot.parts().flat_map(around).collect_vec();
-    // Where every kind is listed, None being the whole cluster.
-    let mut scanned = BTreeSet::new();
-    for object in snapshot.candidates.iter().map(|candidate| &candidate.object) {
-        if object.is::<Crd>() {
-            queries.extend(Definition::of(object)?.resource().map(|it| Query::new(it, None)));
-            queries.push(Query::of::<PersistentVolume>(None));
-            scanned.insert(None);
-        } else if object.is::<Namespace>() {
-            let kinds = snapshot.catalog.stored().into_iter().filter(|kind| kind.namespaced);
-            queries.extend(kinds.map(|kind| Query::new(kind.resource, Some(object.name()))));
-        } else if snapshot.catalog.is_custom(&object.resource) {
-            scanned.insert(object.namespace());
-        }
-    }
-    if scanned.len() > FEW_NAMESPACES {
-        scanned = [None].into();
-    }
-    for (scope, kind) in scanned.into_iter().cartesian_product(snapshot.catalog.stored()) {
-        let query = Query::new(kind.resource, scope);
-        if kind.namespaced || scope.is_none() {
-            queries.push(if query.resource.is::<Pod>() { query } else { query.metadata_only() });
-        }
-    }
-    Ok(without_overlaps(queries, snapshot))
+async fn read_with_caller(
+    cluster: &Cluster,
+    queries: Vec<Query>,
+    presences: &HashSet<Presence>,
+    snapshot: &mut Snapshot,
+) -> Result<()> {
+    let is_binding = |kind: &Resource| kind.is::<RoleBinding>() || kind.is::<ClusterRoleBinding>();
+    let asks = snapshot.caller.is_none() && presences.iter().any(|(kind, _)| is_binding(kind));
+    let user = async { if asks { caller(cluster).await } else { Ok(None) } };
+    let ((), user) = tokio::try_join!(snapshot.read(cluster, without_overlaps(queries)), user)?;
+    snapshot.caller = user.or(snapshot.caller.take());
+    Ok(())
 }
 
-/// What one object calls for.
-fn around(part: &Object) -> Vec<Query> {
-    let here = part.namespace();
+/// A cluster's CRDs can add up to hundreds of megabytes, and many add-ons have nothing to do with them.
+fn needs_definitions(presences: &HashSet<Presence>, snapshot: &Snapshot) -> bool {
+    let mut kinds = presences.iter().map(|(kind, _)| kind);
+    kinds.clone().any(|kind| is_custom(kind) || is_container(kind))
+        || (kinds.any(Resource::is::<Service>) && snapshot.catalog.may_have_conversions())
+        || snapshot.release.as_ref().is_some_and(|release| release.latest.has_subcharts())
+}
+
+/// What objects of one kind call for.
+fn around((kind, namespace): &Presence) -> Vec<Query> {
+    let (here, owned) = (namespace.as_deref(), dependents_of(kind));
     let mut queries = Vec::new();
-    if is_workload(part) {
-        let owned = dependents_of(&part.resource).into_iter().filter(|kind| !kind.is::<Pod>());
-        queries.extend(owned.map(|kind| Query::new(kind, here).metadata_only()));
+    if kind.is::<Pod>() || !owned.is_empty() {
+        let between = owned.into_iter().filter(|kind| !kind.is::<Pod>());
+        queries.extend(between.map(|kind| Query::new(kind, here).metadata_only()));
         queries.extend([Query::of::<Pod>(here), leases()]);
     }
-    if part.is::<StatefulSet>() || part.is::<DaemonSet>() {
+    if kind.is::<StatefulSet>() || kind.is::<DaemonSet>() {
         queries.push(Query::of::<ControllerRevision>(here).metadata_only());
     }
-    if part.is::<StatefulSet>() || part.is::<PersistentVolumeClaim>() {
+    if kind.is::<StatefulSet>() || kind.is::<PersistentVolumeClaim>() {
         queries.extend([Query::of::<PersistentVolumeClaim>(here), Query::of::<Pod>(here)]);
     }
-    if part.is::<Service>() {
+    if kind.is::<Service>() {
         queries.extend([Query::of::<EndpointSlice>(here).metadata_only(), Query::of::<Pod>(here)]);
     }
-    let is_network =
-        part.is::<DaemonSet>() && Footprint::of(part).is_some_and(|it| it.is_network());
-    if is_network || part.is::<PriorityClass>() || part.is::<RuntimeClass>() {
+    if kind.is::<PriorityClass>() || kind.is::<RuntimeClass>() {
         queries.push(Query::of::<Pod>(None));
     }
-    if part.is::<StorageClass>() {
+    if kind.is::<StorageClass>() {
         queries.extend([Query::of::<PersistentVolumeClaim>(None), Query::of::<Pod>(None)]);
     }
-    if part.is::<CSIDriver>() {
+    if kind.is::<CSIDriver>() || kind.is::<Crd>() {
         queries.push(Query::of::<PersistentVolume>(None));
     }
-    if part.is::<IngressClass>() {
+    if kind.is::<IngressClass>() {
         // The built-in kinds that controllers with no CRD put their finalizers on.
         let finalized = [Query::of::<Service>(None), Query::of::<Node>(None)];
         queries.extend(finalized.map(Query::metadata_only));
@@ -112,23 +123,33 @@ fn around(part: &Object) -> Vec<Query> {
     queries
 }
 
-/// Drops each query that a wider one, or an earlier round, answers.
-fn without_overlaps(queries: Vec<Query>, snapshot: &Snapshot) -> Vec<Query> {
-    let queries: HashSet<_> = queries.into_iter().collect();
-    let is_answered = |query: &Query| {
-        let whole = |scope| Query::new(query.resource.clone(), scope);
-        let mut everywhere = query.clone();
-        everywhere.namespace = None;
-        let wider = [whole(None), whole(query.namespace.as_deref()), everywhere];
-        wider.iter().any(|wider| wider != query && queries.contains(wider))
-            || snapshot.world.covers(&query.resource, query.namespace.as_deref())
-    };
-    queries
-        .iter()
-        .filter(|query| !is_answered(query))
-        .cloned()
-        .sorted_by_cached_key(Query::to_string)
-        .collect()
+/// What the add-on's CRDs and Namespaces hold, and whatever custom resources may own.
+fn taken_along(snapshot: &Snapshot) -> Result<Vec<Query>> {
+    let mut queries = Vec::new();
+    // Where every kind is listed, None being the whole cluster.
+    let mut scanned = BTreeSet::new();
+    for object in snapshot.candidates.iter().map(|candidate| &candidate.object) {
+        if object.is::<Crd>() {
+            queries.extend(Definition::of(object)?.resource().map(|it| Query::new(it, None)));
+            scanned.insert(None);
+        } else if object.is::<Namespace>() {
+            let kinds = snapshot.catalog.namespaced();
+            queries.extend(kinds.map(|kind| Query::new(kind, Some(object.name()))));
+        } else if is_custom(&object.resource) {
+            scanned.insert(object.namespace());
+        }
+    }
+    if scanned.len() > FEW_NAMESPACES {
+        scanned = [None].into();
+    }
+    for (scope, kind) in scanned.into_iter().cartesian_product(snapshot.catalog.stored()) {
+        if kind.namespaced || scope.is_none() {
+            let query = Query::new(kind.resource.clone(), scope);
+            let says_more = query.resource.is::<Pod>() || query.resource.is::<PersistentVolume>();
+            queries.push(if says_more { query } else { query.metadata_only() });
+        }
+    }
+    Ok(queries)
 }
 
 /// None on servers before 1.28, which do not tell.

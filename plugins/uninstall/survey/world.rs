@@ -13,14 +13,15 @@ use teardown::error::Notice;
 use teardown::object::{Malformed, Object, Resource, Uid};
 use teardown::text;
 
-use crate::model::{Key, PodState};
+use super::coverage::Coverage;
+use crate::model::{Key, PodState, is_custom};
 
 #[derive(Default)]
 pub struct World {
     objects: BTreeMap<Key, Arc<Object>>,
     pods: HashMap<Uid, PodState>,
-    /// The resources that were listed, each with its namespace or None for all.
-    listed: HashSet<(String, Option<String>)>,
+    asked: HashSet<Query>,
+    listed: Coverage,
     gaps: Vec<(Query, ApiError)>,
 }
 
@@ -31,13 +32,14 @@ impl World {
         Ok(world)
     }
 
-    /// Lists all at once. What is forbidden, or behind an add-on's broken API, becomes a gap.
+    /// Lists at once all that is news. What is forbidden, or behind an add-on's broken API, becomes a gap.
     pub async fn read(
         &mut self,
         cluster: &Cluster,
         queries: impl IntoIterator<Item = Query>,
     ) -> Result<()> {
-        let queries = queries.into_iter().unique().collect_vec();
+        let queries = queries.into_iter().filter(|query| self.lacks(query)).unique().collect_vec();
+        self.asked.extend(queries.iter().cloned());
         let lists = join_all(queries.iter().map(|query| cluster.list_map(query, digest))).await;
         for (query, list) in queries.into_iter().zip(lists) {
             match list {
@@ -73,7 +75,12 @@ impl World {
     }
 
     pub fn note_listed(&mut self, query: &Query) {
-        self.listed.insert((query.resource.to_string(), query.namespace.clone()));
+        self.listed.add(query);
+    }
+
+    /// Whether it has been neither asked nor answered by a wider list.
+    pub fn lacks(&self, query: &Query) -> bool {
+        !self.asked.contains(query) && !self.listed.answers(query)
     }
 
     pub fn insert(&mut self, object: Arc<Object>) {
@@ -106,10 +113,6 @@ impl World {
         self.of_kind(K::GROUP, K::KIND)
     }
 
-    pub fn inside<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Arc<Object>> {
-        self.all().filter(move |object| object.namespace() == Some(namespace))
-    }
-
     pub fn pods(&self) -> impl Iterator<Item = (&Arc<Object>, &PodState)> {
         self.every::<Pod>().filter_map(|pod| Some((pod, self.pod(pod)?)))
     }
@@ -120,8 +123,12 @@ impl World {
 
     /// Whether every object of this kind in `namespace`, or in the cluster, was seen.
     pub fn covers(&self, resource: &Resource, namespace: Option<&str>) -> bool {
-        let scopes = [None, namespace.map(str::to_owned)];
-        scopes.into_iter().any(|scope| self.listed.contains(&(resource.to_string(), scope)))
+        self.listed.includes(resource, namespace)
+    }
+
+    /// Like [`Self::covers`], with more than their metadata.
+    pub fn has_whole(&self, resource: &Resource, namespace: Option<&str>) -> bool {
+        self.listed.answers(&Query::new(resource.clone(), namespace))
     }
 
     pub fn is_whole(&self) -> bool {
@@ -164,8 +171,6 @@ fn digest(object: Object) -> Result<Option<Digest>, Malformed> {
 
 fn is_gap(query: &Query, error: &ApiError) -> bool {
     let broken = [StatusCode::INTERNAL_SERVER_ERROR, StatusCode::SERVICE_UNAVAILABLE];
-    let group = &query.resource.group;
-    let is_add_on =
-        group.contains('.') && (!group.ends_with(".k8s.io") || group.contains("metrics"));
-    error.is_forbidden() || (is_add_on && broken.into_iter().any(|code| error.has_code(code)))
+    error.is_forbidden()
+        || (is_custom(&query.resource) && broken.into_iter().any(|code| error.has_code(code)))
 }

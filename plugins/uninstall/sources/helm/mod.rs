@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
+use kube::core::Expression;
+use teardown::cluster::Query;
 use teardown::object::{Meta, Object};
 
 pub use self::hook::{Event, Hook, is_hook};
 pub use self::neighbours::Neighbours;
-pub use self::record::{Record, Status, is_record, queries, rewritten};
+pub use self::record::{Record, Status, is_record, queries, revision, rewritten};
 use super::manifests::Manifest;
 
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
@@ -59,34 +61,29 @@ pub struct Release {
 }
 
 impl Release {
-    /// None if there are no records.
+    /// `records` are oldest first, and those [in force](in_force) are whole. None if there are none.
     pub fn of(records: Vec<Arc<Object>>) -> Result<Option<Self>> {
-        let records = records.into_iter().sorted_by_key(|it| record::revision(it)).collect_vec();
-        let Some((newest, older)) = records.split_last() else { return Ok(None) };
+        let Some(newest) = records.last().cloned() else { return Ok(None) };
         let mut release = Self {
-            name: ReleaseName::of_record(newest),
-            latest: Record::decode(newest)?,
-            records: records.clone(),
+            name: ReleaseName::of_record(&newest),
+            latest: Record::decode(&newest)?,
+            records,
             manifests: Vec::new(),
             definitions: Vec::new(),
             hooks: Vec::new(),
         };
         if release.latest.info.status != Status::Uninstalled {
-            release.read_contents(older).with_context(|| format!("cannot read {newest}"))?;
+            release.read_contents().with_context(|| format!("cannot read {newest}"))?;
         }
         Ok(Some(release))
     }
 
-    fn read_contents(&mut self, older: &[Arc<Object>]) -> Result<()> {
+    fn read_contents(&mut self) -> Result<()> {
         self.manifests = self.latest.manifests()?;
         self.definitions = self.latest.definitions()?;
         self.hooks = self.latest.hooks()?;
-        // An upgrade that did not finish has not removed what only earlier revisions have.
-        let is_settled = |record: &&Arc<Object>| {
-            matches!(record.meta.label("status"), Some("superseded" | "uninstalled"))
-        };
-        for record in older.iter().rev().take_while(|record| !is_settled(record)) {
-            self.manifests.extend(Record::decode(record)?.manifests()?);
+        for index in in_force(&self.records).into_iter().skip(1) {
+            self.manifests.extend(Record::decode(&self.records[index])?.manifests()?);
         }
         Ok(())
     }
@@ -99,6 +96,26 @@ impl Release {
             && hooks.clone().all(Hook::has_succeeded);
         hooks.filter(|_| !passed).sorted_by_key(|hook| hook.rank()).collect()
     }
+}
+
+/// The places in `history` of the revisions whose objects may exist, newest first.
+///
+/// Helm removes a revision's objects only when it replaces that one with success. A rollback that
+/// fails still marks the revision before it as superseded.
+pub fn in_force(history: &[Arc<Object>]) -> Vec<usize> {
+    let status = |index: usize| history.get(index).and_then(|record| record.meta.label("status"));
+    let is_in_force = |&index: &usize| match status(index) {
+        _ if index + 1 == history.len() => true,
+        Some("superseded") => index + 2 == history.len() && status(index + 1) == Some("failed"),
+        Some("uninstalled") => false,
+        _ => true,
+    };
+    (0..history.len()).rev().filter(is_in_force).collect()
+}
+
+/// Narrows a list to what Helm has labelled, as it has all of a release's objects since 3.2.
+pub fn only_labelled(query: Query) -> Query {
+    query.labels(Expression::Equal("app.kubernetes.io/managed-by".into(), "Helm".into()))
 }
 
 pub fn is_release_name(name: &str) -> bool {

@@ -60,7 +60,7 @@ pub struct ChartMetadata {
     pub name: String,
     pub version: String,
     pub app_version: String,
-    pub dependencies: Option<Vec<IgnoredAny>>,
+    dependencies: Option<Vec<IgnoredAny>>,
 }
 
 #[derive(Deserialize)]
@@ -82,7 +82,7 @@ pub fn is_record(object: &Object) -> bool {
         && object.name().starts_with("sh.helm.release.")
 }
 
-pub(super) fn revision(record: &Object) -> u64 {
+pub fn revision(record: &Object) -> u64 {
     record.meta.label("version").and_then(|number| number.parse().ok()).unwrap_or_default()
 }
 
@@ -93,6 +93,13 @@ impl Record {
 
     pub fn chart(&self) -> &ChartMetadata {
         &self.chart.metadata
+    }
+
+    /// A chart need not declare what is in its `charts/` folder, but Helm names each template.
+    pub fn has_subcharts(&self) -> bool {
+        let ChartMetadata { name, dependencies, .. } = self.chart();
+        dependencies.iter().flatten().next().is_some()
+            || self.manifest.contains(&format!("\n# Source: {name}/charts/"))
     }
 
     pub fn first_deployed(&self) -> Option<Timestamp> {
