@@ -201,6 +201,7 @@ impl ClusterConfig {
 #[derive(Clone, Default, Deserialize)]
 pub struct ClusterName {
     pub name: Option<String>,
+    #[cfg_attr(not(feature = "aws"), expect(dead_code))]
     pub region: Option<String>,
 }
 
@@ -230,6 +231,7 @@ impl ClusterName {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::json;
 
     use super::*;
 
@@ -260,6 +262,18 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn a_config_reads_back_as_it_was_written(groups in prop::collection::vec(("[a-z][a-z0-9-]{0,8}|no|null|1e3", any::<Option<u16>>()), 0..4), managed: bool, as_json: bool) {
+            let list = groups.iter().map(|(name, size)| json!({"name": name, "desiredCapacity": size}));
+            let key = GROUP_LISTS[usize::from(managed)];
+            let config = json!({"kind": "ClusterConfig", "metadata": {"name": "prod"}, key: list.collect_vec()});
+            let text = if as_json { config.to_string() } else { yaml::to_string(&config).unwrap() };
+            let read = ClusterConfig::parse(text.as_bytes()).unwrap();
+            let read = read.groups().map(|it| (&it.name, it.desired_capacity)).collect_vec();
+            let written = groups.iter().map(|(name, size)| (name, size.map(usize::from)));
+            prop_assert_eq!(read, written.collect_vec());
+        }
 
         #[test]
         fn any_text_gives_clean_names_or_an_error(rest in "(nodeGroups:|\n|  |- |name: |a|é|1|\\[|\\]|\\{|\\}|'|minSize: -){0,12}") {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::Expression;
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use teardown::cluster::{Cluster, Query};
 use teardown::run::journal::{self, Facts, Journal};
 
 use crate::groups::GroupId;
-use crate::providers::Notes;
+use crate::providers::{Casualty, Notes};
 
 const NAMESPACE: &str = "kube-system";
 
@@ -24,6 +25,9 @@ pub struct Record {
     /// Those that the run was about to terminate.
     pub machines: Roster,
     pub notes: Notes,
+    /// When the group was made, which tells it from a later namesake.
+    pub created: Option<Timestamp>,
+    pub casualty: Option<Casualty>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

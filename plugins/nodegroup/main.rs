@@ -1,8 +1,5 @@
 //! `kubectl nodegroup`: lists, drains, resizes and deletes groups of nodes.
 
-// What only AWS reads of eksctl's flags and of a deletion's aftermath is unused without it.
-#![cfg_attr(not(feature = "aws"), allow(dead_code))]
-
 mod args;
 mod commands;
 mod drain;

@@ -11,7 +11,7 @@ use crate::support::Cluster;
 use crate::support::command::Command;
 use crate::support::objects::Object;
 use crate::support::output::Output;
-use crate::support::relay::{Fault, Request};
+use crate::support::relay::{Fault, Relay, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mishap {
@@ -25,6 +25,7 @@ pub enum Mishap {
     Kill,
 }
 
+/// The first seven can befall a cloud too.
 const MISHAPS: [Mishap; 10] = [
     Mishap::Status(429),
     Mishap::Kill,
@@ -37,6 +38,24 @@ const MISHAPS: [Mishap; 10] = [
     Mishap::ExpiredToken,
     Mishap::ServerRestart,
 ];
+
+/// A cloud's stand-in, for a trial whose mishaps strike its requests and not the API server's.
+#[derive(Clone)]
+pub struct Cloud {
+    pub url: String,
+    /// Points a command at another address for it.
+    pub aim: fn(Command, &str) -> Command,
+    pub is_write: fn(&Request) -> bool,
+    /// An HTTP status as this cloud would word it.
+    pub refusal: fn(&Request, u16) -> Fault,
+}
+
+pub fn is_write(request: &Request, cloud: Option<&Cloud>) -> bool {
+    match cloud {
+        Some(cloud) => (cloud.is_write)(request),
+        None => request.method != "GET" && !request.path.contains("reviews"),
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ambush {
@@ -53,13 +72,14 @@ impl Ambush {
     }
 
     /// `requests` are those of an undisturbed run. Writes are few, so they get better odds.
-    pub fn seeded(seed: u64, requests: &[Request]) -> Self {
+    pub fn seeded(seed: u64, requests: &[Request], cloud: Option<&Cloud>) -> Self {
+        let mishaps = if cloud.is_some() { &MISHAPS[..7] } else { &MISHAPS };
         let (mishap, mut random) =
-            (MISHAPS[seed as usize % MISHAPS.len()], fastrand::Rng::with_seed(seed));
+            (mishaps[seed as usize % mishaps.len()], fastrand::Rng::with_seed(seed));
         let writes_only = random.u8(..4) > 0;
         let targets = requests.iter().filter(|request| match mishap {
             Mishap::ExpiredWatch => request.is_watch(),
-            _ => !writes_only || (request.method != "GET" && !request.path.contains("reviews")),
+            _ => !writes_only || is_write(request, cloud),
         });
         let at = random.choice(targets.collect::<Vec<_>>()).map_or(0, |request| request.ordinal);
         Self { mishap: Some(mishap), at, length: random.usize(1..=4) }
@@ -76,12 +96,18 @@ impl Ambush {
         }
     }
 
-    pub fn run(self, cluster: &Cluster, command: Command) -> (Output, Vec<Request>) {
+    pub fn run(
+        self,
+        cluster: &Cluster,
+        command: Command,
+        cloud: Option<&Cloud>,
+    ) -> (Output, Vec<Request>) {
         let logins = cluster.home().write("logins", "");
         let logins_so_far = move || fs::metadata(&logins).map_or(0, |file| file.len() as usize);
         let (struck, expired_login) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let (strike, strikes) = mpsc::channel();
-        let relay = cluster.relay(move |request| {
+        let refusal = cloud.map(|cloud| cloud.refusal);
+        let decide = move |request: &Request| {
             let Some(mishap) = self.mishap.filter(|_| request.ordinal >= self.at) else {
                 return Fault::Pass;
             };
@@ -99,6 +125,7 @@ impl Ambush {
                 return Fault::Pass;
             }
             match mishap {
+                Mishap::Status(code) if let Some(refusal) = refusal => refusal(request, code),
                 Mishap::Status(429) => Fault::throttle(1),
                 Mishap::Status(code) => Fault::status(code),
                 Mishap::ResetAfterTheWrite => Fault::ResetAfter,
@@ -109,9 +136,15 @@ impl Ambush {
                     Fault::Pass
                 }
             }
-        });
-
-        let command = command.env("KUBECONFIG", kubeconfig_with_login(cluster, &relay.url()));
+        };
+        let relay = match cloud {
+            Some(cloud) => Relay::start(&cloud.url, decide),
+            None => cluster.relay(decide),
+        };
+        let command = match cloud {
+            Some(cloud) => (cloud.aim)(command, &relay.url()),
+            None => command.env("KUBECONFIG", kubeconfig_with_login(cluster, &relay.url())),
+        };
         let patience = if self.mishap == Some(Mishap::Silence) { "3s" } else { "35s" };
         let mut running = command
             .args(["--request-timeout", patience])

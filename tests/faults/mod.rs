@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use self::mishap::{Ambush, Mishap};
+pub use self::mishap::Cloud;
+use self::mishap::{Ambush, Mishap, is_write};
 use self::outcome::{Before, Facts, written};
 use crate::support::Cluster;
 use crate::support::api::Api;
@@ -18,6 +19,7 @@ use crate::support::command::Command;
 /// A command on a prepared cluster, and what must hold around it.
 pub struct Trial {
     command: Command,
+    cloud: Option<Cloud>,
     elsewhere: Box<dyn Fn() -> Vec<String>>,
     throughout: Box<dyn Fn(&Api) + Sync>,
     after_exit: Box<dyn Fn(&Api)>,
@@ -28,6 +30,7 @@ impl Trial {
     pub fn new(command: Command) -> Self {
         Self {
             command,
+            cloud: None,
             elsewhere: Box::new(Vec::new),
             throughout: Box::new(|_| ()),
             after_exit: Box::new(|_| ()),
@@ -38,6 +41,10 @@ impl Trial {
     /// closure owns, such as a stand-in controller, lives as long as the trial.
     pub fn also_comparing(self, facts: impl Fn() -> Vec<String> + 'static) -> Self {
         Self { elsewhere: Box::new(facts), ..self }
+    }
+
+    pub fn striking(self, cloud: Cloud) -> Self {
+        Self { cloud: Some(cloud), ..self }
     }
 
     /// Asserted over and over while the command runs.
@@ -56,18 +63,21 @@ impl Trial {
 }
 
 pub fn survives(set_up: impl Fn(&Cluster) -> Trial) {
-    let (goal, allowed, requests) = {
+    let (goal, allowed, requests, cloud) = {
         let cluster = Cluster::exclusive();
         let (trial, before) = (set_up(&cluster), Before::note(&cluster));
         cluster.forget_requests();
-        let (output, requests) = Ambush::none().run(&cluster, trial.command.clone());
+        let (output, requests) =
+            Ambush::none().run(&cluster, trial.command.clone(), trial.cloud.as_ref());
         output.success();
-        (trial.facts(&before, &cluster), written(&cluster), requests)
+        let writes = requests.iter().any(|request| is_write(request, trial.cloud.as_ref()));
+        assert!(writes, "the scenario writes nothing");
+        (trial.facts(&before, &cluster), written(&cluster), requests, trial.cloud.clone())
     };
-    assert!(!allowed.is_empty() && !goal.is_empty(), "the scenario changes nothing");
+    assert!(!goal.is_empty(), "the scenario changes nothing");
 
     for seed in seeds() {
-        let ambush = Ambush::seeded(seed, &requests);
+        let ambush = Ambush::seeded(seed, &requests, cloud.as_ref());
         eprintln!("seed {seed}: {ambush:?}");
         let cluster = if ambush.mishap == Some(Mishap::ServerRestart) {
             Cluster::fresh()
@@ -89,8 +99,9 @@ pub fn survives(set_up: impl Fn(&Cluster) -> Trial) {
                     }
                 });
             }
-            let (first, _) = ambush.run(&cluster, trial.command.clone());
-            assert!(ambush.allows(first.code), "{first}");
+            let (first, seen) = ambush.run(&cluster, trial.command.clone(), trial.cloud.as_ref());
+            let gave_up_on_the_cloud = cloud.is_some() && !seen.is_empty() && first.code == 1;
+            assert!(ambush.allows(first.code) && !gave_up_on_the_cloud, "{first}");
             if first.code == 0 {
                 assert_eq!(
                     trial.facts(&before, api),

@@ -12,6 +12,7 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsAcceptor;
@@ -92,9 +93,19 @@ where
     F: Future<Output = anyhow::Result<Response<Body>>> + Send + 'static,
 {
     if let Ok(stream) = TLS.accept(stream).await {
-        let server = auto::Builder::new(TokioExecutor::new());
-        let _ = server.serve_connection(TokioIo::new(stream), service_fn(answer)).await;
+        serve_http(stream, answer).await;
     }
+}
+
+/// The same without TLS.
+pub async fn serve_http<F>(
+    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    answer: impl Fn(Request<Incoming>) -> F,
+) where
+    F: Future<Output = anyhow::Result<Response<Body>>> + Send + 'static,
+{
+    let server = auto::Builder::new(TokioExecutor::new());
+    let _ = server.serve_connection(TokioIo::new(stream), service_fn(answer)).await;
 }
 
 pub fn body(text: String) -> Body {

@@ -136,7 +136,8 @@ struct Connection {
 }
 
 impl Relay {
-    pub(super) fn start(
+    /// It speaks TLS if `upstream` does.
+    pub fn start(
         upstream: &str,
         decide: impl Fn(&Request) -> Fault + Send + Sync + 'static,
     ) -> Self {
@@ -159,7 +160,8 @@ impl Relay {
     }
 
     pub fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.port())
+        let scheme = if self.state.has_tls() { "https" } else { "http" };
+        format!("{scheme}://127.0.0.1:{}", self.port())
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -187,11 +189,20 @@ impl Drop for Relay {
 }
 
 impl State {
+    fn has_tls(&self) -> bool {
+        self.upstream.starts_with("https:")
+    }
+
     async fn serve(self: Arc<Self>, stream: TcpStream) {
         let connection = Connection::default();
         self.connections.lock().push(connection.clone());
-        let serving =
-            net::serve_https(stream, |request| self.clone().answer(request, connection.clone()));
+        let answer = |request| self.clone().answer(request, connection.clone());
+        let serving = async {
+            match self.has_tls() {
+                true => net::serve_https(stream, answer).await,
+                false => net::serve_http(stream, answer).await,
+            }
+        };
         tokio::pin!(serving);
         tokio::select! {
             () = &mut serving => {}

@@ -12,9 +12,8 @@ use crate::args::{FindingFlags, Names};
 use crate::drain::{Drain, DrainFlags, Scope, cordon};
 use crate::eksctl::{ConfigFlags, MissingFlag};
 use crate::finder::{Finder, Need};
-use crate::groups::Group;
 use crate::world::World;
-use crate::{journal, machines, survey};
+use crate::{machines, survey};
 
 /// Cordon groups and move their pods away, without taking an app down
 ///
@@ -73,7 +72,7 @@ impl Args {
             if self.undo {
                 plan.when_empty = Some(Notice::new("No drain has left anything to undo."));
                 uncordon(&mut plan, &snapshot.world, &scope)?;
-                unfreeze(&mut plan, &selected).await?;
+                machines::undo(&mut plan, &selected).await?;
             } else if snapshot.world.nodes.values().any(|node| scope.has(node)) {
                 let mut flags = self.flags.clone();
                 flags.pod_selector.clone_from(&self.pod_selector);
@@ -95,27 +94,6 @@ fn uncordon(plan: &mut Plan, world: &World, scope: &Scope) -> Result<()> {
         }
         if node.cordoned && !cordon::is_our_cordon(&node.object)? {
             plan.keep(&node.object, "somebody else cordoned it, so it stays cordoned");
-        }
-    }
-    Ok(())
-}
-
-/// Reverts what an unfinished `delete`, `scale` or `remove-node` did besides draining.
-async fn unfreeze(plan: &mut Plan, selected: &[&Group]) -> Result<()> {
-    for group in selected {
-        let Some(backing) = &group.backing else { continue };
-        if backing.state.deleting {
-            plan.blockers.push(Notice::new(format!(
-                "{} is being deleted, which cannot be undone",
-                group.id.name
-            )));
-        }
-        if backing.state.launches_stopped {
-            let step = machines::resume_launches(plan, group, backing).await?;
-            plan.add(step);
-        }
-        if group.record.is_some() {
-            plan.add(journal::of(&group.id).remove());
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! `kubectl nodegroup scale`.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use crate::finder::{Finder, Need};
 use crate::groups::{Group, GroupId, Groups};
 use crate::journal::Errand;
 use crate::machines::{self, Change, Request};
-use crate::providers::Member;
+use crate::providers::{Member, Size, State};
 use crate::survey::{self, Snapshot};
 
 /// Grow a group, or shrink it by draining and terminating chosen nodes
@@ -53,9 +53,14 @@ pub struct Args {
     config: ConfigFlags,
     #[command(flatten)]
     change: ChangeFlags,
-    /// The size and the victims that the first plan showed, which the one after the question must keep to.
+    /// What the first plan showed, which the one after the question must keep to.
     #[arg(skip)]
-    shown: RefCell<HashMap<GroupId, (usize, Vec<Member>)>>,
+    shown: RefCell<HashMap<GroupId, Shown>>,
+}
+
+struct Shown {
+    target: usize,
+    victims: HashSet<String>,
 }
 
 impl Args {
@@ -144,43 +149,9 @@ impl Args {
         let earlier = group.record.as_ref().map(|record| record.errand);
         let goal = request.goal(&group.id, size, earlier).map_err(|blocker| vec![blocker])?;
 
-        let machines = state.staying().count();
-        let mut strangers =
-            group.nodes.iter().filter(|it| it.is_ready() && state.member(it.machine()).is_none());
-        if goal.target < size.target
-            && machines < size.target
-            && group.record.is_none()
-            && let Some(node) = strangers.next()
-        {
-            let why = format!(
-                "{name} does not list the machine of its node {}, so a lower size might terminate it undrained",
-                node.name()
-            );
-            return Err(refuse(why, "check the node's spec.providerID"));
-        }
-        let mut shown = self.shown.borrow_mut();
-        let was_shown =
-            |id: &str| shown.get(&group.id).is_some_and(|(_, it)| it.iter().any(|it| it.id == id));
-        let recorded = |id: &str| {
-            group
-                .record
-                .as_ref()
-                .is_some_and(|it| it.errand != Errand::Delete && it.machines.contains_key(id))
-        };
-        let count = machines.min(size.target).saturating_sub(goal.target);
-        let cost = |node: &_| drain::cost(node, snapshot, &self.flags, now);
-        let victims =
-            machines::choose(group, state, count, |id| was_shown(id) || recorded(id), cost);
-        if shown.get(&group.id).is_some_and(|(target, _)| {
-            *target != goal.target || !victims.iter().all(|it| was_shown(&it.id))
-        }) {
-            return Err(refuse(
-                format!("the size of {name} changed after the plan was shown"),
-                "run the command again",
-            ));
-        }
-        shown.insert(group.id.clone(), (goal.target, victims.clone()));
-
+        let victims = self
+            .victims(group, state, size, goal, snapshot, now)
+            .map_err(|blocker| vec![blocker])?;
         let (from, to) = request.resumes(earlier).unwrap_or((size.target, goal.target));
         let errand =
             if request.by.is_some() { Errand::ScaleBy { from, to } } else { Errand::Remove };
@@ -194,4 +165,54 @@ impl Args {
             wait: self.wait,
         })
     }
+
+    fn victims(
+        &self,
+        group: &Group,
+        state: &State,
+        size: Size,
+        goal: Size,
+        snapshot: &Snapshot,
+        now: Timestamp,
+    ) -> Result<Vec<Member>, Notice> {
+        if goal.target < size.target
+            && let Some(blocker) = unlisted_node(group, state, size)
+        {
+            return Err(blocker);
+        }
+        let mut all_shown = self.shown.borrow_mut();
+        let shown = all_shown.get(&group.id);
+        let was_shown = |id: &str| shown.is_some_and(|shown| shown.victims.contains(id));
+        let earlier = group.record.as_ref().filter(|record| record.errand != Errand::Delete);
+        let chosen =
+            |id: &str| was_shown(id) || earlier.is_some_and(|it| it.machines.contains_key(id));
+        let count = state.staying().count().min(size.target).saturating_sub(goal.target);
+        let cost = |node: &_| drain::cost(node, snapshot, &self.flags, now);
+        let victims = machines::choose(group, state, count, chosen, cost);
+        if shown.is_some_and(|it| {
+            it.target != goal.target || !victims.iter().all(|it| was_shown(&it.id))
+        }) {
+            let why = format!("the size of {} changed after the plan was shown", group.id.name);
+            return Err(Notice::new(why).hint("run the command again"));
+        }
+        let ids = victims.iter().map(|member| member.id.clone()).collect();
+        all_shown.insert(group.id.clone(), Shown { target: goal.target, victims: ids });
+        Ok(victims)
+    }
+}
+
+/// A node that its group counts but does not list is one that we cannot choose or spare.
+fn unlisted_node(group: &Group, state: &State, size: Size) -> Option<Notice> {
+    if state.staying().count() >= size.target || group.record.is_some() {
+        return None;
+    }
+    let members = state.members_by_id();
+    let node =
+        group.nodes.iter().find(|it| it.is_ready() && !members.contains_key(it.machine()))?;
+    let why = format!(
+        "{} does not list the machine of its node {}, so a lower size might terminate it undrained",
+        group.id.name,
+        node.name()
+    );
+    Some(Notice::new(why).hint("check the node's spec.providerID"))
 }

@@ -3,7 +3,7 @@
 mod labels;
 mod membership;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use teardown::text;
 
 pub use self::membership::Membership;
 use crate::journal::Record;
-use crate::providers::{Backing, Inventory, Size};
+use crate::providers::{Backing, Casualty, Inventory, Launches, Size};
 use crate::world::{Node, World};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,6 +34,12 @@ impl GroupId {
     pub fn answers_to(&self, typed: &str) -> bool {
         typed == self.name || typed.split_once('/') == Some((&self.provider, &self.name))
     }
+
+    /// The way out where an unfinished run stands in the way.
+    pub fn finish_or_undo(&self) -> String {
+        let name = text::shell_word(&self.to_string());
+        format!("finish that run, or revert it: kubectl nodegroup drain {name} --undo")
+    }
 }
 
 /// The qualified name: `eks/workers`.
@@ -50,9 +56,19 @@ pub struct Group {
     pub backing: Option<Backing>,
     /// What an unfinished run left.
     pub record: Option<Record>,
+    by_machine: HashMap<String, Arc<Node>>,
 }
 
 impl Group {
+    pub fn new(id: GroupId) -> Self {
+        Self { id, nodes: Vec::new(), backing: None, record: None, by_machine: HashMap::new() }
+    }
+
+    pub fn add_node(&mut self, node: Arc<Node>) {
+        self.by_machine.entry(node.machine().into()).or_insert_with(|| node.clone());
+        self.nodes.push(node);
+    }
+
     pub fn subject(&self) -> Subject {
         // The UID is what tells the steps of two providers' namesakes apart.
         Subject {
@@ -62,7 +78,13 @@ impl Group {
     }
 
     pub fn node_of(&self, machine: &str) -> Option<&Arc<Node>> {
-        self.nodes.iter().find(|node| node.machine() == machine)
+        self.by_machine.get(machine)
+    }
+
+    /// What an unfinished deletion may have taken from this very group.
+    pub fn casualty(&self) -> Option<&Casualty> {
+        let (record, backing) = self.record.as_ref().zip(self.backing.as_ref())?;
+        record.casualty.as_ref().filter(|_| record.created == backing.created)
     }
 }
 
@@ -84,8 +106,7 @@ impl Groups {
         records: Vec<Record>,
     ) -> Self {
         fn entry<'a>(groups: &'a mut BTreeMap<GroupId, Group>, id: &GroupId) -> &'a mut Group {
-            let empty = || Group { id: id.clone(), nodes: Vec::new(), backing: None, record: None };
-            groups.entry(id.clone()).or_insert_with(empty)
+            groups.entry(id.clone()).or_insert_with(|| Group::new(id.clone()))
         }
         let Inventory { groups: backings, complete, unavailable, refusals } = inventory;
         let membership = Membership::new(custom_label, &backings);
@@ -101,7 +122,7 @@ impl Groups {
         for node in world.nodes.values() {
             membership
                 .groups_of(node)
-                .for_each(|id| entry(&mut groups, &id).nodes.push(node.clone()));
+                .for_each(|id| entry(&mut groups, &id).add_node(node.clone()));
         }
         let all = groups.into_values().collect();
         Self { all, membership: membership.into(), complete, unavailable, refusals }
@@ -144,7 +165,9 @@ impl Groups {
         match self.owner_of(node).and_then(|group| group.backing.as_ref()) {
             Some(Backing { state, .. }) => {
                 let has_room = |size: Size| size.max.is_none_or(|max| size.target < max);
-                state.size.is_some_and(has_room) && !state.launches_stopped && !state.deleting
+                state.size.is_some_and(has_room)
+                    && state.launches != Launches::Stopped
+                    && !state.deleting
             }
             None => self.membership.groups_of(node).any(|id| id.provider != "karpenter"),
         }
@@ -186,5 +209,34 @@ impl Groups {
             None => "kubectl nodegroup list shows the names".into(),
         };
         Notice::new(format!("no node group is named {name:?}")).hint(hint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fixtures::snapshot;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        /// The names of Auto Scaling groups may have slashes.
+        #[test]
+        fn a_name_selects_one_group_that_answers_to_it_or_is_an_error(
+            ids in prop::collection::vec(("eks|asg", "(a|b|é|/|eks/){1,2}"), 0..5),
+            typed in "(a|b|é|/|eks/|asg/){0,3}",
+        ) {
+            let ids = ids.iter().map(|(provider, name)| GroupId::new(provider, name)).sorted().dedup();
+            let none = Groups::new(&snapshot([]).world, None, Inventory::default(), Vec::new());
+            let groups = Groups { all: ids.map(Group::new).collect(), ..none };
+            let meant = |it: &&Group| typed == it.id.name || typed == it.id.to_string();
+            let meant = groups.all.iter().filter(meant).map(|it| &it.id).collect_vec();
+            match groups.named(std::slice::from_ref(&typed), false) {
+                Ok(found) => prop_assert!(meant.len() == 1 && found[0].id == *meant[0]),
+                Err(error) => prop_assert!(meant.len() != 1 && error.to_string().contains(&typed)),
+            }
+        }
     }
 }

@@ -4,6 +4,8 @@
 //! drain → check → journal → resize → terminate → cap → remove Nodes → await new nodes → forget
 //! ```
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use futures::future::{OptionFuture, try_join_all};
 use itertools::Itertools;
@@ -17,7 +19,7 @@ use super::ready::AwaitReady;
 use super::size::SetSize;
 use super::step::Reviewed;
 use super::terminate::Terminate;
-use super::{stale, victims};
+use super::{rescue, stale, victims};
 use crate::drain::{Drain, DrainFlags, Scope};
 use crate::groups::{Group, Groups};
 use crate::journal::{self, Errand, Record, Roster};
@@ -74,6 +76,7 @@ pub async fn plan_changes(
         ready = Some(plan.add(check.step(&names).after([drained])));
     }
     for (change, orders) in changes.iter().zip(orders) {
+        plan.blockers.extend(rescue::blocker(change.group));
         change.add(plan, orders, ready, snapshot, now);
     }
     Ok(())
@@ -87,8 +90,8 @@ impl Change<'_> {
     /// The victims, and those of an unfinished run that it did terminate.
     fn roster(&self) -> Roster {
         let recorded = self.group.record.iter().flat_map(|record| record.machines.clone());
-        let departed =
-            recorded.filter(|(id, _)| self.backing.state.member(id).is_none_or(|it| it.leaving));
+        let staying: HashSet<_> = self.backing.state.staying().map(|it| &it.id).collect();
+        let departed = recorded.filter(|(id, _)| !staying.contains(id));
         let node = |id: &str| self.group.node_of(id).map(|node| node.name().to_owned());
         departed.chain(self.victims.iter().map(|it| (it.id.clone(), node(&it.id)))).collect()
     }
@@ -123,9 +126,9 @@ impl Change<'_> {
     }
 
     async fn terminate(&self) -> Result<Option<Reviewed>> {
-        let present =
-            self.roster().into_keys().filter(|id| self.backing.state.member(id).is_some());
-        let machines = present.collect_vec();
+        let roster = self.roster();
+        let members = self.backing.state.members.iter().map(|member| member.id.clone());
+        let machines: HashSet<_> = members.filter(|id| roster.contains_key(id)).collect();
         if machines.is_empty() {
             return Ok(None);
         }
@@ -171,24 +174,9 @@ impl Change<'_> {
     ) {
         let mut then = |plan: &mut Plan, step: Step| *last.insert(plan.add(step.after(last)));
         let (Self { group, backing, errand, .. }, roster) = (self, self.roster());
-        let journal = journal::of(&group.id);
         let records =
             !roster.is_empty() || matches!(errand, Errand::ScaleBy { from, to } if from != to);
-        let mut gone = None;
-        if records {
-            let record = Record {
-                group: group.id.clone(),
-                errand: *errand,
-                machines: roster.clone(),
-                notes: backing.notes.clone(),
-            };
-            gone = Some(then(
-                plan,
-                journal.write("so that a rerun finishes this, and does it only once", move |_| {
-                    record.clone()
-                }),
-            ));
-        }
+        let mut gone = records.then(|| then(plan, self.record(roster.clone())));
         if let Some(resize) = orders.resize {
             let step = resize.heed(plan);
             then(plan, step);
@@ -212,11 +200,24 @@ impl Change<'_> {
         }
         // A deletion's record holds more than we have dealt with.
         if records || group.record.as_ref().is_some_and(|record| record.errand != Errand::Delete) {
-            then(plan, journal.remove().after(swept));
+            then(plan, journal::of(&group.id).remove().after(swept));
         }
         if !self.replace && !self.victims.is_empty() {
             plan.warnings.extend(victims::rebalancing(group, &backing.state, &self.victims));
         }
+    }
+
+    fn record(&self, machines: Roster) -> Step {
+        let record = Record {
+            group: self.group.id.clone(),
+            errand: self.errand,
+            machines,
+            notes: self.backing.notes.clone(),
+            created: self.backing.created,
+            casualty: None,
+        };
+        let reason = "so that a rerun finishes this, and does it only once";
+        journal::of(&self.group.id).write(reason, move |_| record.clone())
     }
 
     fn await_new_nodes(&self, now: Timestamp) -> Option<Step> {

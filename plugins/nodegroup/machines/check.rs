@@ -66,7 +66,8 @@ impl Action for LastCheck {
                         .for_each(|it| _ = doomed.entry(it.id.clone()).or_default());
                 }
                 Expectation::Members(ids) => {
-                    if let Some(id) = ids.iter().find(|id| state.member(id).is_none()) {
+                    let members = state.members_by_id();
+                    if let Some(id) = ids.iter().find(|id| !members.contains_key(id.as_str())) {
                         bail!("machine {id} is no longer a member of its group");
                     }
                 }

@@ -18,12 +18,13 @@ use teardown::text;
 
 use super::check::{Doomed, Expectation, LastCheck};
 use super::launches::stop_launches;
+use super::rescue::{self, Alarm};
 use super::step::{Order, Reviewed, block};
 use super::{aftermath, stale};
 use crate::drain::{Drain, DrainFlags, Scope};
 use crate::groups::{Group, Groups};
 use crate::journal::{self, Errand, Record, Roster};
-use crate::providers::{Departure, Intent, Machines, Provider, poll};
+use crate::providers::{Departure, Intent, Launches, Machines, Provider, poll};
 use crate::survey::Snapshot;
 use crate::world::{Amount, Health, Node};
 
@@ -39,6 +40,14 @@ pub struct Deletion<'a> {
     pub now: Timestamp,
 }
 
+/// What one group's provider is told.
+#[derive(Default)]
+struct Orders {
+    stop: Option<Reviewed>,
+    delete: Option<Reviewed>,
+    alarm: Alarm,
+}
+
 impl Deletion<'_> {
     pub async fn plan(mut self, plan: &mut Plan) -> Result<()> {
         plan.irreversible = true;
@@ -51,11 +60,7 @@ impl Deletion<'_> {
         }
         let doomed =
             self.selected.iter().map(|group| Doomed::new(roster(group, plan).into())).collect_vec();
-        let (stops, deletes): (Vec<_>, Vec<_>) =
-            try_join_all(self.selected.iter().map(|group| self.orders(group)))
-                .await?
-                .into_iter()
-                .unzip();
+        let mut orders = try_join_all(self.selected.iter().map(|group| self.orders(group))).await?;
         let mut departures = self.selected.iter().map(|group| departure(group)).collect_vec();
         let mut aftermath = Vec::new();
         for provider in self.providers {
@@ -65,14 +70,15 @@ impl Deletion<'_> {
             );
         }
 
-        let stops = stops.into_iter().flatten().map(|stop| stop.heed(plan)).collect_vec();
+        let stops =
+            orders.iter_mut().filter_map(|it| Some(it.stop.take()?.heed(plan))).collect_vec();
         let stopped = stops.into_iter().map(|step| plan.add(step)).collect_vec();
         let checked = self.drain_and_check(plan, stopped, &doomed);
         let mut ends = Vec::new();
-        for (group, doomed, delete, departure) in
-            itertools::izip!(&self.selected, doomed, deletes, departures)
+        for (group, doomed, orders, departure) in
+            itertools::izip!(&self.selected, doomed, orders, departures)
         {
-            ends.push(self.delete(plan, group, &doomed, delete, departure, checked));
+            ends.push(self.delete(plan, group, &doomed, orders, departure, checked));
         }
         if self.wait {
             let after =
@@ -84,25 +90,21 @@ impl Deletion<'_> {
         Ok(())
     }
 
-    async fn orders(&self, group: &Group) -> Result<(Option<Reviewed>, Option<Reviewed>)> {
-        let Some(backing) = &group.backing else { return Ok((None, None)) };
+    async fn orders(&self, group: &Group) -> Result<Orders> {
+        let Some(backing) = &group.backing else { return Ok(Orders::default()) };
         let state = &backing.state;
-        let stop = (self.drain && !state.deleting && !state.launches_stopped)
+        let stop = (self.drain && !state.deleting && state.launches != Launches::Stopped)
             .then(|| stop_launches(group, backing));
         let what = match state.deleting {
             true => "its deletion is under way".into(),
             false => format!("with {}", text::count(state.members.len(), "machine")),
         };
         let along = self.selected.iter().map(|group| &group.id).collect_vec();
-        let delete = Reviewed::new(
-            group,
-            backing,
-            Intent::Delete { along: &along },
-            &what,
-            Delete { wait: self.wait },
-        );
+        let alarm = Alarm::default();
+        let order = Delete { wait: self.wait, alarm: alarm.clone() };
+        let delete = Reviewed::new(group, backing, Intent::Delete { along: &along }, &what, order);
         let (stop, delete) = futures::join!(OptionFuture::from(stop), delete);
-        Ok((stop.transpose()?, Some(delete?)))
+        Ok(Orders { stop: stop.transpose()?, delete: Some(delete?), alarm })
     }
 
     /// Groups whose deletion has begun are past draining.
@@ -160,24 +162,32 @@ impl Deletion<'_> {
         plan: &mut Plan,
         group: &Group,
         doomed: &Doomed,
-        delete: Option<Reviewed>,
+        orders: Orders,
         departure: Departure,
         checked: Option<StepId>,
     ) -> StepId {
         let mut gone = plan.join([]);
-        if let Some(delete) = delete {
-            let roster = doomed.clone();
+        if let Some((mut delete, backing)) = orders.delete.zip(group.backing.as_ref()) {
+            // An earlier run may have destroyed it already.
+            let casualty = delete.casualty.take().or(group.casualty().cloned());
+            let restore = casualty.as_ref().map(|it| rescue::restore(group, backing, it));
+            let (roster, created) = (doomed.clone(), backing.created);
             let record = move |_| Record {
                 group: departure.id.clone(),
                 errand: Errand::Delete,
                 machines: roster.lock().clone(),
                 notes: departure.notes.clone(),
+                created,
+                casualty: casualty.clone(),
             };
             let write = journal::of(&group.id)
                 .write("so that a rerun can finish once the group has gone", record);
             let recorded = plan.add(write.after(checked));
             let step = delete.heed(plan);
             gone = plan.add(step.after([recorded]));
+            if let Some(restore) = restore {
+                plan.add(rescue::after_failure(gone, orders.alarm, restore));
+            }
         }
         if self.wait || group.backing.is_none() {
             return stale::remove_nodes(plan, group, &self.snapshot.world, doomed, gone);
@@ -219,6 +229,7 @@ fn departure(group: &Group) -> Departure {
 
 struct Delete {
     wait: bool,
+    alarm: Alarm,
 }
 
 #[async_trait]
@@ -229,8 +240,11 @@ impl Order for Delete {
 
     async fn give(&self, machines: &dyn Machines, context: &Context) -> Result<()> {
         if context.wait(machines.read()).await??.is_some_and(|state| !state.deleting) {
+            self.alarm.set(true);
             machines.delete(context).await?;
+            self.alarm.set(false);
         }
-        if self.wait { poll(context, || machines.deletion()).await } else { Ok(()) }
+        let look = || async { machines.deletion().await.inspect_err(|_| self.alarm.set(true)) };
+        if self.wait { poll(context, look).await } else { Ok(()) }
     }
 }

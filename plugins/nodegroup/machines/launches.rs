@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use teardown::plan::{Plan, Step, Verb};
+use teardown::plan::Verb;
 use teardown::run::Context;
 
 use super::step::{Order, Reviewed};
@@ -10,42 +10,36 @@ use crate::groups::Group;
 use crate::providers::{Backing, Intent, Machines};
 
 pub async fn stop_launches(group: &Group, backing: &Backing) -> Result<Reviewed> {
-    Reviewed::new(
-        group,
-        backing,
-        Intent::StopLaunches,
-        "so that it cannot grow again",
-        Launches::Stop,
-    )
-    .await
+    Reviewed::new(group, backing, Intent::StopLaunches, "so that it cannot grow again", Stop).await
 }
 
-/// For `drain --undo`.
-pub async fn resume_launches(plan: &mut Plan, group: &Group, backing: &Backing) -> Result<Step> {
-    let what = "an unfinished delete stopped its launches";
-    Ok(Reviewed::new(group, backing, Intent::ResumeLaunches, what, Launches::Resume)
-        .await?
-        .heed(plan))
+pub async fn resume_launches(group: &Group, backing: &Backing) -> Result<Reviewed> {
+    let what = "an unfinished run stopped its launches";
+    Reviewed::new(group, backing, Intent::ResumeLaunches, what, Resume).await
 }
 
-enum Launches {
-    Stop,
-    Resume,
-}
+struct Stop;
 
 #[async_trait]
-impl Order for Launches {
+impl Order for Stop {
     fn verb(&self) -> Verb {
-        match self {
-            Self::Stop => Verb("freeze", "frozen"),
-            Self::Resume => Verb("unfreeze", "unfrozen"),
-        }
+        Verb("suspend", "suspended")
     }
 
     async fn give(&self, machines: &dyn Machines, context: &Context) -> Result<()> {
-        match self {
-            Self::Stop => machines.stop_launches(context).await,
-            Self::Resume => machines.resume_launches(context).await,
-        }
+        machines.stop_launches(context).await
+    }
+}
+
+struct Resume;
+
+#[async_trait]
+impl Order for Resume {
+    fn verb(&self) -> Verb {
+        Verb("resume", "resumed")
+    }
+
+    async fn give(&self, machines: &dyn Machines, context: &Context) -> Result<()> {
+        machines.resume_launches(context).await
     }
 }

@@ -6,14 +6,16 @@ mod check;
 mod delete;
 mod launches;
 mod ready;
+mod rescue;
 mod size;
 mod stale;
 mod step;
 mod terminate;
+mod undo;
 mod victims;
 
 pub use self::change::{Change, plan_changes};
 pub use self::delete::Deletion;
-pub use self::launches::resume_launches;
 pub use self::size::{Request, below_minimum};
+pub use self::undo::undo;
 pub use self::victims::choose;

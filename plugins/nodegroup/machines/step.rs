@@ -11,7 +11,7 @@ use teardown::plan::{Plan, Step, Verb};
 use teardown::run::{Action, Context, Outcome};
 
 use crate::groups::Group;
-use crate::providers::{Backing, Intent, Machines, State};
+use crate::providers::{Backing, Casualty, Intent, Machines, State};
 
 #[async_trait]
 pub trait Order: Send + Sync + 'static {
@@ -21,7 +21,8 @@ pub trait Order: Send + Sync + 'static {
 
 /// An order with its provider's review.
 pub struct Reviewed {
-    pub step: Step,
+    step: Step,
+    pub casualty: Option<Casualty>,
     blockers: Vec<Notice>,
     warnings: Vec<Notice>,
 }
@@ -36,10 +37,12 @@ impl Reviewed {
     ) -> Result<Self> {
         let review = backing.machines.review(intent).await?;
         let reason = [what, &review.how].into_iter().filter(|part| !part.is_empty()).join("; ");
-        let verb = order.verb();
-        let action = Ordered { order, machines: backing.machines.clone(), rights: review.rights };
-        let step = Step::new(verb, group.subject(), reason, action);
-        Ok(Self { step, blockers: review.blockers, warnings: review.warnings })
+        Ok(Self {
+            step: ordering(group, backing, reason, order, review.rights),
+            casualty: review.casualty,
+            blockers: review.blockers,
+            warnings: review.warnings,
+        })
     }
 
     /// Adds the provider's notices to the plan. The caller adds the step.
@@ -48,6 +51,17 @@ impl Reviewed {
         plan.warnings.extend(self.warnings);
         self.step
     }
+}
+
+pub fn ordering(
+    group: &Group,
+    backing: &Backing,
+    reason: String,
+    order: impl Order,
+    rights: Vec<Right>,
+) -> Step {
+    let (verb, machines) = (order.verb(), backing.machines.clone());
+    Step::new(verb, group.subject(), reason, Ordered { order, machines, rights })
 }
 
 /// Several groups or steps may meet the same obstacle.

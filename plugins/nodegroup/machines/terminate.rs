@@ -1,5 +1,7 @@
 //! Terminates chosen machines, and waits until they have left their group.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use itertools::Itertools;
@@ -14,7 +16,7 @@ use crate::providers::{Machines, Progress, Size, poll};
 
 pub struct Terminate {
     /// Those that are leaving already are only awaited.
-    pub machines: Vec<String>,
+    pub machines: HashSet<String>,
     pub shrink: bool,
     /// The size that `scale` is to end with.
     pub goal: Option<usize>,
@@ -25,7 +27,7 @@ pub struct Terminate {
 #[async_trait]
 impl Order for Terminate {
     fn verb(&self) -> Verb {
-        if self.shrink { Verb("shrink", "shrunk") } else { Verb("renew", "renewed") }
+        if self.shrink { Verb("reduce", "reduced") } else { Verb("renew", "renewed") }
     }
 
     async fn give(&self, machines: &dyn Machines, context: &Context) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Which machines go when a group shrinks. The provider never picks them.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use itertools::Itertools;
 use teardown::error::Notice;
@@ -22,6 +22,12 @@ enum Rank {
     Protected,
 }
 
+struct Candidate<'a, Cost> {
+    member: &'a Member,
+    rank: Rank,
+    cost: Option<Cost>,
+}
+
 /// Dead and cordoned ones first; then from the fullest zone, the one whose `cost` is least.
 pub fn choose<Cost: Ord>(
     group: &Group,
@@ -30,9 +36,8 @@ pub fn choose<Cost: Ord>(
     already_chosen: impl Fn(&str) -> bool,
     cost: impl Fn(&Node) -> Cost,
 ) -> Vec<Member> {
-    let nodes: HashMap<_, _> = group.nodes.iter().map(|node| (node.machine(), node)).collect();
     let candidates = state.staying().map(|member| {
-        let node = nodes.get(member.id.as_str());
+        let node = group.node_of(&member.id);
         let spared = |node: &Node| node.object.meta.annotation(SCALE_DOWN_DISABLED) == Some("true");
         let rank = match node {
             _ if already_chosen(&member.id) => Rank::AlreadyChosen,
@@ -42,17 +47,19 @@ pub fn choose<Cost: Ord>(
             Some(node) if node.cordoned => Rank::Cordoned,
             Some(_) => Rank::InService,
         };
-        (member, rank, zone(group, member), node.map(|node| cost(node)))
+        Candidate { member, rank, cost: node.map(|node| cost(node)) }
     });
-    let mut candidates = candidates.collect_vec();
-    let mut zones = candidates.iter().counts_by(|(_, _, zone, _)| *zone);
+    // So that the last of each zone is its first to go.
+    let candidates = candidates
+        .sorted_by(|a, b| (b.rank, &b.cost, &b.member.id).cmp(&(a.rank, &a.cost, &a.member.id)));
+    let mut zones = candidates.into_group_map_by(|it| zone(group, it.member));
     let picks = std::iter::from_fn(|| {
-        let keys = candidates
-            .iter()
-            .map(|(it, rank, zone, cost)| (rank, Reverse(zones[zone]), cost, &it.id));
-        let (member, _, zone, _) = candidates.swap_remove(keys.position_min()?);
-        zones.entry(zone).and_modify(|size| *size -= 1);
-        Some(member.clone())
+        let firsts = zones.iter().filter_map(|(name, zone)| {
+            let Candidate { member, rank, cost } = zone.last()?;
+            Some((rank, Reverse(zone.len()), cost, &member.id, *name))
+        });
+        let (.., name) = firsts.min()?;
+        Some(zones.get_mut(&name)?.pop()?.member.clone())
     });
     picks.take(count).collect()
 }
@@ -60,8 +67,9 @@ pub fn choose<Cost: Ord>(
 /// Warns where the provider would answer uneven zones by terminating a node that nobody drained.
 pub fn rebalancing(group: &Group, state: &State, going: &[Member]) -> Option<Notice> {
     let feature = state.rebalancing?;
+    let going: HashSet<_> = going.iter().map(|member| &member.id).collect();
     let zones = state.staying().into_grouping_map_by(|member| zone(group, member));
-    let sizes = zones.fold(0, |size, _, member| size + usize::from(!going.contains(member)));
+    let sizes = zones.fold(0, |size, _, member| size + usize::from(!going.contains(&member.id)));
     let (least, most) = sizes.into_values().minmax().into_option()?;
     (most - least > 1).then(|| {
         Notice::new(format!(
@@ -89,7 +97,8 @@ mod tests {
         let drafts = names
             .iter()
             .filter_map(|name| edit(name, node(name).spec(json!({"providerID": name}))));
-        let nodes = drafts.map(|draft| Node::of(&draft.object()).unwrap().into()).collect();
+        let mut group = Group::new(GroupId::new("eks", "old"));
+        drafts.for_each(|draft| group.add_node(Node::of(&draft.object()).unwrap().into()));
         let member = |id: &&str| Member {
             id: id.to_string(),
             zone: Some(id[..1].into()),
@@ -100,7 +109,7 @@ mod tests {
             rebalancing: Some("AZRebalance"),
             ..State::default()
         };
-        (Group { id: GroupId::new("eks", "old"), nodes, backing: None, record: None }, state)
+        (group, state)
     }
 
     fn chosen((group, state): &(Group, State), count: usize) -> Vec<String> {

@@ -4,6 +4,8 @@
 #[cfg(feature = "aws")]
 mod aws;
 mod capi;
+#[cfg(any(feature = "aws", feature = "gcp"))]
+mod cloud;
 #[cfg(feature = "gcp")]
 mod gcp;
 mod karpenter;
@@ -19,7 +21,8 @@ use teardown::plan::{Plan, Step};
 use teardown::run::Context;
 
 pub use self::model::{
-    Backing, Departure, Intent, Inventory, Member, Notes, Resize, Review, Size, State,
+    Backing, Casualty, Departure, Intent, Inventory, Launches, Member, Notes, Resize, Review, Size,
+    State,
 };
 pub use self::poll::{Progress, poll};
 pub use self::registry::{ProviderFlags, Setting, connect};
@@ -37,7 +40,8 @@ pub trait Provider: Send + Sync {
 
     /// What else must change once groups have gone. It may add to the departures' notes, which
     /// reach the journal before anything is deleted, and to the plan's notices. The steps that it
-    /// returns follow the deletions, and cannot be optional. `wait` is false where those will only have been started.
+    /// returns follow the deletions, and cannot be optional. `wait` is false where those will only
+    /// have been started.
     async fn after_deletion(
         &self,
         _departures: &mut [Departure],
@@ -80,6 +84,11 @@ pub trait Machines: Send + Sync {
 
     /// Done once the group and its machines have gone. A deletion that failed is an error.
     async fn deletion(&self) -> Result<Progress>;
+
+    /// Puts back the [`Casualty::setting`] of a deletion that did not go through, if it is missing.
+    async fn restore(&self, _setting: &str, _context: &Context) -> Result<()> {
+        Ok(())
+    }
 
     /// What to tell someone who would set the size of a group that has none.
     fn instead_of_sizing(&self) -> &'static str {

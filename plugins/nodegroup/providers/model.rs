@@ -1,10 +1,10 @@
 //! What providers and the commands tell each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use teardown::error::Notice;
 use teardown::plan::rights::Right;
 
@@ -59,8 +59,7 @@ pub struct State {
     pub status: String,
     /// A deletion is under way and has not failed.
     pub deleting: bool,
-    /// We stopped its launches, and have not resumed them.
-    pub launches_stopped: bool,
+    pub launches: Launches,
     /// What the provider calls it, if it would terminate machines by itself to even out zones.
     pub rebalancing: Option<&'static str>,
 }
@@ -72,6 +71,31 @@ impl State {
 
     pub fn member(&self, id: &str) -> Option<&Member> {
         self.members.iter().find(|member| member.id == id)
+    }
+
+    /// For many look-ups.
+    pub fn members_by_id(&self) -> HashMap<&str, &Member> {
+        self.members.iter().map(|member| (member.id.as_str(), member)).collect()
+    }
+}
+
+/// What we have done to a group's launches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Launches {
+    #[default]
+    Untouched,
+    /// Our mark is there and they go on, as when a run was cut off between its two writes.
+    Marked,
+    Stopped,
+}
+
+impl Launches {
+    pub fn of(marked: bool, stopped: bool) -> Self {
+        match (marked, stopped) {
+            (false, _) => Self::Untouched,
+            (true, false) => Self::Marked,
+            (true, true) => Self::Stopped,
+        }
     }
 }
 
@@ -118,6 +142,7 @@ pub enum Intent<'a> {
     },
     /// `along` is every group that goes in the same run, this one included.
     Delete {
+        #[cfg_attr(not(feature = "aws"), expect(dead_code))]
         along: &'a [&'a GroupId],
     },
 }
@@ -130,6 +155,18 @@ pub struct Review {
     pub warnings: Vec<Notice>,
     /// What it needs in the cluster that is drained. Rights elsewhere are for the review to check.
     pub rights: Vec<Right>,
+    /// Only of a deletion.
+    pub casualty: Option<Casualty>,
+}
+
+/// A setting that a deletion destroys on its way, and that would be lost if the deletion then
+/// failed. It goes into the journal first, and is [put back](Machines::restore) from there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Casualty {
+    /// For the plan: `its autoscaler`.
+    pub what: String,
+    /// In a form of the provider's choosing. Never a secret.
+    pub setting: String,
 }
 
 /// A group that is being deleted, or that an unfinished run has deleted.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
-use kube::core::params::{DeleteParams, Patch, PatchParams, Preconditions, PropagationPolicy};
+use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use teardown::cluster::{Cluster, backoff};
+use teardown::cluster::Cluster;
 use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 use teardown::run::{Context, stuck};
@@ -21,33 +21,6 @@ pub const FROZEN: &str = "teardown/frozen";
 pub fn noted<T: DeserializeOwned>(object: &Object, key: &str) -> Result<Option<T>> {
     let parsed = object.meta.annotation(key).map(serde_json::from_str).transpose();
     parsed.with_context(|| format!("cannot read the annotation {key} of {object}"))
-}
-
-/// Applies the merge patch that `change` makes of the object, if any, and asks again after a conflict.
-pub async fn edit(
-    cluster: &Cluster,
-    object: &Arc<Object>,
-    change: impl Fn(&Arc<Object>) -> Result<Option<Value>>,
-) -> Result<()> {
-    let mut current = object.clone();
-    for conflicts in 1..=10 {
-        let Some(mut patch) = change(&current)? else { return Ok(()) };
-        patch["metadata"]["uid"] = current.uid().as_str().into();
-        patch["metadata"]["resourceVersion"] = current.meta.resource_version.as_str().into();
-        let (patch, params) = (Patch::Merge(patch), PatchParams::default());
-        let request =
-            |it: &Resource| it.requests(object.namespace()).patch(object.name(), &params, &patch);
-        match cluster.send_to_object(&object.resource, request).await {
-            Err(error) if error.is_conflict() => {}
-            sent => return sent.map(drop).with_context(|| format!("cannot change {object}")),
-        }
-        if conflicts > 2 {
-            tokio::time::sleep(backoff(conflicts - 2)).await;
-        }
-        let Some(fresh) = cluster.refresh(object).await? else { return Ok(()) };
-        current = fresh.into();
-    }
-    bail!("cannot change {object}: something else keeps changing it")
 }
 
 /// Starts the deletion of this very object. Its controller takes care of what it owns.
@@ -83,7 +56,7 @@ pub fn deletion<'a>(
 /// For a change that would wait in vain for new machines, or set limits that are put aside.
 pub fn frozen(group: &GroupId) -> Notice {
     Notice::new(format!("an unfinished run stopped the launches of {}", group.name))
-        .hint(format!("finish that run, or revert it: kubectl nodegroup drain {group} --undo"))
+        .hint(group.finish_or_undo())
 }
 
 /// The patch that takes the replica count from `from` to `to`. None where an earlier try did.

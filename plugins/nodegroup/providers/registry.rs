@@ -26,6 +26,7 @@ pub struct Setting<'a> {
     pub session: &'a Session,
     pub cluster: &'a Cluster,
     /// What eksctl's flags say about the cluster.
+    #[cfg_attr(not(feature = "aws"), expect(dead_code))]
     pub named: ClusterName,
     /// The command cannot do without the provider, so slow credentials are worth waiting for.
     pub essential: bool,

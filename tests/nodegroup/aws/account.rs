@@ -5,17 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::layer::{CLUSTER, Group, Layer, boot};
 use super::moto::{Call, Moto, REGION, Reply};
+use crate::faults::Cloud;
 use crate::nodegroup::providers::Size;
 use crate::support::Cluster;
 use crate::support::command::Command;
 use crate::support::net::{self, Listener};
+use crate::support::relay::{Fault, Request};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -80,12 +80,7 @@ impl Account {
         let served = shared.clone();
         let listener = Listener::start(move |stream| {
             let shared = served.clone();
-            let service = service_fn(move |request| shared.clone().serve(request));
-            async move {
-                _ = hyper::server::conn::http1::Builder::new()
-                    .serve_connection(TokioIo::new(stream), service)
-                    .await
-            }
+            net::serve_http(stream, move |request| shared.clone().serve(request))
         });
         Self { shared, listener }
     }
@@ -94,11 +89,16 @@ impl Account {
         self.shared.layer.lock()
     }
 
-    /// Sets the endpoint and the keys. The plugin finds the cluster and the region by itself.
+    fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.listener.port)
+    }
+
     pub fn aim(&self, command: Command) -> Command {
-        let command =
-            command.env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", self.listener.port));
-        command.env("AWS_ACCESS_KEY_ID", "environment").env("AWS_SECRET_ACCESS_KEY", "hunter2")
+        aim(command, &self.url())
+    }
+
+    pub fn cloud(&self) -> Cloud {
+        Cloud { url: self.url(), aim, is_write: |request| relayed(request).is_write(), refusal }
     }
 
     pub fn meddle(
@@ -118,10 +118,7 @@ impl Account {
 
     /// The actions that changed something.
     pub fn writes(&self) -> Vec<String> {
-        let actions = self.calls().into_iter().map(|call| call.action());
-        actions
-            .filter(|action| !action.starts_with("Describe") && !action.starts_with("List"))
-            .collect()
+        self.calls().iter().filter(|call| call.is_write()).map(Call::action).collect()
     }
 
     pub fn add(&self, kind: Kind, name: &str, size: Size) {
@@ -172,12 +169,9 @@ impl Shared {
     ) -> anyhow::Result<http::Response<net::Body>> {
         let (head, body) = request.into_parts();
         let authorization = head.headers["authorization"].to_str()?.to_owned();
-        let call = Call {
-            service: authorization.split('/').nth(3).unwrap_or_default().into(),
-            method: head.method.to_string(),
-            path: head.uri.to_string(),
-            body: String::from_utf8(body.collect().await?.to_bytes().into())?,
-        };
+        let body = body.collect().await?.to_bytes();
+        let call =
+            Call::received(&head.headers, head.method.as_str(), &head.uri.to_string(), &body);
         self.calls.lock().push((call.clone(), authorization));
         let (shared, meddler) = (self.clone(), self.meddler.lock().clone());
         let reply = tokio::task::spawn_blocking(move || {
@@ -191,6 +185,28 @@ impl Shared {
             .fold(response, |it, kind| it.header("x-amzn-errortype", kind));
         Ok(response.body(net::body(reply.body))?)
     }
+}
+
+/// Sets the endpoint and the keys. The plugin finds the cluster and the region by itself.
+fn aim(command: Command, url: &str) -> Command {
+    let command = command.env("AWS_ENDPOINT_URL", url);
+    command.env("AWS_ACCESS_KEY_ID", "environment").env("AWS_SECRET_ACCESS_KEY", "hunter2")
+}
+
+fn relayed(request: &Request) -> Call {
+    Call::received(&request.headers, &request.method, &request.path, &request.body)
+}
+
+fn refusal(request: &Request, status: u16) -> Fault {
+    let call = relayed(request);
+    let (code, name) = match (status, &*call.service) {
+        (429, "eks") => (429, "TooManyRequestsException"),
+        (429, _) => (400, "Throttling"),
+        (500, _) => (500, "InternalFailure"),
+        _ => (status, "ServiceUnavailable"),
+    };
+    let body = Reply::error(&call, code, name, "injected").body;
+    Fault::Answer { code, headers: vec![("x-amzn-errortype", name.into())], body }
 }
 
 fn scaling_name(group: &str) -> String {

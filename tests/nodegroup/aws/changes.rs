@@ -22,19 +22,19 @@ fn termination_protection_is_shown_and_cleared_after_the_drain() {
     NAMESPACE   WORKLOAD         PODS     ON NODES   PACED BY      ROUNDS
     apps        StatefulSet/db   2 of 2   old-1      1 at a time   2
 
-    ACTION   NAMESPACE     KIND        NAME                                     REASON
-    freeze   -             NodeGroup   old                                      so that it cannot grow again; its Launch process is suspended
-    wait     -             NodeGroup   old                                      until all are drained; a node that joins is cordoned and drained too
-    cordon   -             Node        old-1                                    so that no pod moves twice; it leaves external load balancers
-    evict    apps          Pod         db-0                                     of StatefulSet db
-    evict    apps          Pod         db-1                                     of StatefulSet db
-    drain    -             Node        old-1                                    until its pods have gone and their volumes are detached
-    check    -             NodeGroup   old                                      again, that every machine which goes is a member and has been drained
-    record   kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   so that a rerun can finish once the group has gone
-    delete   -             NodeGroup   old                                      with 1 machine; stack eksctl-prod-nodegroup-old, whose termination protection is cleared
-    check    -             Nodes       of old                                   for those whose machines have gone
-    delete   -             Node        old-1                                    once its machine has gone
-    forget   kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   the journal, once all else is done
+    ACTION    NAMESPACE     KIND        NAME                                     REASON
+    suspend   -             NodeGroup   old                                      so that it cannot grow again; its Launch process is suspended
+    wait      -             NodeGroup   old                                      until all are drained; a node that joins is cordoned and drained too
+    cordon    -             Node        old-1                                    so that no pod moves twice; it leaves external load balancers
+    evict     apps          Pod         db-0                                     of StatefulSet db
+    evict     apps          Pod         db-1                                     of StatefulSet db
+    drain     -             Node        old-1                                    until its pods have gone and their volumes are detached
+    check     -             NodeGroup   old                                      again, that every machine which goes is a member and has been drained
+    record    kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   so that a rerun can finish once the group has gone
+    delete    -             NodeGroup   old                                      with 1 machine; stack eksctl-prod-nodegroup-old, whose termination protection is cleared
+    check     -             Nodes       of old                                   for those whose machines have gone
+    delete    -             Node        old-1                                    once its machine has gone
+    forget    kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   the journal, once all else is done
     --- stderr
     Dry run: nothing was changed.
     --- exit 0
@@ -50,24 +50,6 @@ fn termination_protection_is_shown_and_cleared_after_the_drain() {
     );
     let role = scene.platform.calls().iter().find_map(|call| call.parameter("RoleARN"));
     assert_eq!(role.as_deref(), Some("arn:aws:iam::1:role/cfn"));
-}
-
-#[test]
-fn a_failed_deletion_names_the_resource_is_listed_and_is_tried_again() {
-    let scene = Scene::<Stacks>::with_old([1, 1, 2]);
-    scene.platform.layer().group("old").obstacle = Some("SecurityGroup");
-
-    scene
-        .nodegroup("delete old --yes")
-        .run()
-        .exits(1)
-        .stderr_has("SecurityGroup (has a dependent object)");
-    scene.nodegroup("list").succeeds().stdout_has("DELETE_FAILED");
-    assert!(scene.cluster.exists("Node", "old-1"));
-
-    scene.platform.layer().group("old").obstacle = None;
-    scene.nodegroup("delete old --yes").succeeds().stderr_has("will be tried again");
-    assert_eq!(scene.platform.size("old"), None);
 }
 
 #[test]

@@ -19,7 +19,7 @@ pub struct Group {
     pub managed: bool,
     pub label: Option<&'static str>,
     pub protected: bool,
-    /// The resource at which the next deletion of its stack fails.
+    /// The resource at which its next deletion fails.
     pub obstacle: Option<&'static str>,
     pub failed: bool,
     pub deleting: bool,
@@ -48,6 +48,13 @@ impl Layer {
                     call.parameter("EnableTerminationProtection").is_some_and(|it| it == "true");
                 accepted(call)
             }
+            "DeleteNodegroup" | "DeleteAutoScalingGroup" if self.size(&name).is_none() => {
+                let eks = (404, "ResourceNotFoundException");
+                let (status, code) =
+                    if call.service == "eks" { eks } else { (400, "ValidationError") };
+                Reply::error(call, status, code, "not found")
+            }
+            "DeleteStack" if self.size(&name).is_none() => accepted(call),
             "DeleteStack" if self.group(&name).protected => Reply::error(
                 call,
                 400,
@@ -154,6 +161,13 @@ impl Layer {
             }
             "DescribeNodegroup" if self.groups.get(name).is_some_and(|it| it.deleting) => {
                 reply.body = reply.body.replace("\"ACTIVE\"", "\"DELETING\"");
+            }
+            "DescribeNodegroup" if self.groups.get(name).is_some_and(|it| it.failed) => {
+                let mut answer = reply.json();
+                let issue = json!({"message": self.groups[name].obstacle.unwrap_or("Earlier")});
+                answer["nodegroup"]["status"] = "DELETE_FAILED".into();
+                answer["nodegroup"]["health"] = json!({"issues": [issue]});
+                reply.body = answer.to_string();
             }
             "DescribeStacks" => {
                 // AWS reports the protection only for a stack that is asked for by name.

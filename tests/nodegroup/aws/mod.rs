@@ -2,7 +2,9 @@
 
 mod account;
 mod auth;
+mod blockers;
 mod changes;
+mod deletion;
 mod discovery;
 mod eksctl;
 mod layer;
@@ -14,6 +16,7 @@ use itertools::Itertools;
 
 use self::account::{Account, Kind};
 use super::providers::{Platform, Size, suite};
+use crate::faults::Cloud;
 use crate::support::Cluster;
 use crate::support::command::Command;
 
@@ -22,8 +25,8 @@ suite!(managed, Managed);
 suite!(plain, Plain);
 
 pub type Stacks = Aws<0>;
-type Managed = Aws<1>;
-type Plain = Aws<2>;
+pub type Managed = Aws<1>;
+pub type Plain = Aws<2>;
 
 const KINDS: [(Kind, &str); 3] =
     [(Kind::Stack, "eksctl"), (Kind::Managed, "eks"), (Kind::Plain, "asg")];
@@ -48,6 +51,10 @@ impl<const KIND: usize> Platform for Aws<KIND> {
 
     fn aim(&self, command: Command) -> Command {
         self.0.aim(command)
+    }
+
+    fn cloud(&self) -> Option<Cloud> {
+        Some(self.0.cloud())
     }
 
     fn add_group(&self, name: &str, size: Size) {

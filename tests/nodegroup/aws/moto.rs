@@ -68,6 +68,20 @@ impl Call {
         }
     }
 
+    pub fn received(headers: &http::HeaderMap, method: &str, path: &str, body: &[u8]) -> Self {
+        let scope = headers["authorization"].to_str().unwrap_or_default();
+        Self {
+            service: scope.split('/').nth(3).unwrap_or_default().into(),
+            method: method.into(),
+            path: path.into(),
+            body: String::from_utf8_lossy(body).into(),
+        }
+    }
+
+    pub fn is_write(&self) -> bool {
+        !["Describe", "List"].iter().any(|verb| self.action().starts_with(verb))
+    }
+
     pub fn parameter(&self, name: &str) -> Option<String> {
         form_urlencoded::parse(self.body.as_bytes())
             .find(|(key, _)| key == name)

@@ -60,11 +60,42 @@ fn whatever_would_defeat_the_change_blocks_it() {
     refused(kind, "old", managed, "scale old -N 4", "something else owns");
     refused(kind, "old", ("labels", "topology.cluster.x-k8s.io/owned"), "delete old", "topology");
     refused(kind, "old", ("annotations", "cluster.x-k8s.io/paused"), remove, "is paused");
+    refused("Machine", "old-1", ("annotations", "cluster.x-k8s.io/paused"), remove, "is paused");
     refused("Machine", "old-2", ("annotations", DELETE_MARK), remove, "might go instead");
 
     scene.cluster.patch_status(kind, "old", json!({"replicas": 3, "upToDateReplicas": 1}));
     scene.nodegroup("remove-node old-1 --yes").run().exits(3).stderr_has("rollout");
     assert!(scene.cluster.writes().is_empty());
+}
+
+#[test]
+fn a_paused_cluster_blocks_before_the_drain_and_after_it() {
+    let scene = Scene::<Deployments>::with_old([2, 0, 4]);
+    scene.cluster.install_crd("cluster.x-k8s.io/v1beta2", "Cluster");
+    scene.cluster.create(object("cluster.x-k8s.io/v1beta2", "Cluster", "prod"));
+    scene.run_on(&["old-1"], [deployment("web", 1)], 1);
+    let api = scene.cluster.api();
+    let pause = move |paused| _ = api.patch("Cluster", "prod", json!({"spec": {"paused": paused}}));
+
+    pause(true);
+    for command in ["delete old --yes", "scale old -N 3 --yes", "remove-node old-1 --yes"] {
+        scene.nodegroup(command).run().exits(3).stderr_has("/prod is paused");
+    }
+    pause(false);
+    let relay = scene.before_evicting(move |_| pause(true));
+    scene.nodegroup("remove-node old-1 --yes").via(&relay).run().exits(1).stderr_has("is paused");
+
+    assert_eq!(scene.platform.size("old"), Some([2, 0, 4]));
+}
+
+#[test]
+fn a_deployment_whose_rollouts_are_paused_still_scales() {
+    let scene = Scene::<Deployments>::with_old([1, 0, 4]);
+    scene.cluster.patch("MachineDeployment", "old", json!({"spec": {"paused": true}}));
+
+    scene.nodegroup("scale old -N 2 --yes").succeeds();
+
+    assert_eq!(scene.platform.machines("old"), ["old-1", "old-2"]);
 }
 
 #[test]

@@ -18,7 +18,7 @@ suite!(machine_pools, Pools);
 
 pub type Karpenter = Controlled<0>;
 pub type Deployments = Controlled<1>;
-type Pools = Controlled<2>;
+pub type Pools = Controlled<2>;
 
 const FLAVOURS: [Flavour; 3] = [KARPENTER, DEPLOYMENTS, POOLS];
 

@@ -56,6 +56,7 @@ impl Service {
             "autoscalers.get" => {
                 self.mig(call, call.named("autoscalers"))?.autoscaler.clone().ok_or(NOT_FOUND)
             }
+            "backendServices.aggregatedList" => Ok(self.backend_services()),
             "instanceGroupManagers.get" => self.manager(call),
             "instanceGroupManagers.listManagedInstances" => self.page(call),
             "nodePools.get" => self.pool(call.named("nodePools")),
@@ -86,6 +87,14 @@ impl Service {
         Ok(
             json!({"name": name, "id": "7", "creationTimestamp": created, "targetSize": mig.target, "status": status}),
         )
+    }
+
+    fn backend_services(&self) -> Value {
+        let services = self.project.migs.iter().filter_map(|(name, mig)| {
+            let group = format!("{PROJECT}/{}/instanceGroups/{name}", mig.location);
+            Some(json!({"name": mig.backend_of?, "backends": [{"group": group}]}))
+        });
+        json!({"items": {"global": {"backendServices": services.collect_vec()}}})
     }
 
     fn page(&mut self, call: &Call) -> Answer {
@@ -152,7 +161,8 @@ impl Service {
         if let Some(earlier) = id.and_then(|id| self.by_request_id.get(id)) {
             return Ok(earlier.clone());
         }
-        if id.is_none() && self.running.is_some() {
+        // It runs for long enough to turn one other away.
+        if id.is_none() && self.running.take().is_some() {
             return Err((400, "Cluster is running incompatible operation"));
         }
         let failure = self.next_failure.take();
@@ -173,7 +183,10 @@ impl Service {
     }
 
     fn change_mig(&mut self, call: &Call) -> Result<(), Refusal> {
-        let names = [call.named("instanceGroupManagers"), call.named("autoscalers")].concat();
+        let names = match call.method.as_str() {
+            "autoscalers.insert" => text(&call.body["target"]).rsplit('/').take(1).collect(),
+            _ => [call.named("instanceGroupManagers"), call.named("autoscalers")].concat(),
+        };
         let mig = self.mig(call, call.query.get("autoscaler").unwrap_or(&names))?;
         match call.method.as_str() {
             _ if mig.deleting => return Err((400, "The resource is not ready")),
@@ -186,12 +199,17 @@ impl Service {
                 ));
             }
             "autoscalers.patch" => merge(mig.autoscaler.as_mut().ok_or(NOT_FOUND)?, &call.body),
+            "autoscalers.insert" if mig.autoscaler.is_some() => return Err((409, "It exists")),
+            "autoscalers.insert" => mig.autoscaler = Some(call.body.clone()),
             "autoscalers.delete" => mig.autoscaler = None,
             "instanceGroupManagers.resize" => {
                 mig.target = call.query["size"].parse().expect("a size")
             }
             "instanceGroupManagers.delete" if mig.autoscaler.is_some() => {
                 return Err((400, "The resource is already being used by an autoscaler"));
+            }
+            "instanceGroupManagers.delete" if mig.backend_of.is_some() => {
+                return Err((400, "The resource is already being used by a backend service"));
             }
             "instanceGroupManagers.delete" => {
                 assert!(!names.starts_with("gke-"), "a pool's instance group was deleted");

@@ -5,19 +5,20 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::answers::{Call, Refusal, Service};
 use super::contract::Method;
 use super::project::Project;
+use crate::faults::Cloud;
 use crate::support::Cluster;
 use crate::support::command::Command;
 use crate::support::net::{self, Listener};
+use crate::support::relay::{Fault, Request};
 
 pub const TOKEN: &str = "hunter2";
+pub const THROTTLED: Refusal = (403, "Quota exceeded for quota metric 'Read requests'");
 
 /// A refusal in the place of the next answer to a method.
 pub struct Mishap {
@@ -47,9 +48,7 @@ impl Fake {
         let served = shared.clone();
         let listener = Listener::start(move |stream| {
             let shared = served.clone();
-            let service = service_fn(move |request| shared.clone().serve(request));
-            let server = hyper::server::conn::http1::Builder::new();
-            async move { _ = server.serve_connection(TokioIo::new(stream), service).await }
+            net::serve_http(stream, move |request| shared.clone().serve(request))
         });
         Self { shared, listener }
     }
@@ -59,10 +58,19 @@ impl Fake {
     }
 
     pub fn aim(&self, command: Command) -> Command {
-        command
-            .env("CLOUDSDK_AUTH_ACCESS_TOKEN", TOKEN)
-            .env("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", format!("{}/compute/v1/", self.url()))
-            .env("CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER", format!("{}/", self.url()))
+        aim(command, &self.url())
+    }
+
+    pub fn cloud(&self) -> Cloud {
+        let is_write = |it: &Request| it.method != "GET" && !it.is("POST", "/listManagedInstances");
+        let refusal = |request: &Request, code| {
+            let refusal = match code {
+                429 if request.path.starts_with("/compute/") => THROTTLED,
+                code => (code, "injected"),
+            };
+            Fault::body(refusal.0, error(refusal).to_string())
+        };
+        Cloud { url: self.url(), aim, is_write, refusal }
     }
 
     pub fn service(&self) -> MutexGuard<'_, Service> {
@@ -85,6 +93,17 @@ impl Fake {
     }
 }
 
+fn aim(command: Command, url: &str) -> Command {
+    command
+        .env("CLOUDSDK_AUTH_ACCESS_TOKEN", TOKEN)
+        .env("CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE", format!("{url}/compute/v1/"))
+        .env("CLOUDSDK_API_ENDPOINT_OVERRIDES_CONTAINER", format!("{url}/"))
+}
+
+fn error((code, message): Refusal) -> Value {
+    json!({"error": {"code": code, "message": message}})
+}
+
 impl Drop for Fake {
     fn drop(&mut self) {
         let objected = self.shared.panicked.load(SeqCst);
@@ -103,9 +122,7 @@ impl Shared {
         let answer = tokio::task::spawn_blocking(move || shared.answer(&head, body)).await;
         let (code, body) = match answer {
             Ok(Ok(body)) => (200, body),
-            Ok(Err((code, message))) => {
-                (code, json!({"error": {"code": code, "message": message}}))
-            }
+            Ok(Err(refusal)) => (refusal.0, error(refusal)),
             Err(panic) => {
                 self.panicked.store(true, SeqCst);
                 (400, json!({"error": {"code": 400, "message": panic.to_string()}}))

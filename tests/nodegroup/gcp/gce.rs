@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::fake::{Mishap, TOKEN};
+use super::fake::{Mishap, THROTTLED, TOKEN};
 use super::project::{Instance, PROJECT};
 use super::{Regional, Zonal};
 use crate::nodegroup::providers::{Platform, Scene};
@@ -84,6 +84,18 @@ fn a_write_whose_answer_is_lost_is_retried_with_the_same_id() {
         fake.calls(DELETE_INSTANCES).into_iter().map(|it| it.query["requestId"].clone()).collect();
     assert!(ids.len() == 2 && ids[0] == ids[1], "{ids:?}");
     assert_eq!(scene.platform.size("old"), Some([2, 0, 9]));
+}
+
+#[test]
+fn throttling_is_not_taken_for_a_missing_permission() {
+    let scene = Scene::<Zonal>::with_old([1, 0, 9]);
+    scene.platform.fake.suffer(Mishap {
+        method: "instances.get",
+        refusal: THROTTLED,
+        applied: false,
+    });
+
+    scene.nodegroup("list").succeeds().stdout_has("gce").never_prints("Quota");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod answers;
 mod contract;
+mod deletion;
 mod fake;
 mod gce;
 mod gke;
@@ -14,6 +15,7 @@ use serde_json::Value;
 use self::fake::Fake;
 use self::project::PROJECT;
 use super::providers::{Platform, Size, suite};
+use crate::faults::Cloud;
 use crate::support::Cluster;
 use crate::support::command::Command;
 
@@ -22,7 +24,7 @@ suite!(regional, Regional);
 suite!(pools, Gke);
 
 pub type Zonal = Google<0>;
-type Regional = Google<1>;
+pub type Regional = Google<1>;
 pub type Gke = Google<2>;
 
 /// Where each kind's instance groups are. A pool chooses by itself.
@@ -49,6 +51,10 @@ impl<const KIND: usize> Platform for Google<KIND> {
             format!("--group={min}:{max}:{PROJECT}/{location}/instanceGroups/{name}")
         });
         self.fake.aim(command).args(flags)
+    }
+
+    fn cloud(&self) -> Option<Cloud> {
+        Some(self.fake.cloud())
     }
 
     fn add_group(&self, name: &str, size @ [target, min, max]: Size) {

@@ -33,6 +33,8 @@ pub struct Mig {
     pub target: usize,
     pub instances: Vec<Instance>,
     pub autoscaler: Option<Value>,
+    /// The backend service that it is in.
+    pub backend_of: Option<&'static str>,
     pub deleting: bool,
 }
 
@@ -76,7 +78,8 @@ impl Project {
         let autoscaler = limits.map(|[min, max]| {
             let policy =
                 json!({"minNumReplicas": min, "maxNumReplicas": max, "mode": "ONLY_SCALE_OUT"});
-            json!({"name": name, "description": "for the shop", "autoscalingPolicy": policy})
+            let target = format!("{PROJECT}/{location}/instanceGroupManagers/{name}");
+            json!({"name": name, "description": "for the shop", "target": target, "autoscalingPolicy": policy})
         });
         let mig = Mig {
             group: name.into(),

@@ -8,6 +8,7 @@ mod under_faults;
 use std::sync::{Arc, Once};
 
 use super::scene::member;
+use crate::faults::Cloud;
 use crate::support::Cluster;
 use crate::support::command::Command;
 use crate::support::objects::{Object, name_of};
@@ -22,6 +23,10 @@ pub trait Platform: Send + Sync + Sized + 'static {
     fn start(cluster: &Cluster) -> Self;
     /// Points a command of the plugin at the stand-in.
     fn aim(&self, command: Command) -> Command;
+    /// None for a controller, whose requests are the API server's.
+    fn cloud(&self) -> Option<Cloud> {
+        None
+    }
     /// With a Ready node for each machine. Terminating a machine leaves its Node behind.
     fn add_group(&self, name: &str, size: Size);
     /// None once the group has gone.

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use aws_config::profile::ProfileFileCredentialsProvider;
@@ -16,31 +16,26 @@ use aws_sdk_eks::error::{ProvideErrorMetadata, SdkError};
 use aws_smithy_http_client::proxy::ProxyConfig;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::{Builder, Connector, tls};
+use futures::TryFutureExt;
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::event::{Event, Events};
 use teardown::run::Context;
-use tokio::sync::Semaphore;
 
-use super::Aws;
 use super::target::Target;
-
-/// How long to look for credentials: briefly where labels will do, and else long enough for a prompt.
-const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
+use crate::providers::cloud::{self, Gate};
 
 pub struct Api {
     pub eks: aws_sdk_eks::Client,
     pub stacks: aws_sdk_cloudformation::Client,
     pub scaling: aws_sdk_autoscaling::Client,
     pub region: String,
-    slots: Semaphore,
-    events: Events,
+    gate: Gate,
 }
 
 impl Api {
-    pub async fn connect(aws: &Aws, target: &Target) -> Result<Arc<Self>, Notice> {
-        let patience = PATIENCE[usize::from(aws.essential)];
-        let config = tokio::time::timeout(patience, load(target)).await;
+    pub async fn connect(gate: &Gate, target: &Target) -> Result<Arc<Self>, Notice> {
+        let patience = gate.patience;
+        let config = tokio::time::timeout(patience, load(target, gate.silence)).await;
         let config =
             config.map_err(|_| no_credentials(&format!("none came within {patience:?}")))??;
         let region = config
@@ -51,8 +46,7 @@ impl Api {
             stacks: aws_sdk_cloudformation::Client::new(&config),
             scaling: aws_sdk_autoscaling::Client::new(&config),
             region: region.to_string(),
-            slots: Semaphore::new(aws.concurrency),
-            events: aws.events.clone(),
+            gate: gate.clone(),
         }))
     }
 
@@ -65,15 +59,8 @@ impl Api {
     where
         E: ProvideErrorMetadata + Error + 'static,
     {
-        let _slot = self.slots.acquire().await;
-        let started = Instant::now();
-        let result = Box::pin(call).await.map_err(|error| Failure::new(action, &error));
-        let outcome = result.as_ref().err().map_or("OK", |failure| &failure.code);
-        (self.events)(Event::Request(format!(
-            "AWS {action} {outcome} in {} ms",
-            started.elapsed().as_millis()
-        )));
-        result
+        let call = Box::pin(call).map_err(|error| Failure::new(action, &error));
+        self.gate.pass(action, call, |failure| &failure.code).await
     }
 
     /// A call that changes something, and so is not made once the run has stopped.
@@ -91,18 +78,27 @@ impl Api {
     }
 }
 
-async fn load(target: &Target) -> Result<SdkConfig, Notice> {
+/// Gives an order again while a scaling activity or an update of EKS's stands in its way.
+pub async fn when_free<F>(context: &Context, order: impl Fn() -> F) -> Result<()>
+where
+    F: Future<Output = Result<()>>,
+{
+    let is_busy = |error: &anyhow::Error| error.downcast_ref().is_some_and(Failure::is_busy);
+    cloud::when_free(context, is_busy, order).await
+}
+
+async fn load(target: &Target, silence: Option<Duration>) -> Result<SdkConfig, Notice> {
     let retries = RetryConfig::standard()
         .with_max_attempts(8)
         .with_initial_backoff(Duration::from_millis(200))
         .with_max_backoff(Duration::from_secs(5));
-    let timeouts =
-        TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(30)).build();
+    let mut timeouts = TimeoutConfig::builder();
+    timeouts.set_operation_attempt_timeout(silence);
     let (http, region) = (http_client(), target.region.clone().map(Region::new));
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
         .http_client(http.clone())
         .retry_config(retries)
-        .timeout_config(timeouts);
+        .timeout_config(timeouts.build());
     if let Some(region) = region.clone() {
         loader = loader.region(region);
     }
@@ -181,7 +177,7 @@ impl Failure {
 
     /// The call was turned away for now, with no effect.
     pub fn is_busy(&self) -> bool {
-        ["Throttling", "ResourceContention", "ScalingActivityInProgress"]
+        ["Throttling", "ResourceContention", "ScalingActivityInProgress", "ResourceInUseException"]
             .iter()
             .any(|it| self.code.starts_with(it))
     }

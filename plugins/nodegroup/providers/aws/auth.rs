@@ -16,64 +16,16 @@ use teardown::plan::{Plan, Start, Step, Subject, Verb};
 use teardown::run::actions::{Edit, Patch};
 use teardown::run::{Action, Context, Outcome};
 
-use super::map_roles::{MapRoles, same_role};
+use super::map_roles::MapRoles;
+use super::need::Need;
 use super::{Aws, KINDS, MANAGED, ROLE_NOTE};
-use crate::groups::{GroupId, Groups};
-use crate::providers::{Backing, Departure, Notes, Provider};
+use crate::groups::Groups;
+use crate::providers::{Departure, Notes, Provider};
 use crate::survey;
 use crate::world::World;
 
 /// The role's entries as they were before EKS could drop them.
 const ROWS_NOTE: &str = "aws.auth-rows";
-
-/// Who else needs a role.
-enum Need {
-    Nobody,
-    /// EKS keeps the entry for as long as one of its own groups has the role.
-    Managed(GroupId),
-    Group(GroupId),
-    Unsure(String),
-}
-
-impl Need {
-    fn of<'a>(
-        role: &str,
-        staying: impl Iterator<Item = &'a Backing> + Clone,
-        gone: &HashSet<&str>,
-        world: &World,
-    ) -> Self {
-        let ours = staying.filter(|it| KINDS.contains(&&*it.id.provider));
-        let users =
-            ours.clone().filter(|it| it.notes.get(ROLE_NOTE).is_some_and(|it| same_role(it, role)));
-        if let Some(user) = users.max_by_key(|it| it.id.provider == MANAGED) {
-            return if user.id.provider == MANAGED {
-                Self::Managed(user.id.clone())
-            } else {
-                Self::Group(user.id.clone())
-            };
-        }
-        if let Some(unknown) = ours.clone().find(|it| !it.notes.contains_key(ROLE_NOTE)) {
-            return Self::Unsure(format!("group {}", unknown.id));
-        }
-        let known: HashSet<_> =
-            ours.flat_map(|it| &it.state.members).map(|it| it.id.as_str()).collect();
-        let instances = world
-            .nodes
-            .values()
-            .filter(|it| it.provider_id.starts_with("aws://") && it.machine().starts_with("i-"));
-        let mut strangers =
-            instances.filter(|it| !known.contains(it.machine()) && !gone.contains(it.machine()));
-        strangers.next().map_or(Self::Nobody, |node| Self::Unsure(format!("node {}", node.name())))
-    }
-
-    fn reason(&self) -> Option<String> {
-        match self {
-            Self::Nobody => None,
-            Self::Managed(id) | Self::Group(id) => Some(format!("group {id} uses it too")),
-            Self::Unsure(who) => Some(format!("{who} may use it too")),
-        }
-    }
-}
 
 pub async fn plan(
     aws: &Aws,
@@ -87,101 +39,57 @@ pub async fn plan(
     if !ids.iter().any(|id| KINDS.contains(&&*id.provider)) {
         return Ok(Vec::new());
     }
-    let Some((map, text)) = read(aws, plan).await? else { return Ok(Vec::new()) };
-    let rows = MapRoles::parse(&text)?;
-    let staying =
-        groups.all.iter().filter(|it| !ids.contains(&it.id)).filter_map(|it| it.backing.as_ref());
-    let leaving = groups.all.iter().filter(|it| ids.contains(&it.id));
-    let recorded = leaving
-        .clone()
-        .flat_map(|it| &it.record)
-        .flat_map(|it| it.machines.keys().map(String::as_str));
-    let gone =
-        leaving.flat_map(|it| &it.nodes).map(|node| node.machine()).chain(recorded).collect();
+    let Some(map) = read(aws, plan).await? else { return Ok(Vec::new()) };
+    let text = map_roles_of(&map)?;
+    let rows = match MapRoles::parse(&text) {
+        Ok(rows) => rows,
+        Err(error) => {
+            plan.warnings.push(unread(&error));
+            return Ok(Vec::new());
+        }
+    };
+    let (leaving, staying): (Vec<_>, Vec<_>) =
+        groups.all.iter().partition(|it| ids.contains(&it.id));
+    let staying = staying.iter().filter_map(|it| it.backing.as_ref());
+    let recorded = leaving.iter().flat_map(|it| &it.record).flat_map(|it| it.machines.keys());
+    let machines = leaving.iter().flat_map(|it| &it.nodes).map(|node| node.machine());
+    let gone = machines.chain(recorded.map(String::as_str)).collect();
 
     let mut steps = Vec::new();
-    for Departure { id, notes } in
-        departures.iter_mut().filter(|it| KINDS.contains(&&*it.id.provider))
-    {
-        let Some(role) = notes.get(ROLE_NOTE).cloned() else {
-            plan.keep(&map, format!("the role of {} is not known", id.name));
+    for departure in departures.iter_mut().filter(|it| KINDS.contains(&&*it.id.provider)) {
+        let Some(role) = departure.notes.get(ROLE_NOTE).cloned() else {
+            plan.keep(&map, format!("the role of {} is not known", departure.id.name));
             continue;
         };
         let (need, present) =
             (Need::of(&role, staying.clone(), &gone, world), rows.node_rows(&role));
-        let subject = Subject::new("RoleMapping", role.rsplit('/').next().unwrap_or(&role));
-        let mapping = Mapping {
-            aws: aws.clone(),
-            map: map.clone(),
-            role: role.clone(),
-            notes: notes.clone(),
-            restore: None,
-        };
-        if id.provider == MANAGED && matches!(need, Need::Group(_) | Need::Unsure(_)) {
+        let notes = departure.notes.clone();
+        let mapping = Mapping { aws: aws.clone(), map: map.clone(), role, notes, restore: None };
+        if departure.id.provider == MANAGED && matches!(need, Need::Group(_) | Need::Unsure(_)) {
             if !present.is_empty() {
-                notes.insert(ROWS_NOTE.into(), json!(present).to_string());
+                departure.notes.insert(ROWS_NOTE.into(), json!(present).to_string());
             }
-            let Some(saved) = notes.get(ROWS_NOTE) else { continue };
-            let why = need.reason().unwrap_or_default();
-            let danger = Notice::new(format!(
-                "EKS drops role {role} from aws-auth along with {}, although {why}",
-                id.name
-            ));
-            match wait {
-                true => plan.warnings.push(danger.hint("it is put back as soon as the group has gone; those nodes may be cut off until then")),
-                false => plan.blockers.push(danger.hint("leave --wait on, so that it is put back")),
-            }
-            let restore = Mapping { restore: Some(serde_json::from_str(saved)?), ..mapping };
-            steps.push(
-                Step::new(
-                    Verb("restore", "restored"),
-                    subject,
-                    format!("in aws-auth; {why}"),
-                    restore,
-                )
-                .start(Start::Always),
-            );
+            steps.extend(mapping.restoration(departure, &need, wait, plan)?);
         } else if !present.is_empty() {
-            match need.reason().or((!wait).then(|| "until a rerun finds the instances gone".into()))
-            {
-                Some(reason) => plan.keep(subject, format!("in aws-auth; {reason}")),
-                None => {
-                    let step = Step::new(
-                        Verb("remove", "removed"),
-                        subject,
-                        "from aws-auth; no other group or node uses it",
-                        mapping,
-                    );
-                    steps.push(step);
-                }
-            }
+            steps.extend(mapping.removal(&need, wait, plan));
         }
     }
     Ok(steps.into_iter().unique_by(|step| (step.verb, step.subject.clone())).collect())
 }
 
 /// None if there is nothing that we could edit.
-async fn read(aws: &Aws, plan: &mut Plan) -> Result<Option<(Arc<Object>, String)>> {
-    let unread =
-        |why: &dyn std::fmt::Display| Notice::new(format!("aws-auth is left as it is: {why:#}"));
-    let map = match aws
-        .cluster
-        .get(&Resource::of::<ConfigMap>(), Some("kube-system"), "aws-auth")
-        .await
-    {
+async fn read(aws: &Aws, plan: &mut Plan) -> Result<Option<Arc<Object>>> {
+    match aws.cluster.get(&Resource::of::<ConfigMap>(), Some("kube-system"), "aws-auth").await {
         Err(error) if error.is_forbidden() => {
             plan.warnings.push(unread(&error));
-            None
+            Ok(None)
         }
-        found => found?,
-    };
-    let Some(map) = map else { return Ok(None) };
-    let text = map_roles_of(&map)?;
-    if let Err(error) = MapRoles::parse(&text) {
-        plan.warnings.push(unread(&error));
-        return Ok(None);
+        found => Ok(found?.map(Arc::new)),
     }
-    Ok(Some((map.into(), text)))
+}
+
+fn unread(why: &dyn std::fmt::Display) -> Notice {
+    Notice::new(format!("aws-auth is left as it is: {why:#}"))
 }
 
 fn map_roles_of(map: &Object) -> Result<String> {
@@ -202,6 +110,44 @@ struct Mapping {
 }
 
 impl Mapping {
+    fn subject(&self) -> Subject {
+        Subject::new("RoleMapping", self.role.rsplit('/').next().unwrap_or(&self.role))
+    }
+
+    fn removal(self, need: &Need, wait: bool, plan: &mut Plan) -> Option<Step> {
+        let unawaited = (!wait).then(|| "until a rerun finds the instances gone".into());
+        if let Some(reason) = need.reason().or(unawaited) {
+            plan.keep(self.subject(), format!("in aws-auth; {reason}"));
+            return None;
+        }
+        let reason = "from aws-auth; no other group or node uses it";
+        Some(Step::new(Verb("remove", "removed"), self.subject(), reason, self))
+    }
+
+    fn restoration(
+        self,
+        departure: &Departure,
+        need: &Need,
+        wait: bool,
+        plan: &mut Plan,
+    ) -> Result<Option<Step>> {
+        let Some(saved) = departure.notes.get(ROWS_NOTE) else { return Ok(None) };
+        let (role, name, why) = (&self.role, &departure.id.name, need.reason().unwrap_or_default());
+        let danger =
+            format!("EKS drops role {role} from aws-auth along with {name}, although {why}");
+        if wait {
+            let hint = "it is put back as soon as the group has gone; those nodes may be cut off until then";
+            plan.warnings.push(Notice::new(danger).hint(hint));
+        } else {
+            plan.blockers.push(Notice::new(danger).hint("leave --wait on, so that it is put back"));
+        }
+        let (subject, reason) = (self.subject(), format!("in aws-auth; {why}"));
+        let restore = Self { restore: Some(serde_json::from_str(saved)?), ..self };
+        Ok(Some(
+            Step::new(Verb("restore", "restored"), subject, reason, restore).start(Start::Always),
+        ))
+    }
+
     /// A drain takes long enough for another group to have taken the role up.
     async fn need_now(&self, context: &Context) -> Result<Need> {
         let world = survey::nodes(context.cluster()).await?.world;

@@ -12,21 +12,31 @@ use teardown::text;
 use super::MANAGED;
 use super::group::AwsGroup;
 use super::parts::Stack;
-use crate::providers::Progress;
+use crate::providers::{Machines, Progress, State};
 
 impl AwsGroup {
+    /// The SDK repeats a call whose answer was lost, and AWS may refuse the repeat because the
+    /// first has had its effect. So the group's state has the last word.
     pub async fn start_deletion(&self, context: &Context) -> Result<()> {
+        let Err(error) = self.order_deletion(context).await else { return Ok(()) };
+        match context.wait(self.read()).await {
+            Ok(Ok(None | Some(State { deleting: true, .. }))) => Ok(()),
+            _ => Err(error),
+        }
+    }
+
+    pub async fn protect(&self, stack_id: &str, on: bool, context: &Context) -> Result<()> {
+        let request = self.api().stacks.update_termination_protection().stack_name(stack_id);
+        let call = request.enable_termination_protection(on).send();
+        self.api().write(context, "cloudformation:UpdateTerminationProtection", call).await
+    }
+
+    async fn order_deletion(&self, context: &Context) -> Result<()> {
         let (api, parts) = (self.api(), self.parts().await?);
         if let Some(stack) = &parts.stack {
             let id = stack.stack_id().unwrap_or_default();
             if stack.enable_termination_protection() == Some(true) {
-                let clear = api
-                    .stacks
-                    .update_termination_protection()
-                    .stack_name(id)
-                    .enable_termination_protection(false);
-                api.write(context, "cloudformation:UpdateTerminationProtection", clear.send())
-                    .await?;
+                self.protect(id, false, context).await?;
             }
             let delete = api
                 .stacks

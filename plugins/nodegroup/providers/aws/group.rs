@@ -11,7 +11,7 @@ use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::run::Context;
 
-use super::api::Api;
+use super::api::{Api, when_free};
 use super::parts::{
     FROZEN_TAG, Nodegroup, Parts, Stack, is_suspended, name_of, scaling_names_of, tag,
 };
@@ -134,7 +134,17 @@ impl Machines for AwsGroup {
     }
 
     async fn delete(&self, context: &Context) -> Result<()> {
-        self.start_deletion(context).await
+        when_free(context, || self.start_deletion(context)).await
+    }
+
+    async fn restore(&self, stack_id: &str, context: &Context) -> Result<()> {
+        let parts = context.wait(self.parts()).await??;
+        match parts.stack.as_ref().and_then(Stack::stack_id) {
+            Some(id) if id == stack_id && !parts.state().deleting => {
+                self.protect(id, true, context).await
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn deletion(&self) -> Result<Progress> {

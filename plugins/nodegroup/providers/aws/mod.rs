@@ -6,23 +6,25 @@ mod deletion;
 mod discover;
 mod group;
 mod map_roles;
+mod need;
 mod parts;
 mod resize;
 mod review;
 mod target;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use teardown::cluster::Cluster;
-use teardown::event::Events;
 use teardown::plan::{Plan, Step};
 use tokio::sync::OnceCell;
 
 use self::api::Api;
 use self::target::Target;
+use super::cloud::Gate;
 use super::{Departure, Inventory, Notes, Provider, Setting};
 use crate::groups::Groups;
 use crate::world::World;
@@ -36,6 +38,9 @@ const KINDS: [&str; 3] = [MANAGED, UNMANAGED, PLAIN];
 /// Keys of a group's [`Notes`].
 const CLUSTER_NOTE: &str = "aws.cluster";
 const ROLE_NOTE: &str = "aws.role";
+
+/// How long credentials may take: long enough for a helper to prompt.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "AWS")]
@@ -66,9 +71,7 @@ pub struct Aws {
     flags: Flags,
     target: Target,
     cluster: Cluster,
-    essential: bool,
-    concurrency: usize,
-    events: Events,
+    gate: Gate,
     api: Arc<OnceCell<Arc<Api>>>,
 }
 
@@ -78,9 +81,7 @@ impl Aws {
             target: Target::new(flags, &setting.named, setting.cluster.config())?,
             flags: flags.clone(),
             cluster: setting.cluster.clone(),
-            essential: setting.essential,
-            concurrency: setting.session.flags.concurrency.into(),
-            events: setting.session.events(),
+            gate: Gate::new("AWS", setting, PATIENCE),
             api: Arc::default(),
         })
     }
@@ -92,7 +93,7 @@ impl Provider for Aws {
         let Some(target) = self.target.completed_by(world, remembered) else {
             return Ok(Inventory::default());
         };
-        let found = match self.api.get_or_try_init(|| Api::connect(self, &target)).await {
+        let found = match self.api.get_or_try_init(|| Api::connect(&self.gate, &target)).await {
             Ok(api) => discover::discover(self, api, &target, world, remembered).await,
             Err(why) => return Ok(target.unconfirmed(why)),
         };

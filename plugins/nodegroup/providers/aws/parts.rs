@@ -13,7 +13,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::api::{Api, Failure};
-use crate::providers::{Member, Size, State};
+use crate::providers::{Launches, Member, Size, State};
 
 /// On an Auto Scaling group whose launches we suspended.
 pub const FROZEN_TAG: &str = "teardown/suspended-launch";
@@ -53,10 +53,10 @@ impl Parts {
                 .collect(),
             status: status.unwrap_or(if deleting { "DELETING" } else { "ACTIVE" }).into(),
             deleting,
-            launches_stopped: self
-                .scaling
-                .iter()
-                .any(|it| tag(it, FROZEN_TAG).is_some() && is_suspended(it, "Launch")),
+            launches: Launches::of(
+                self.scaling.iter().any(|it| tag(it, FROZEN_TAG).is_some()),
+                self.scaling.iter().all(|it| is_suspended(it, "Launch")),
+            ),
             rebalancing: self.scaling.iter().any(rebalances).then_some("AZRebalance"),
         }
     }

@@ -11,7 +11,7 @@ use super::group::AwsGroup;
 use super::map_roles::same_role;
 use super::parts::{Parts, Stack, is_suspended, name_of, tag};
 use crate::groups::GroupId;
-use crate::providers::{Intent, Resize, Review};
+use crate::providers::{Casualty, Intent, Launches, Resize, Review};
 
 pub async fn review(group: &AwsGroup, intent: Intent<'_>) -> Result<Review> {
     let mut review = Review::default();
@@ -71,11 +71,11 @@ fn sizing(parts: &Parts, name: &str, launches: bool, review: &mut Review) {
             );
         }
         if launches && is_suspended(group, "Launch") {
-            let hint = match state.launches_stopped {
-                true => {
+            let hint = match state.launches {
+                Launches::Stopped => {
                     format!("an unfinished delete did that: kubectl nodegroup drain {name} --undo")
                 }
-                false => resume("Launch", name_of(group)),
+                _ => resume("Launch", name_of(group)),
             };
             block(
                 format!("{name} cannot launch instances: its Launch process is suspended"),
@@ -156,6 +156,10 @@ async fn deleting_stack(
     review.how = format!("stack {name}");
     if stack.enable_termination_protection() == Some(true) {
         review.how += ", whose termination protection is cleared";
+        review.casualty = Some(Casualty {
+            what: "its stack's termination protection".into(),
+            setting: stack.stack_id().unwrap_or_default().into(),
+        });
     }
     if stack.stack_status() == Some(&StackStatus::DeleteFailed) {
         let failed = group.failed_resources(stack).await?;

@@ -1,6 +1,6 @@
 //! One MachineDeployment's or MachinePool's machines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
@@ -8,14 +8,14 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use itertools::Itertools;
 use serde_json::{Value, json};
-use teardown::cluster::{Cluster, Query};
+use teardown::cluster::{Cluster, EditOptions, Query};
 use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 use teardown::plan::rights::Right;
 use teardown::run::Context;
 
 use super::parts::{DELETE_MARK, MAX, MIN, Parts, Spec, is_marked};
-use super::review;
+use super::{API_GROUP, review};
 use crate::groups::GroupId;
 use crate::providers::objects::{self, FROZEN, noted};
 use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State};
@@ -23,6 +23,7 @@ use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State
 pub struct CapiGroup {
     pub management: Cluster,
     pub id: GroupId,
+    pub cluster_name: String,
     pub resource: Resource,
     pub machines: Query,
     pub surveyed: Parts,
@@ -38,15 +39,39 @@ impl CapiGroup {
         )?;
         let uid = self.surveyed.owner.as_ref().map(|owner| owner.uid());
         if owner.take_if(|owner| Some(owner.uid()) != uid).is_some() {
-            machines.retain(|now| self.surveyed.machines.iter().any(|it| it.uid() == now.uid()));
+            let ours: HashSet<_> = self.surveyed.machines.iter().map(|it| it.uid()).collect();
+            machines.retain(|now| ours.contains(now.uid()));
         }
         Ok(Parts { kind: self.surveyed.kind, owner: owner.map(Arc::new), machines })
     }
 
+    /// While the Cluster is paused, no controller acts on any of its objects.
+    async fn review_cluster(&self, intent: Intent<'_>) -> Result<Review> {
+        let mut review = Review::default();
+        if matches!(intent, Intent::StopLaunches | Intent::ResumeLaunches) {
+            return Ok(review);
+        }
+        let clusters =
+            Resource::new(API_GROUP, &self.machines.resource.version, "Cluster", "clusters");
+        let (namespace, name) = (self.machines.namespace.as_deref(), &self.cluster_name);
+        match self.management.get(&clusters, namespace, name).await {
+            Ok(Some(cluster)) if cluster.spec::<Spec>()?.paused => {
+                review.blockers.push(review::paused(&cluster));
+            }
+            Err(error) if error.is_forbidden() => review.warnings.push(Notice::new(format!(
+                "you may not read Cluster {name}; if it is paused, nothing will act on the change"
+            ))),
+            other => _ = other?,
+        }
+        Ok(review)
+    }
+
     /// The group as it is now, if nothing has come in the way of `intent` since the plan.
     async fn judge(&self, intent: Intent<'_>, context: &Context) -> Result<(Arc<Object>, Parts)> {
-        let parts = context.wait(self.parts()).await??;
-        if let Some(blocker) = review::blockers(&self.id, &parts, intent)?.into_iter().next() {
+        let reads = futures::future::try_join(self.parts(), self.review_cluster(intent));
+        let (parts, cluster) = context.wait(reads).await??;
+        let own = review::blockers(&self.id, &parts, intent)?;
+        if let Some(blocker) = cluster.blockers.into_iter().chain(own).next() {
             bail!(blocker);
         }
         Ok((parts.owner.clone().context("the group no longer exists")?, parts))
@@ -59,7 +84,7 @@ impl CapiGroup {
         change: impl Fn(&Arc<Object>) -> Result<Option<Value>>,
     ) -> Result<()> {
         let _slot = context.slot().await?;
-        objects::edit(&self.management, object, change).await
+        self.management.edit(object, EditOptions::default(), change).await
     }
 
     async fn shrink(
@@ -86,7 +111,9 @@ impl CapiGroup {
         {
             let unmark = |_: &Arc<Object>| Ok(Some(annotate(json!({DELETE_MARK: null}))));
             for machine in unmarked {
-                if let Err(error) = objects::edit(&self.management, machine, unmark).await {
+                if let Err(error) =
+                    self.management.edit(machine, EditOptions::default(), unmark).await
+                {
                     context.warn(Notice::of(&error));
                 }
             }
@@ -127,16 +154,18 @@ impl Machines for CapiGroup {
     }
 
     async fn review(&self, intent: Intent<'_>) -> Result<Review> {
-        let mut blockers = review::blockers(&self.id, &self.surveyed, intent)?;
-        let denied = self.management.denied(self.rights(intent).into_iter().collect()).await?;
-        blockers.extend(denied.iter().map(ToString::to_string).sorted().map(|right| {
+        let denied = self.management.denied(self.rights(intent).into_iter().collect());
+        let (denied, review) = futures::join!(denied, self.review_cluster(intent));
+        let (denied, mut review) = (denied?, review?);
+        review.blockers.extend(review::blockers(&self.id, &self.surveyed, intent)?);
+        review.blockers.extend(denied.iter().map(ToString::to_string).sorted().map(|right| {
             Notice::new(format!("in the management cluster, you may not {right}"))
                 .hint("ask its administrator for that right")
         }));
         let config = self.management.config();
         let place = config.context.as_ref().unwrap_or(&config.server);
-        let how = format!("{} in {place}", self.surveyed.kind.name);
-        Ok(Review { how, blockers, ..Review::default() })
+        review.how = format!("{} in {place}", self.surveyed.kind.name);
+        Ok(review)
     }
 
     /// The autoscaler leaves alone a group that has no limits.
@@ -185,7 +214,9 @@ impl Machines for CapiGroup {
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
         let (owner, parts) = self.judge(Intent::Terminate { members, shrink }, context).await?;
-        let machines = members.iter().filter_map(|member| parts.machine(&member.id)).collect_vec();
+        let all = parts.machines_by_id()?;
+        let machines =
+            members.iter().filter_map(|member| all.get(&member.id).copied()).collect_vec();
         if shrink {
             return self.shrink(&owner, &machines, members.len(), context).await;
         }

@@ -20,7 +20,7 @@ use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 
 use self::group::CapiGroup;
-use self::parts::{KINDS, Kind, Parts, Spec};
+use self::parts::{KINDS, Kind, Parts, Spec, label_value};
 use super::{Backing, Inventory, Notes, Provider, Setting};
 use crate::groups::GroupId;
 use crate::world::{Node, World};
@@ -97,7 +97,8 @@ impl ClusterApi {
         let (owners, all) = futures::try_join!(owners, self.management.list(&machines))?;
         let mut groups = Vec::new();
         for (kind, owners, resource) in owners.into_iter().flatten() {
-            for (name, parts) in assemble(kind, workload, owners, &all)? {
+            for (label, parts) in assemble(kind, workload, owners, &all)? {
+                let name = parts.owner.as_ref().map_or(label, |owner| owner.name().into());
                 groups.push(self.backing(workload, &name, resource.clone(), &machines, parts)?);
             }
         }
@@ -126,7 +127,7 @@ impl ClusterApi {
     ) -> Result<Backing> {
         let id = GroupId::new(parts.kind.provider, name);
         let notes = [(CLUSTER_NAMESPACE, workload.namespace), (CLUSTER_NAME, workload.name)];
-        let labels = [(CLUSTER_NAME, workload.name), (parts.kind.label, name)];
+        let labels = [(CLUSTER_NAME, workload.name), (parts.kind.label, &label_value(name))];
         let labels = labels.map(|(key, value)| Expression::Equal(key.into(), value.into()));
         Ok(Backing {
             id: id.clone(),
@@ -137,6 +138,7 @@ impl ClusterApi {
             machines: Arc::new(CapiGroup {
                 management: self.management.clone(),
                 id,
+                cluster_name: workload.name.into(),
                 resource,
                 machines: machines.clone().labels(kube::core::Selector::from_iter(labels)),
                 surveyed: parts,
@@ -152,6 +154,7 @@ impl ClusterApi {
     }
 }
 
+/// By the value of their Machines' label.
 fn assemble(
     kind: &'static Kind,
     workload: Workload,
@@ -162,7 +165,7 @@ fn assemble(
     let empty = || Parts { kind, owner: None, machines: Vec::new() };
     for owner in owners {
         if owner.spec::<Spec>()?.cluster_name == workload.name {
-            found.insert(owner.name().to_owned(), Parts { owner: Some(owner), ..empty() });
+            found.insert(label_value(owner.name()), Parts { owner: Some(owner), ..empty() });
         }
     }
     for machine in machines {

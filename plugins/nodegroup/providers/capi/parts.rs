@@ -1,14 +1,16 @@
 //! How a MachineDeployment or a MachinePool and its Machines read as a group.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Deserialize;
 use teardown::object::Object;
 
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{Member, Size, State};
+use crate::providers::{Launches, Member, Size, State};
 use crate::world::Node;
 
 pub const MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
@@ -20,7 +22,7 @@ pub const DELETE_MARK: &str = "cluster.x-k8s.io/delete-machine";
 pub struct Kind {
     pub name: &'static str,
     pub provider: &'static str,
-    /// On its Machines, with its name.
+    /// On its Machines, with the [`label_value`] of its name.
     pub label: &'static str,
 }
 
@@ -31,7 +33,7 @@ pub static KINDS: [Kind; 2] = [
     POOL,
 ];
 
-/// What we read of the spec of either kind or of a Machine, in v1beta1 and v1beta2.
+/// What we read of the spec of either kind, of a Machine or of a Cluster, in v1beta1 and v1beta2.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
@@ -93,8 +95,9 @@ impl Parts {
             .filter(|(it, machine)| !it.leaving && is_marked(machine));
         marked.take(surplus).for_each(|(member, _)| member.leaving = true);
         // A pool need not have Machines.
+        let known: HashSet<_> = members.iter().map(|member| member.id.clone()).collect();
         for id in spec.provider_ids.iter().map(|id| Node::machine_in(id)) {
-            if members.iter().all(|member| member.id != id) {
+            if !known.contains(id) {
                 // Its list trails its Machines, where it has them.
                 let leaving = target == 0 || !self.machines.is_empty() && members.len() >= target;
                 members.push(Member {
@@ -111,14 +114,24 @@ impl Parts {
             members,
             status: status.phase,
             deleting: owner.meta.is_terminating(),
-            launches_stopped: owner.meta.annotation(FROZEN).is_some(),
+            launches: Launches::of(owner.meta.annotation(FROZEN).is_some(), true),
             rebalancing: None,
         }))
     }
 
-    pub fn machine(&self, id: &str) -> Option<&Arc<Object>> {
-        self.machines.iter().find(|machine| member(machine).is_ok_and(|it| it.id == id))
+    pub fn machines_by_id(&self) -> Result<HashMap<String, &Arc<Object>>> {
+        self.machines.iter().map(|machine| Ok((member(machine)?.id, machine))).collect()
     }
+}
+
+/// For a name that is too long for a label, Cluster API writes its FNV-1a hash.
+pub fn label_value(name: &str) -> String {
+    if name.len() <= 63 {
+        return name.into();
+    }
+    let mix = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
+    let hash = name.bytes().fold(0x811c_9dc5, mix);
+    format!("hash_{}_z", URL_SAFE_NO_PAD.encode(hash.to_be_bytes()))
 }
 
 pub fn is_marked(machine: &Object) -> bool {
@@ -149,4 +162,15 @@ pub fn bounds(owner: &Object) -> Result<[Option<usize>; 2]> {
         number.with_context(|| format!("the annotation {key} of {owner} is not a number"))
     };
     Ok([read(MIN)?, read(MAX)?])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_has_the_label_that_cluster_api_gives_it() {
+        assert_eq!(label_value(&"machineSetName".repeat(12)), "hash_FR_ghQ_z");
+        assert_eq!(label_value(&"a".repeat(63)), "a".repeat(63));
+    }
 }

@@ -1,5 +1,7 @@
 //! What stands in the way of a change to a group of Cluster API's.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use itertools::Itertools;
 use teardown::error::Notice;
@@ -8,8 +10,9 @@ use teardown::text;
 
 use super::parts::{DELETE_MARK, POOL, Parts, Spec, Status, bounds, is_marked, member};
 use crate::groups::GroupId;
-use crate::providers::{Intent, Member, Resize, objects};
+use crate::providers::{Intent, Launches, Member, Resize, objects};
 
+const PAUSED: &str = "cluster.x-k8s.io/paused";
 const TOPOLOGY: &str = "topology.cluster.x-k8s.io/owned";
 const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
 /// Pools of these kinds hand their size to a cloud's group, which picks its own victims.
@@ -29,17 +32,33 @@ pub fn blockers(id: &GroupId, parts: &Parts, intent: Intent) -> Result<Vec<Notic
         Intent::Resize(resize) => Vec::from_iter(limits(id, parts, owner, resize)?),
         Intent::Delete { .. } => Vec::new(),
     };
-    blockers.extend(unsettled(parts, owner)?);
+    blockers.extend(pauses(parts, owner, intent)?);
+    blockers.extend(rollout(parts, owner)?);
     blockers.extend(other_owner(owner, intent)?);
     Ok(blockers)
 }
 
-fn unsettled(parts: &Parts, owner: &Object) -> Result<Option<Notice>> {
-    let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
-    if spec.paused || owner.meta.annotation("cluster.x-k8s.io/paused").is_some() {
-        let why = format!("{owner} is paused, so nothing would act on the change");
-        return Ok(Some(Notice::new(why).hint("resume it first")));
-    }
+pub fn paused(object: &Object) -> Notice {
+    Notice::new(format!("{object} is paused, so nothing would act on the change"))
+        .hint("resume it first")
+}
+
+/// A MachineDeployment's `spec.paused` is not among them: it holds back only rollouts.
+fn pauses(parts: &Parts, owner: &Object, intent: Intent) -> Result<Option<Notice>> {
+    let going = match intent {
+        Intent::Delete { .. } => parts.machines.iter().collect(),
+        Intent::Terminate { members, .. } => {
+            let all = parts.machines_by_id()?;
+            members.iter().filter_map(|member| all.get(&member.id).copied()).collect()
+        }
+        _ => Vec::new(),
+    };
+    let mut objects = [owner].into_iter().chain(going.into_iter().map(|machine| &**machine));
+    Ok(objects.find(|object| object.meta.annotation(PAUSED).is_some()).map(paused))
+}
+
+fn rollout(parts: &Parts, owner: &Object) -> Result<Option<Notice>> {
+    let status = owner.status::<Status>()?;
     let live = parts.machines.iter().filter(|machine| !machine.meta.is_terminating());
     let sets = live.filter_map(|machine| machine.meta.owner()).map(|set| &set.uid).unique().count();
     // A pool without Machines has none to count as up to date.
@@ -77,7 +96,7 @@ fn other_owner(owner: &Object, intent: Intent) -> Result<Option<Notice>> {
 }
 
 fn limits(id: &GroupId, parts: &Parts, owner: &Object, resize: Resize) -> Result<Option<Notice>> {
-    if parts.state()?.is_some_and(|state| state.launches_stopped) {
+    if parts.state()?.is_some_and(|state| state.launches == Launches::Stopped) {
         return Ok(Some(objects::frozen(id)));
     }
     let unbounded = resize.min.or(resize.max).is_some() && bounds(owner)?[1].is_none();
@@ -90,13 +109,15 @@ fn limits(id: &GroupId, parts: &Parts, owner: &Object, resize: Resize) -> Result
 /// Whether exactly `going` would go.
 fn choice(parts: &Parts, owner: &Object, going: &[Member], shrink: bool) -> Result<Vec<Notice>> {
     let (state, spec) = (parts.state()?.unwrap_or_default(), owner.spec::<Spec>()?);
-    let stays = |id: &str| going.iter().all(|member| member.id != id);
+    let chosen: HashSet<_> = going.iter().map(|member| member.id.as_str()).collect();
+    let stays = |id: &str| !chosen.contains(id);
     if shrink && state.staying().all(|member| !stays(&member.id)) {
         return Ok(Vec::new());
     }
     let infrastructure = spec.template.unwrap_or_default().spec.infrastructure_ref.kind;
     let deaf = *parts.kind == POOL && DEAF_TO_MARKS.iter().any(|it| infrastructure.starts_with(it));
-    if going.iter().any(|it| !it.leaving && parts.machine(&it.id).is_none()) || shrink && deaf {
+    let (by_id, members) = (parts.machines_by_id()?, state.members_by_id());
+    if going.iter().any(|it| !it.leaving && !by_id.contains_key(&it.id)) || shrink && deaf {
         let why =
             format!("{owner} offers no choice of machines, so one that is not drained might go");
         return Ok(vec![Notice::new(why).hint("it can grow, shrink to 0 or be deleted")]);
@@ -110,7 +131,7 @@ fn choice(parts: &Parts, owner: &Object, going: &[Member], shrink: bool) -> Resu
     }
     for machine in parts.machines.iter().filter(|machine| shrink && is_marked(machine)) {
         let id = member(machine)?.id;
-        if stays(&id) && state.member(&id).is_some_and(|member| !member.leaving) {
+        if stays(&id) && members.get(id.as_str()).is_some_and(|member| !member.leaving) {
             let unmark = format!("kubectl annotate {} {DELETE_MARK}-", machine.kubectl_args());
             blockers.push(
                 Notice::new(format!("{machine} is marked for deletion too, and might go instead"))

@@ -1,8 +1,9 @@
 //! The SDK's clients, and the one way in which they are called.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
+use futures::TryFutureExt;
 use google_cloud_auth::credentials::Credentials;
 use google_cloud_compute_v1::client as compute;
 use google_cloud_container_v1::client::ClusterManager;
@@ -10,14 +11,18 @@ use google_cloud_gax::client_builder::ClientBuilder;
 use google_cloud_gax::error::Error;
 use google_cloud_gax::error::rpc::Code;
 use google_cloud_gax::exponential_backoff::ExponentialBackoffBuilder;
-use google_cloud_gax::retry_policy::{RetryPolicy, RetryPolicyExt};
+use google_cloud_gax::retry_policy::RetryPolicy;
 use google_cloud_gax::retry_result::RetryResult;
 use google_cloud_gax::retry_state::RetryState;
-use teardown::event::{Event, Events};
+use google_cloud_gax::throttle_result::ThrottleResult;
 use teardown::run::Context;
-use tokio::sync::Semaphore;
 
 use super::credentials::variable;
+use crate::providers::cloud::{self, Gate};
+
+const TRIES: u32 = 7;
+/// Compute Engine counts requests by the minute.
+const THROTTLED_PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Api {
     pub migs: compute::InstanceGroupManagers,
@@ -27,22 +32,20 @@ pub struct Api {
     pub operations: compute::ZoneOperations,
     pub region_operations: compute::RegionOperations,
     pub instances: compute::Instances,
+    pub backend_services: compute::BackendServices,
     pub gke: ClusterManager,
-    slots: Semaphore,
-    events: Events,
+    gate: Gate,
 }
 
 impl Api {
-    pub async fn connect(
-        credentials: &Credentials,
-        concurrency: usize,
-        events: Events,
-    ) -> Result<Self> {
+    pub async fn connect(credentials: &Credentials, gate: Gate) -> Result<Self> {
         let compute = endpoint("COMPUTE", "/compute/v1");
         let container = endpoint("CONTAINER", "/v1");
         macro_rules! client {
             ($client:ty, $endpoint:expr) => {
-                configure(<$client>::builder(), credentials, $endpoint.as_deref()).build().await?
+                configure(<$client>::builder(), credentials, &gate, $endpoint.as_deref())
+                    .build()
+                    .await?
             };
         }
         Ok(Self {
@@ -53,9 +56,9 @@ impl Api {
             operations: client!(compute::ZoneOperations, compute),
             region_operations: client!(compute::RegionOperations, compute),
             instances: client!(compute::Instances, compute),
+            backend_services: client!(compute::BackendServices, compute),
             gke: client!(ClusterManager, container),
-            slots: Semaphore::new(concurrency),
-            events,
+            gate,
         })
     }
 
@@ -65,13 +68,8 @@ impl Api {
         method: &'static str,
         call: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Failure> {
-        let _slot = self.slots.acquire().await;
-        let started = Instant::now();
-        let result = Box::pin(call).await.map_err(|error| Failure::new(method, &error));
-        let outcome = result.as_ref().err().map_or("OK", |failure| &failure.message);
-        let elapsed = started.elapsed().as_millis();
-        (self.events)(Event::Request(format!("Google {method} {outcome} in {elapsed} ms")));
-        result
+        let call = Box::pin(call).map_err(|error| Failure::new(method, &error));
+        self.gate.pass(method, call, |failure| &failure.message).await
     }
 
     /// None for a resource that does not exist.
@@ -103,21 +101,10 @@ pub async fn when_free<T, F>(context: &Context, order: impl Fn() -> F) -> Result
 where
     F: Future<Output = Result<T>>,
 {
-    let mut failures = 0;
-    loop {
-        let error = match order().await {
-            Ok(accepted) => return Ok(Some(accepted)),
-            Err(error) => error,
-        };
-        match error.downcast_ref::<Failure>() {
-            Some(failure) if failure.is_not_found() => return Ok(None),
-            Some(failure) if failure.busy => {
-                context.stalled(vec![teardown::error::Notice::of(&error)])
-            }
-            _ => return Err(error),
-        }
-        failures += 1;
-        context.sleep(teardown::cluster::backoff(failures)).await?;
+    let is_busy = |error: &anyhow::Error| error.downcast_ref().is_some_and(|it: &Failure| it.busy);
+    match cloud::when_free(context, is_busy, order).await {
+        Err(error) if error.downcast_ref().is_some_and(Failure::is_not_found) => Ok(None),
+        accepted => accepted.map(Some),
     }
 }
 
@@ -130,16 +117,19 @@ fn endpoint(service: &str, version: &str) -> Option<String> {
 fn configure<F>(
     builder: ClientBuilder<F, Credentials>,
     credentials: &Credentials,
+    gate: &Gate,
     endpoint: Option<&str>,
 ) -> ClientBuilder<F, Credentials> {
     let backoff = ExponentialBackoffBuilder::new()
         .with_initial_delay(Duration::from_millis(200))
         .with_maximum_delay(Duration::from_secs(5));
-    let builder = builder
+    let mut builder = builder
         .with_credentials(credentials.clone())
-        .with_attempt_timeout(Duration::from_secs(30))
-        .with_retry_policy(Transient.with_attempt_limit(7))
+        .with_retry_policy(Transient)
         .with_backoff_policy(backoff.clamp());
+    if let Some(silence) = gate.silence {
+        builder = builder.with_attempt_timeout(silence);
+    }
     match endpoint {
         Some(endpoint) => builder.with_endpoint(endpoint),
         None => builder,
@@ -151,15 +141,33 @@ fn configure<F>(
 struct Transient;
 
 impl RetryPolicy for Transient {
-    fn on_error(&self, _: &RetryState, error: Error) -> RetryResult {
+    fn on_error(&self, state: &RetryState, error: Error) -> RetryResult {
         let passing = match error.http_status_code() {
-            Some(403) => {
-                error.status().is_some_and(|it| it.message.to_lowercase().contains("rate limit"))
-            }
-            Some(code) => code == 429 || code >= 500,
+            Some(code) => code >= 500,
             None => error.is_io() || error.is_timeout() || error.is_transient_and_before_rpc(),
         };
-        if passing { RetryResult::Continue(error) } else { RetryResult::Permanent(error) }
+        let again = match is_throttled(&error) {
+            true => state.start.elapsed() < THROTTLED_PATIENCE,
+            false => passing && state.attempt_count < TRIES,
+        };
+        if again { RetryResult::Continue(error) } else { RetryResult::Permanent(error) }
+    }
+
+    /// The SDK holds retries back when most calls fail, and those do not count as tries.
+    fn on_throttle(&self, state: &RetryState, error: Error) -> ThrottleResult {
+        match state.start.elapsed() < THROTTLED_PATIENCE {
+            true => ThrottleResult::Continue(error),
+            false => ThrottleResult::Exhausted(error),
+        }
+    }
+}
+
+/// Compute Engine throttles with 403, as it does for a missing permission.
+fn is_throttled(error: &Error) -> bool {
+    let message = error.status().map(|status| status.message.to_lowercase()).unwrap_or_default();
+    match error.http_status_code() {
+        Some(403) => message.contains("rate limit") || message.contains("quota exceeded for quota"),
+        code => code == Some(429),
     }
 }
 
@@ -187,7 +195,8 @@ impl Failure {
         let busy = says("is not ready")
             || says("incompatible operation")
             || status.code == Code::FailedPrecondition && says("operation");
-        Self { method, message: status.message.clone(), code: error.http_status_code(), busy }
+        let code = if is_throttled(error) { Some(429) } else { error.http_status_code() };
+        Self { method, message: status.message.clone(), code, busy }
     }
 
     pub fn is_not_found(&self) -> bool {

@@ -9,8 +9,9 @@ use itertools::Itertools;
 use teardown::error::Notice;
 
 use super::api::Api;
+use super::cluster::GkeCluster;
 use super::gce::GceGroup;
-use super::gke::{GkeCluster, GkeGroup};
+use super::gke::GkeGroup;
 use super::mig::Mig;
 use super::names::{ClusterName, Declared, InstanceName, MigName};
 use super::pool::Pool;

@@ -4,18 +4,19 @@ use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use google_cloud_compute_v1::model::autoscaling_policy::Mode;
 use google_cloud_compute_v1::model::instance_group_manager_update_policy::InstanceRedistributionType;
-use google_cloud_compute_v1::model::{Autoscaler, AutoscalingPolicy, Operation};
+use google_cloud_compute_v1::model::{AutoscalingPolicy, Operation};
 use parking_lot::Mutex;
 use teardown::error::Notice;
 use teardown::run::Context;
 use uuid::Uuid;
 
-use super::mig::{Mig, MigState, count};
+use super::autoscaler::Autoscaler;
+use super::backends;
+use super::mig::{Mig, MigState};
 use super::names::{Declared, Location};
-use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, Size, State};
-
-/// Ends the description of an autoscaler that we turned off, followed by the mode that it had.
-const FROZEN: &str = " teardown/frozen=";
+use crate::providers::{
+    Casualty, Intent, Launches, Machines, Member, Progress, Resize, Review, Size, State,
+};
 
 pub struct GceGroup {
     mig: Mig,
@@ -23,7 +24,8 @@ pub struct GceGroup {
     surveyed: Parts,
     /// Why its machines are not ours to delete.
     pub foreign: Option<Notice>,
-    deletion: Mutex<Option<Operation>>,
+    /// The latest operation of its deletion.
+    latest: Mutex<Option<Operation>>,
 }
 
 struct Parts {
@@ -36,26 +38,6 @@ impl Parts {
         let Some(group) = mig.read().await? else { return Ok(None) };
         Ok(Some(Self { autoscaler: mig.autoscaler(&group).await?, group }))
     }
-
-    fn policy(&self) -> Option<&AutoscalingPolicy> {
-        self.autoscaler.as_ref()?.autoscaling_policy.as_ref()
-    }
-
-    fn active_mode(&self) -> Option<Mode> {
-        Some(self.policy()?.mode.clone().unwrap_or(Mode::On)).filter(|mode| *mode != Mode::Off)
-    }
-
-    /// The autoscaler's own description, and the mode that we put aside.
-    fn description(&self) -> (&str, Option<&str>) {
-        let text =
-            self.autoscaler.as_ref().and_then(|it| it.description.as_deref()).unwrap_or_default();
-        text.rsplit_once(FROZEN).map_or((text, None), |(own, mode)| (own, Some(mode)))
-    }
-
-    fn changes(&self, policy: AutoscalingPolicy) -> Autoscaler {
-        let name = self.autoscaler.as_ref().and_then(|it| it.name.clone());
-        Autoscaler::new().set_or_clear_name(name).set_autoscaling_policy(policy)
-    }
 }
 
 impl GceGroup {
@@ -66,7 +48,7 @@ impl GceGroup {
             declared,
             surveyed,
             foreign: None,
-            deletion: Mutex::default(),
+            latest: Mutex::default(),
         }))
     }
 
@@ -83,13 +65,8 @@ impl GceGroup {
     }
 
     fn state(&self, parts: &Parts) -> State {
-        let (min, max) = match (&self.declared, parts.policy()) {
-            (Some(declared), _) => (declared.min, Some(declared.max)),
-            (_, Some(policy)) => {
-                (count(policy.min_num_replicas), Some(count(policy.max_num_replicas)))
-            }
-            _ => (0, None),
-        };
+        let declared = self.declared.as_ref().map(|declared| (declared.min, declared.max));
+        let (min, max) = declared.or(parts.autoscaler.as_ref().map(Autoscaler::limits)).unzip();
         let manager = &parts.group.manager;
         let redistribution =
             manager.update_policy.as_ref().and_then(|it| it.instance_redistribution_type.as_ref());
@@ -97,12 +74,17 @@ impl GceGroup {
             && redistribution != Some(&InstanceRedistributionType::None);
         let stable = manager.status.as_ref().and_then(|status| status.is_stable) == Some(true);
         State {
-            size: Some(Size { target: parts.group.target(), min, max, step: 1 }),
+            size: Some(Size {
+                target: parts.group.target(),
+                min: min.unwrap_or_default(),
+                max,
+                step: 1,
+            }),
             members: parts.group.members().collect(),
             status: if stable { "STABLE" } else { "UPDATING" }.into(),
             // A group does not show its deletion. Asking for a second one waits for the first.
             deleting: false,
-            launches_stopped: parts.active_mode().is_none() && parts.description().1.is_some(),
+            launches: parts.autoscaler.as_ref().map(Autoscaler::launches).unwrap_or_default(),
             rebalancing: redistributes.then_some("proactive instance redistribution"),
         }
     }
@@ -113,14 +95,20 @@ impl GceGroup {
         Ok(Parts::read(&self.mig).await?.filter(|now| now.group.manager.id == id))
     }
 
-    async fn current(&self, context: &Context) -> Result<Parts> {
-        context.wait(self.parts()).await??.context("the group no longer exists")
+    async fn autoscaler(&self, context: &Context) -> Result<Option<Autoscaler>> {
+        Ok(context.wait(self.parts()).await??.context("the group no longer exists")?.autoscaler)
+    }
+
+    /// An error if that operation has failed.
+    async fn check_latest(&self) -> Result<()> {
+        let Some(operation) = self.latest.lock().clone() else { return Ok(()) };
+        self.mig.progress(&operation).await.map(drop)
     }
 
     /// Compute Engine refuses to resize a regional group whose autoscaler is on.
     fn is_sized_by_autoscaler(&self) -> bool {
         matches!(self.mig.name.location, Location::Region(_))
-            && self.surveyed.active_mode() == Some(Mode::On)
+            && self.surveyed.autoscaler.as_ref().is_some_and(|it| it.mode() == Mode::On)
     }
 
     fn cannot_resize(&self, intent: Intent) -> Option<Notice> {
@@ -160,9 +148,9 @@ impl Machines for GceGroup {
 
     async fn review(&self, intent: Intent<'_>) -> Result<Review> {
         let (name, mut review) = (&self.mig.name, Review::default());
-        let scaled = self.surveyed.autoscaler.is_some();
+        let autoscaler = self.surveyed.autoscaler.as_ref();
         match intent {
-            Intent::StopLaunches if !scaled => {
+            Intent::StopLaunches if autoscaler.is_none() => {
                 review.how = "it has no autoscaler of its own to stop".into()
             }
             Intent::StopLaunches | Intent::ResumeLaunches => {
@@ -173,9 +161,14 @@ impl Machines for GceGroup {
             }
             Intent::Terminate { .. } => review.blockers.extend(self.foreign.clone()),
             Intent::Delete { .. } => {
-                review.how =
-                    format!("{name}{}", if scaled { ", and first its autoscaler" } else { "" });
+                review.how = name.to_string();
                 review.blockers.extend(self.foreign.clone());
+                backends::review(&name.name, &[&self.mig], &mut review).await?;
+                if let Some(autoscaler) = autoscaler {
+                    review.how += ", and first its autoscaler";
+                    let setting = serde_json::to_string(&autoscaler.blueprint())?;
+                    review.casualty = Some(Casualty { what: "its autoscaler".into(), setting });
+                }
             }
         }
         review.blockers.extend(self.cannot_resize(intent));
@@ -183,7 +176,8 @@ impl Machines for GceGroup {
             intent,
             Intent::Terminate { .. } | Intent::Resize(Resize { target: Some(_), .. })
         );
-        if sets_size && review.blockers.is_empty() && self.surveyed.active_mode().is_some() {
+        if sets_size && review.blockers.is_empty() && autoscaler.is_some_and(Autoscaler::is_active)
+        {
             let why = format!("the autoscaler of {} is on, and may undo a new size", name.name);
             review.warnings.push(Notice::new(why).hint("move its limits, or turn it off"));
         }
@@ -191,26 +185,27 @@ impl Machines for GceGroup {
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {
-        let parts = self.current(context).await?;
-        let Some(mode) = parts.active_mode() else { return Ok(()) };
-        let changes = parts.changes(AutoscalingPolicy::new().set_mode(Mode::Off));
-        let description = format!("{}{FROZEN}{mode}", parts.description().0);
-        self.mig.patch_autoscaler(changes.set_description(description), context).await
+        match self.autoscaler(context).await?.filter(Autoscaler::is_active) {
+            Some(autoscaler) => self.mig.patch_autoscaler(autoscaler.freeze(), context).await,
+            None => Ok(()),
+        }
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
-        let parts = self.current(context).await?;
-        let (description, Some(mode)) = parts.description() else { return Ok(()) };
-        let changes = parts.changes(AutoscalingPolicy::new().set_mode(mode));
-        self.mig.patch_autoscaler(changes.set_description(description), context).await
+        match self.autoscaler(context).await? {
+            Some(autoscaler) => self.mig.patch_autoscaler(autoscaler.thaw(), context).await,
+            None => Ok(()),
+        }
     }
 
     async fn resize(&self, Resize { target, min, max }: Resize, context: &Context) -> Result<()> {
-        if min.or(max).is_some() {
+        if let Some(autoscaler) =
+            self.surveyed.autoscaler.as_ref().filter(|_| min.or(max).is_some())
+        {
             let policy = AutoscalingPolicy::new()
                 .set_or_clear_min_num_replicas(min.map(i32::try_from).transpose()?)
                 .set_or_clear_max_num_replicas(max.map(i32::try_from).transpose()?);
-            self.mig.patch_autoscaler(self.surveyed.changes(policy), context).await?;
+            self.mig.patch_autoscaler(autoscaler.with(policy), context).await?;
         }
         match target.filter(|_| !self.is_sized_by_autoscaler()) {
             Some(target) => self.mig.resize(target, Uuid::new_v4(), context).await,
@@ -227,20 +222,37 @@ impl Machines for GceGroup {
     async fn delete(&self, context: &Context) -> Result<()> {
         let Some(parts) = context.wait(self.parts()).await?? else { return Ok(()) };
         // A group that an autoscaler refers to cannot be deleted.
-        if let Some(name) = parts.autoscaler.and_then(|autoscaler| autoscaler.name) {
-            self.mig.delete_autoscaler(&name, context).await?;
+        if let Some(autoscaler) = parts.autoscaler {
+            let saved = self.surveyed.autoscaler.as_ref().map(Autoscaler::blueprint);
+            let changed = Notice::new("its autoscaler has changed since the plan");
+            ensure!(
+                saved == Some(autoscaler.blueprint()),
+                changed.hint("run the command again for a new plan")
+            );
+            let operation = self.mig.delete_autoscaler(&autoscaler, context).await?;
+            *self.latest.lock() = Some(operation.clone());
+            self.mig.finish(operation, context).await?;
         }
-        let Some(operation) = self.mig.delete(context).await? else { return Ok(()) };
-        self.mig.progress(&operation).await?;
-        *self.deletion.lock() = Some(operation);
-        Ok(())
+        let operation = self.mig.delete(context).await?;
+        self.latest.lock().clone_from(&operation);
+        self.check_latest().await
+    }
+
+    async fn restore(&self, setting: &str, context: &Context) -> Result<()> {
+        // The autoscaler's deletion may be under way. Its failure is for its own step to report.
+        let latest = self.latest.lock().clone();
+        if let Some(operation) = latest {
+            _ = self.mig.finish(operation, context).await;
+        }
+        match self.autoscaler(context).await? {
+            None => self.mig.insert_autoscaler(serde_json::from_str(setting)?, context).await,
+            Some(it) if it.launches() == Launches::Untouched => Ok(()),
+            Some(it) => self.mig.patch_autoscaler(it.thaw(), context).await,
+        }
     }
 
     async fn deletion(&self) -> Result<Progress> {
-        let operation = self.deletion.lock().clone();
-        if let Some(operation) = operation {
-            self.mig.progress(&operation).await?;
-        }
+        self.check_latest().await?;
         Ok(Progress::of_deletion(&self.mig.name.name, self.read().await?))
     }
 

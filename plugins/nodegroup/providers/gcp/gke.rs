@@ -5,67 +5,22 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
-use google_cloud_container_v1::model::{NodePoolAutoscaling, Operation, node_pool, operation};
+use google_cloud_container_v1::model::{NodePoolAutoscaling, Operation, node_pool};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::json;
+use teardown::cluster::EditOptions;
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::plan::rights::Right;
 use teardown::run::Context;
 
-use super::api::{Api, when_free};
-use super::names::ClusterName;
+use super::cluster::GkeCluster;
 use super::pool::Pool;
+use super::{GKE, backends};
+use crate::groups::GroupId;
 use crate::providers::objects::{self, FROZEN};
-use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State, poll};
-
-/// What the pools of one cluster share.
-pub struct GkeCluster {
-    pub api: Arc<Api>,
-    pub name: ClusterName,
-    /// Our latest operation. A cluster runs one at a time.
-    pub latest: tokio::sync::Mutex<Option<Operation>>,
-}
-
-impl GkeCluster {
-    /// Waits for our earlier operation, and for anybody else's. None if the pool has gone.
-    async fn start<F>(&self, context: &Context, order: impl Fn() -> F) -> Result<Option<Operation>>
-    where
-        F: Future<Output = Result<Operation>>,
-    {
-        let mut latest = context.wait(self.latest.lock()).await?;
-        if let Some(earlier) = &*latest {
-            // Its failure is for its own step to report.
-            poll(context, || async { Ok(self.progress(earlier).await.unwrap_or(Progress::Done)) })
-                .await?;
-        }
-        *latest = when_free(context, order).await?;
-        Ok(latest.clone())
-    }
-
-    async fn run<F>(&self, context: &Context, order: impl Fn() -> F) -> Result<()>
-    where
-        F: Future<Output = Result<Operation>>,
-    {
-        let operation = self.start(context, order).await?.context("the pool no longer exists")?;
-        poll(context, || self.progress(&operation)).await
-    }
-
-    async fn progress(&self, Operation { name, .. }: &Operation) -> Result<Progress> {
-        let get = self
-            .api
-            .gke
-            .get_operation()
-            .set_name(format!("{}/operations/{name}", self.name.parent));
-        let now = self.api.call("operations.get", get.send()).await?;
-        match now.error.filter(|error| error.code != 0 || !error.message.is_empty()) {
-            Some(error) => bail!("operation {name} failed: {}", error.message),
-            None if now.status == operation::Status::Done => Ok(Progress::Done),
-            None => Ok(Progress::waiting(format!("GKE's operation {name} is {}", now.status))),
-        }
-    }
-}
+use crate::providers::{Casualty, Intent, Machines, Member, Progress, Resize, Review, State};
 
 pub struct GkeGroup {
     pub cluster: Arc<GkeCluster>,
@@ -111,11 +66,21 @@ impl GkeGroup {
         self.cluster.run(context, order).await
     }
 
+    /// Autoscaling that someone has set since stays.
+    async fn turn_on(&self, saved: NodePoolAutoscaling, context: &Context) -> Result<()> {
+        match context.wait(self.pool()).await?? {
+            Some(pool) if pool.autoscaling().is_none() && !pool.state(None).deleting => {
+                self.set_autoscaling(saved, context).await
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn note_on_nodes(&self, note: Option<String>, context: &Context) -> Result<()> {
         let patch = &json!({"metadata": {"annotations": {FROZEN: note}}});
         let edits = self.nodes.iter().map(|node| async move {
             let _slot = context.slot().await?;
-            objects::edit(context.cluster(), node, |_| Ok(Some(patch.clone()))).await
+            context.cluster().edit(node, EditOptions::default(), |_| Ok(Some(patch.clone()))).await
         });
         join_all(edits.collect_vec()).await.into_iter().collect()
     }
@@ -142,11 +107,22 @@ impl Machines for GkeGroup {
             }
             Intent::Terminate { .. } => {
                 review.how = "through the pool's instance groups".into();
+                // The nodes that go may be the last to hold its autoscaling.
+                let frozen = self.saved.is_some() && pool.autoscaling().is_none();
+                let id = GroupId::new(GKE, &pool.pool.name);
+                review.blockers.extend(frozen.then(|| objects::frozen(&id)));
                 review.blockers.extend(self.foreign.clone());
             }
             Intent::Delete { .. } => {
                 review.how = self.path();
                 review.blockers.extend(self.foreign.clone());
+                let migs = pool.groups.iter().map(|(mig, _)| mig).collect_vec();
+                backends::review(&pool.pool.name, &migs, &mut review).await?;
+                // A deletion that fails may have taken the nodes, and our note with them.
+                let autoscaling = pool.autoscaling().or(self.saved.as_ref());
+                let setting = autoscaling.map(serde_json::to_string).transpose()?;
+                review.casualty =
+                    setting.map(|setting| Casualty { what: "its autoscaling".into(), setting });
             }
         }
         Ok(review)
@@ -164,7 +140,7 @@ impl Machines for GkeGroup {
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
         if let Some(saved) = self.saved.clone() {
-            self.set_autoscaling(saved, context).await?;
+            self.turn_on(saved, context).await?;
         }
         self.note_on_nodes(None, context).await
     }
@@ -204,6 +180,10 @@ impl Machines for GkeGroup {
             .await?;
         *self.deletion.lock() = started;
         Ok(())
+    }
+
+    async fn restore(&self, setting: &str, context: &Context) -> Result<()> {
+        self.turn_on(serde_json::from_str(setting)?, context).await
     }
 
     async fn deletion(&self) -> Result<Progress> {

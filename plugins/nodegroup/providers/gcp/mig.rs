@@ -1,13 +1,14 @@
 //! Compute Engine's calls on one managed instance group, zonal or regional.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use google_cloud_compute_v1::model::managed_instance::CurrentAction;
 use google_cloud_compute_v1::model::{
-    Autoscaler, InstanceGroupManager, InstanceGroupManagersDeleteInstancesRequest, ManagedInstance,
-    Operation, RegionInstanceGroupManagersDeleteInstancesRequest, operation,
+    InstanceGroupManager, InstanceGroupManagersDeleteInstancesRequest, ManagedInstance, Operation,
+    RegionInstanceGroupManagersDeleteInstancesRequest, operation,
 };
 use google_cloud_gax::paginator::ItemPaginator;
 use itertools::Itertools;
@@ -40,6 +41,7 @@ macro_rules! located {
         }
     };
 }
+pub(super) use located;
 
 #[derive(Clone)]
 pub struct Mig {
@@ -112,31 +114,6 @@ impl Mig {
         Ok(manager.zip(instances).map(|(manager, instances)| MigState { manager, instances }))
     }
 
-    pub async fn autoscaler(&self, state: &MigState) -> Result<Option<Autoscaler>> {
-        let url = state.manager.status.as_ref().and_then(|status| status.autoscaler.as_deref());
-        let Some(name) = url.and_then(|url| url.rsplit('/').next()) else { return Ok(None) };
-        let get = located!(self, autoscalers | region_autoscalers, get, |it| it
-            .set_autoscaler(name)
-            .send());
-        self.api.find("autoscalers.get", get).await
-    }
-
-    /// Sets the fields that `changes` has, on the autoscaler that it names.
-    pub async fn patch_autoscaler(&self, changes: Autoscaler, context: &Context) -> Result<()> {
-        let (name, id) = (changes.name.clone().unwrap_or_default(), Uuid::new_v4());
-        let patch = located!(self, autoscalers | region_autoscalers, patch, |it| {
-            it.set_autoscaler(name).set_request_id(id).set_body(changes).send()
-        });
-        self.finish(self.api.write(context, "autoscalers.patch", patch).await?, context).await
-    }
-
-    pub async fn delete_autoscaler(&self, name: &str, context: &Context) -> Result<()> {
-        let delete = located!(self, autoscalers | region_autoscalers, delete, |it| {
-            it.set_autoscaler(name).set_request_id(Uuid::new_v4()).send()
-        });
-        self.finish(self.api.write(context, "autoscalers.delete", delete).await?, context).await
-    }
-
     pub async fn resize(&self, size: usize, id: Uuid, context: &Context) -> Result<()> {
         let size = i32::try_from(size)?;
         let resize = located!(self, migs | region_migs, resize, |it| {
@@ -154,11 +131,9 @@ impl Mig {
         context: &Context,
     ) -> Result<usize> {
         let Some(state) = context.wait(self.read()).await?? else { return Ok(0) };
-        let chosen = |it: &&ManagedInstance| {
-            let it = member(it);
-            members.iter().any(|chosen| chosen.id == it.id)
-        };
-        let going = state.instances.iter().filter(chosen).collect_vec();
+        let chosen: HashSet<_> = members.iter().map(|member| &member.id).collect();
+        let going =
+            state.instances.iter().filter(|it| chosen.contains(&member(it).id)).collect_vec();
         let urls =
             going.iter().map(|it| it.instance.clone().context("an instance has no zone yet"));
         let urls = urls.collect::<Result<Vec<_>>>()?;
@@ -210,7 +185,7 @@ impl Mig {
             .await
     }
 
-    async fn finish(&self, operation: Operation, context: &Context) -> Result<()> {
+    pub async fn finish(&self, operation: Operation, context: &Context) -> Result<()> {
         poll(context, || self.progress(&operation)).await
     }
 

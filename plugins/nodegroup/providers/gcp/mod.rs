@@ -1,6 +1,9 @@
 //! Google Cloud: managed instance groups, and GKE's node pools, which are made of them.
 
 mod api;
+mod autoscaler;
+mod backends;
+mod cluster;
 mod credentials;
 mod discover;
 mod gce;
@@ -16,12 +19,13 @@ use anyhow::Result;
 use async_trait::async_trait;
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::event::{Event, Events};
+use teardown::event::Event;
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
 use self::discover::Search;
 use self::names::{ClusterName, Declared, InstanceName};
+use super::cloud::Gate;
 use super::{Inventory, Notes, Provider, Setting};
 use crate::world::World;
 
@@ -34,8 +38,8 @@ const POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
 const MIG_NOTE: &str = "gce.group";
 const CLUSTER_NOTE: &str = "gke.cluster";
 
-/// How long to wait for a token: briefly where labels will do.
-const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(15)];
+/// How long a token may take.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Google Cloud")]
@@ -49,9 +53,7 @@ pub struct Flags {
 pub struct Google {
     declared: Vec<Declared>,
     context: Option<ClusterName>,
-    essential: bool,
-    concurrency: usize,
-    events: Events,
+    gate: Gate,
     api: OnceCell<Arc<Api>>,
 }
 
@@ -66,9 +68,7 @@ impl Google {
         Ok(Self {
             declared: declared.clone(),
             context: setting.cluster.config().context.as_deref().and_then(ClusterName::in_context),
-            essential: setting.essential,
-            concurrency: setting.session.flags.concurrency.into(),
-            events: setting.session.events(),
+            gate: Gate::new("Google", setting, PATIENCE),
             api: OnceCell::new(),
         })
     }
@@ -86,8 +86,8 @@ impl Google {
     }
 
     async fn connect(&self) -> Result<Arc<Api>, Notice> {
-        let credentials = credentials::find(PATIENCE[usize::from(self.essential)]).await?;
-        let api = Api::connect(&credentials, self.concurrency, self.events.clone()).await;
+        let credentials = credentials::find(self.gate.patience).await?;
+        let api = Api::connect(&credentials, self.gate.clone()).await;
         api.map(Arc::new)
             .map_err(|error| Notice::of(&error.context("cannot set up Google's clients")))
     }
@@ -97,7 +97,7 @@ impl Google {
         let known = notes.filter_map(|notes| notes.get(MIG_NOTE)).collect_vec();
         for path in self.declared.iter().map(|it| it.mig.to_string()) {
             if !known.contains(&&path) && found.refusals.is_empty() {
-                (self.events)(Event::Warning(Notice::new(format!(
+                (self.gate.events)(Event::Warning(Notice::new(format!(
                     "--group names {path}, which does not exist"
                 ))));
             }

@@ -207,6 +207,26 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
+        fn any_spec_gives_sound_limits_and_a_plain_path_or_an_error(
+            limits in "(0|7|-|\\+|:| |é|99999999999999999999){0,3}:[0-9]{0,2}",
+            path in "(/p|/zones/z|/regions/r|/instanceGroups/n|/projects|/|\\.\\.|%2F|#|é){0,2}(/zones/z/instanceGroups/n)?",
+        ) {
+            match format!("{limits}:{BASE}{path}").parse() {
+                Ok(Declared { min, max, mig }) => {
+                    prop_assert!(min <= max && mig.to_string().split('/').all(is_name));
+                }
+                Err(why) => prop_assert!(["minimum", "maximum", "URL"].iter().any(|it| why.contains(it))),
+            }
+        }
+
+        #[test]
+        fn a_cluster_that_a_context_names_reads_back_from_its_path(context in "gke(_[a-c][a-c./é-]{0,2}){2,4}|\\PC{0,8}") {
+            if let Some(cluster) = ClusterName::in_context(&context) {
+                prop_assert_eq!(ClusterName::in_url(&cluster.to_string()), Some(cluster));
+            }
+        }
+
+        #[test]
         fn what_is_accepted_reads_back_the_same(parts in prop::array::uniform3("[a-z][a-z.:/?é-]{0,3}|\\PC{0,3}")) {
             let [project, zone, name] = &parts;
             let id = format!("gce://{project}/{zone}/{name}");

@@ -10,7 +10,7 @@ use teardown::error::Notice;
 use super::api::Api;
 use super::mig::{Mig, MigState, count};
 use super::names::MigName;
-use crate::providers::{Resize, Size, State};
+use crate::providers::{Launches, Resize, Size, State};
 
 pub struct Pool {
     pub pool: NodePool,
@@ -51,7 +51,7 @@ impl Pool {
             members: self.groups.iter().flat_map(|(_, group)| group.members()).collect(),
             status: self.pool.status.to_string(),
             deleting: self.pool.status == node_pool::Status::Stopping,
-            launches_stopped: self.autoscaling().is_none() && saved.is_some(),
+            launches: Launches::of(saved.is_some(), self.autoscaling().is_none()),
             rebalancing: None,
         }
     }

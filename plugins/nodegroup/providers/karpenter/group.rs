@@ -1,5 +1,6 @@
 //! One NodePool's machines.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -7,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use kube::core::Expression;
 use serde_json::Value;
-use teardown::cluster::{Cluster, Query};
+use teardown::cluster::{Cluster, EditOptions, Query};
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::plan::rights::Right;
@@ -48,7 +49,10 @@ impl KarpenterGroup {
         let Some(surveyed) = &self.surveyed.pool else { return Ok(()) };
         let _slot = context.slot().await?;
         let pool = context.cluster().refresh(surveyed).await?.context("its NodePool has gone")?;
-        objects::edit(context.cluster(), &pool.into(), |it| change(&Pool::of(it)?)).await
+        context
+            .cluster()
+            .edit(&pool.into(), EditOptions::default(), |it| change(&Pool::of(it)?))
+            .await
     }
 
     async fn delete_claims(&self, context: &Context, goes: impl Fn(&Object) -> bool) -> Result<()> {
@@ -61,7 +65,8 @@ impl KarpenterGroup {
 
     /// The size would fall for the machines of an unfinished run too, so they must go in this one.
     fn unfinished(&self, pool: &Pool, going: &[Member]) -> Option<Notice> {
-        let left = pool.shrinking.iter().filter(|id| going.iter().all(|it| it.id != **id));
+        let going: HashSet<_> = going.iter().map(|member| &member.id).collect();
+        let left = pool.shrinking.iter().filter(|id| !going.contains(id));
         let left = Some(text::some_of(left)).filter(|left| !left.is_empty())?;
         let message = format!("an unfinished run was removing {left} from {}", self.id.name);
         Some(Notice { message, ..objects::frozen(&self.id) })
@@ -150,8 +155,9 @@ impl Machines for KarpenterGroup {
             })
             .await?;
         }
-        let chosen = |id: String| members.iter().any(|member| member.id == id);
-        self.delete_claims(context, |claim| member(claim).is_ok_and(|it| chosen(it.id))).await?;
+        let chosen: HashSet<_> = members.iter().map(|member| &member.id).collect();
+        self.delete_claims(context, |claim| member(claim).is_ok_and(|it| chosen.contains(&it.id)))
+            .await?;
         if shrink {
             self.edit(context, |pool| Ok(pool.end_shrinking())).await?;
         }

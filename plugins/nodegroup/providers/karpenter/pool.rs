@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use teardown::object::Object;
 
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{Member, Resize, Size, State};
+use crate::providers::{Launches, Member, Resize, Size, State};
 use crate::world::Node;
 
 /// Karpenter has no minimum, so only this plugin heeds this one.
@@ -39,8 +39,8 @@ impl Parts {
         };
         let pool = Pool::of(object)?;
         // They count as staying, even once gone, so that a rerun lowers the size for them.
+        members.retain(|member| !pool.shrinking.contains(&member.id));
         for id in &pool.shrinking {
-            members.retain(|member| member.id != *id);
             members.push(Member { id: id.clone(), status: "Deleting".into(), ..Member::default() });
         }
         let deleting = object.meta.is_terminating();
@@ -54,7 +54,7 @@ impl Parts {
             members,
             status: status.into(),
             deleting,
-            launches_stopped: pool.frozen.is_some(),
+            launches: Launches::of(pool.frozen.is_some(), true),
             rebalancing: None,
         }))
     }

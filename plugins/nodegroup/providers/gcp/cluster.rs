@@ -1,0 +1,62 @@
+//! A GKE cluster, which runs one operation at a time.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use google_cloud_container_v1::model::{Operation, operation};
+use teardown::run::Context;
+
+use super::api::{Api, when_free};
+use super::names::ClusterName;
+use crate::providers::{Progress, poll};
+
+/// What the pools of one cluster share.
+pub struct GkeCluster {
+    pub api: Arc<Api>,
+    pub name: ClusterName,
+    /// Our latest operation.
+    pub latest: tokio::sync::Mutex<Option<Operation>>,
+}
+
+impl GkeCluster {
+    /// Waits for our earlier operation, and for anybody else's. None if the pool has gone.
+    pub async fn start<F>(
+        &self,
+        context: &Context,
+        order: impl Fn() -> F,
+    ) -> Result<Option<Operation>>
+    where
+        F: Future<Output = Result<Operation>>,
+    {
+        let mut latest = context.wait(self.latest.lock()).await?;
+        if let Some(earlier) = &*latest {
+            // Its failure is for its own step to report.
+            poll(context, || async { Ok(self.progress(earlier).await.unwrap_or(Progress::Done)) })
+                .await?;
+        }
+        *latest = when_free(context, order).await?;
+        Ok(latest.clone())
+    }
+
+    pub async fn run<F>(&self, context: &Context, order: impl Fn() -> F) -> Result<()>
+    where
+        F: Future<Output = Result<Operation>>,
+    {
+        let operation = self.start(context, order).await?.context("the pool no longer exists")?;
+        poll(context, || self.progress(&operation)).await
+    }
+
+    pub async fn progress(&self, Operation { name, .. }: &Operation) -> Result<Progress> {
+        let get = self
+            .api
+            .gke
+            .get_operation()
+            .set_name(format!("{}/operations/{name}", self.name.parent));
+        let now = self.api.call("operations.get", get.send()).await?;
+        match now.error.filter(|error| error.code != 0 || !error.message.is_empty()) {
+            Some(error) => bail!("operation {name} failed: {}", error.message),
+            None if now.status == operation::Status::Done => Ok(Progress::Done),
+            None => Ok(Progress::waiting(format!("GKE's operation {name} is {}", now.status))),
+        }
+    }
+}
