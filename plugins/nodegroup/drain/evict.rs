@@ -1,6 +1,7 @@
 //! Evicts exactly one pod. The drain watches it go.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -21,18 +22,29 @@ use crate::world::Pod;
 const TRIES: u32 = 7;
 
 pub fn step(pod: &Pod, flags: &DrainFlags, reason: impl Into<String>) -> Step {
+    step_after(Duration::ZERO, pod, flags, reason)
+}
+
+/// Only an eviction pauses: a delete is charged to no budget.
+pub fn step_after(
+    pause: Duration,
+    pod: &Pod,
+    flags: &DrainFlags,
+    reason: impl Into<String>,
+) -> Step {
     let grace_seconds = flags.grace_seconds_for(pod);
     if flags.disable_eviction {
         let delete = Delete::new(&pod.object).grace_seconds(grace_seconds).shelf(None);
         return delete.ignoring_keep_mark().without_waiting().step(reason);
     }
-    let evict = Evict { pod: pod.object.clone(), grace_seconds };
+    let evict = Evict { pod: pod.object.clone(), grace_seconds, pause };
     Step::new(Verb("evict", "evicted"), &pod.object, reason, evict)
 }
 
 struct Evict {
     pod: Arc<Object>,
     grace_seconds: Option<u32>,
+    pause: Duration,
 }
 
 impl Evict {
@@ -59,6 +71,9 @@ impl Action for Evict {
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
+        if !self.pause.is_zero() {
+            context.sleep(self.pause).await?;
+        }
         let _slot = context.slot().await?;
         let mut tries = 0;
         loop {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use teardown::error::Notice;
@@ -14,6 +15,11 @@ use crate::world::{Amount, Budget, Pod, World};
 /// the event. Being wrong costs one refusal.
 const UNSEEN_FOR_AT_MOST: SignedDuration = SignedDuration::from_secs(3);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
+/// The server charges each eviction to its budget's status. Where two of those writes collide, the
+/// loser sleeps for half a second, so evictions under one budget are spaced out.
+const SPACING: SignedDuration = SignedDuration::from_millis(20);
+/// How far ahead they are booked, and so how old the verdict on a pod may be when its turn comes.
+const BOOKED_AHEAD: SignedDuration = SignedDuration::from_secs(1);
 
 /// What limits a pod's eviction.
 #[derive(Clone, Copy)]
@@ -102,11 +108,18 @@ pub struct Pacer {
     pub evictions: HashMap<Uid, Eviction>,
     /// By budget.
     unseen: HashMap<Uid, Vec<Unseen>>,
+    /// By budget, the earliest time for its next eviction.
+    next_turn: HashMap<Uid, Timestamp>,
 }
 
 impl Pacer {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, evictions: HashMap::new(), unseen: HashMap::new() }
+        Self {
+            limits,
+            evictions: HashMap::new(),
+            unseen: HashMap::new(),
+            next_turn: HashMap::new(),
+        }
     }
 
     pub fn attempt(&self, pod: &Pod) -> Option<&Attempt> {
@@ -128,13 +141,13 @@ impl Pacer {
         }
     }
 
-    /// Picks the pods to evict now, and counts them as sent.
+    /// Picks the pods to evict now, each with the pause before its request, and counts them as sent.
     pub fn admit<'a>(
         &mut self,
         world: &'a World,
         due: impl IntoIterator<Item = &'a Arc<Pod>>,
         now: Timestamp,
-    ) -> Vec<&'a Arc<Pod>> {
+    ) -> Vec<(&'a Arc<Pod>, Duration)> {
         let mut allowances = HashMap::new();
         let mut admitted = Vec::new();
         for pod in due {
@@ -144,7 +157,8 @@ impl Pacer {
                 Lane::Budget(_) => pod.ready,
                 Lane::Paced { .. } => world.is_serving(pod),
             };
-            if self.is_held_back(pod, lane, now) {
+            let pause = self.wait_for_turn(lane, now);
+            if pause > BOOKED_AHEAD || self.is_held_back(pod, lane, now) {
                 continue;
             }
             if let Some(key) = lane.key().filter(|_| draws) {
@@ -154,10 +168,18 @@ impl Pacer {
                 let Some(rest) = left.checked_sub(1) else { continue };
                 *left = rest;
             }
+            if let Lane::Budget(budget) = lane {
+                self.next_turn.insert(budget.object.uid().clone(), now + pause + SPACING);
+            }
             self.send(pod, lane, draws);
-            admitted.push(pod);
+            admitted.push((pod, pause.unsigned_abs()));
         }
         admitted
+    }
+
+    fn wait_for_turn(&self, lane: Lane, now: Timestamp) -> SignedDuration {
+        let turn = lane.key().and_then(|key| self.next_turn.get(key));
+        turn.map_or(SignedDuration::ZERO, |turn| now.max(*turn).duration_since(now))
     }
 
     fn allowance(&mut self, world: &World, lane: Lane, now: Timestamp) -> usize {

@@ -177,11 +177,12 @@ impl Draining {
         let due = active.iter().flat_map(|state| state.pods(Standing::Due));
         let due = due.filter(|pod| critical_may_go || !pod.critical);
         let mut steps = Vec::new();
-        for pod in self.pacer.admit(&self.world, due, self.now) {
+        for (pod, pause) in self.pacer.admit(&self.world, due, self.now) {
             if let Some(owner) = pod.owner() {
                 self.evicted_from.entry(owner.clone()).or_default();
             }
-            let step = evict::step(pod, &self.drain.flags, "it arrived after the plan was made");
+            let reason = "it arrived after the plan was made";
+            let step = evict::step_after(pause, pod, &self.drain.flags, reason);
             steps.push((Ticket::Eviction(pod.uid().clone()), step));
         }
         steps

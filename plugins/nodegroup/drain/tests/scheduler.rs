@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use serde_json::json;
@@ -9,7 +10,7 @@ use teardown::cluster::Change;
 use teardown::run::Outcome;
 use teardown::run::actions::Rule;
 
-use crate::drain::pace::Limits;
+use crate::drain::pace::{Limits, Pacer};
 use crate::drain::rule::{Draining, Ticket};
 use crate::drain::{Drain, DrainFlags, Scope};
 use crate::fixtures::*;
@@ -260,4 +261,22 @@ fn a_budget_that_keeps_refusing_is_asked_only_now_and_then() {
     simulation.budgets[0].0 = 0;
     assert!(!simulation.run(&mut rule));
     assert!((300..400).contains(&simulation.refusals), "{} in an hour", simulation.refusals);
+}
+
+#[test]
+fn evictions_under_one_budget_are_spaced_out_and_booked_a_second_ahead() {
+    let allows = json!({"status": {"disruptionsAllowed": 100}});
+    let budget = budget("db", "db", json!({"maxUnavailable": 100})).with(allows);
+    let apps = [app("db", 100, "old-0", |pod| pod), app("web", 4, "old-0", |pod| pod)].concat();
+    let world = snapshot(apps.into_iter().chain([budget, node("old-0")])).world;
+    let mut pacer = Pacer::new(Limits::new(&DrainFlags::default()));
+    let mut pauses = |app: &str, millis| {
+        let due = world.pods_of(&app.into()).filter(|pod| !pacer.is_leaving(pod)).collect_vec();
+        let admitted = pacer.admit(&world, due, NOW + SignedDuration::from_millis(millis));
+        admitted.iter().map(|(_, pause)| pause.as_millis()).collect_vec()
+    };
+
+    assert_eq!(pauses("db", 0), (0..=1000).step_by(20).collect_vec());
+    assert_eq!(pauses("db", 50), [970, 990]);
+    assert_eq!(pauses("web", 50), [0, 0], "with no budget, nothing collides");
 }
