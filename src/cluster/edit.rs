@@ -21,15 +21,20 @@ pub struct EditOptions {
 impl Cluster {
     /// Sends the JSON merge patch that `change` makes of the object, if any, with the object's UID
     /// and version as preconditions. An object that has gone needs no change.
+    ///
+    /// Returns the changed object, if a patch went through.
     pub async fn edit(
         &self,
         object: &Arc<Object>,
         options: EditOptions,
         mut change: impl FnMut(&Arc<Object>) -> Result<Option<Value>>,
-    ) -> Result<()> {
+    ) -> Result<Option<Object>> {
         let (mut current, mut conflicts) = (object.clone(), 0);
         while let Some(patch) = change(&current)? {
-            let Err(error) = self.patch(&current, patch, options).await else { break };
+            let error = match self.patch(&current, patch, options).await {
+                Ok(changed) => return Ok(changed),
+                Err(error) => error,
+            };
             self.pause_after_conflict(&mut conflicts).await?;
             // A namesake may answer with "uid is immutable" rather than with a conflict.
             match self.refresh(&current).await {
@@ -39,7 +44,7 @@ impl Cluster {
                 _ => return Err(error.into()),
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Counts a conflict, and backs off from an object that keeps changing.
@@ -57,7 +62,7 @@ impl Cluster {
         object: &Object,
         mut patch: Value,
         options: EditOptions,
-    ) -> Result<(), ApiError> {
+    ) -> Result<Option<Object>, ApiError> {
         patch["metadata"]["uid"] = object.uid().as_str().into();
         patch["metadata"]["resourceVersion"] = object.meta.resource_version.as_str().into();
         let (name, patch) = (object.name(), Patch::Merge(patch));
@@ -69,6 +74,7 @@ impl Cluster {
                 None => requests.patch(name, &params, &patch),
             }
         };
-        self.send_to_object(&object.resource, request).await.map(drop)
+        let answer = self.send_to_object(&object.resource, request).await?;
+        Ok(answer.map(|(resource, body)| Object::from_slice(resource, &body)).transpose()?)
     }
 }

@@ -108,17 +108,15 @@ impl Cluster {
     ) -> Result<Option<Object>, ApiError> {
         let request =
             |resource: &Resource| resource.requests(namespace).get(name, &GetParams::default());
-        let Some((resource, body)) = self.send_to_object(resource, request).await? else {
-            return Ok(None);
-        };
-        let json = serde_json::from_slice(&body)
-            .map_err(|_| Malformed(format!("{} {name}", resource.kind)))?;
-        Ok(Some(Object::new(resource, json)?))
+        let answer = self.send_to_object(resource, request).await?;
+        Ok(answer.map(|(resource, body)| Object::from_slice(resource, &body)).transpose()?)
     }
 
     /// The current state of `object`. None if it is gone, even where a namesake has taken its place.
     pub async fn refresh(&self, object: &Object) -> Result<Option<Object>, ApiError> {
-        let current = self.get(&object.resource, object.namespace(), object.name()).await?;
+        // Boxed: thousands of steps may come to need it, and each would hold 9 kB for it meanwhile.
+        let current =
+            Box::pin(self.get(&object.resource, object.namespace(), object.name())).await?;
         Ok(current.filter(|current| current.uid() == object.uid()))
     }
 

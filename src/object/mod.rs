@@ -44,6 +44,12 @@ impl Object {
         Ok(Self { resource, meta: head.metadata, body: Some(json) })
     }
 
+    pub fn from_slice(resource: Resource, json: &[u8]) -> Result<Self, Malformed> {
+        let unreadable = |_| Malformed(format!("the server's answer about a {}", resource.kind));
+        let json = serde_json::from_slice(json).map_err(unreadable)?;
+        Self::new(resource, json)
+    }
+
     pub fn from_value(resource: Resource, value: &Value) -> Result<Self, Malformed> {
         Self::new(
             resource,

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Action, Context, Outcome};
-use crate::cluster::{Cluster, backoff};
+use crate::cluster::{Cluster, Request};
 use crate::error::Notice;
 use crate::object::{Object, Resource};
 use crate::plan::rights::Right;
@@ -100,6 +100,30 @@ impl<F: Facts> Journal<F> {
             "no journal is kept, and a rerun may not be able to finish an interrupted run",
         )
     }
+
+    fn storing(&self, facts: &F, current: Option<&Object>, dry_run: bool) -> Result<Request> {
+        let metadata = ObjectMeta {
+            name: Some(self.name.clone()),
+            labels: Some([(LABEL.into(), F::PLUGIN.into())].into()),
+            resource_version: current.map(|current| current.meta.resource_version.clone()),
+            ..ObjectMeta::default()
+        };
+        let data = [("version", F::VERSION.to_string()), ("facts", serde_json::to_string(facts)?)];
+        let data = Some(data.map(|(key, value)| (key.into(), value)).into());
+        let body = serde_json::to_vec(&ConfigMap { metadata, data, ..ConfigMap::default() })?;
+        let requests = resource().requests(Some(&self.namespace));
+        let params = PostParams { dry_run, ..PostParams::default() };
+        Ok(match current {
+            Some(_) => requests.replace(&self.name, &params, body),
+            None => requests.create(&params, body),
+        }?)
+    }
+}
+
+fn removing(journal: &Object, dry_run: bool) -> Result<Request> {
+    let pinned = Preconditions { uid: Some(journal.uid().as_str().into()), resource_version: None };
+    let params = DeleteParams { dry_run, ..DeleteParams::background().preconditions(pinned) };
+    Ok(resource().requests(journal.namespace()).delete(journal.name(), &params)?)
 }
 
 type Update<F> = Box<dyn Fn(Option<F>) -> F + Send + Sync>;
@@ -120,58 +144,24 @@ impl<F: Facts> Action for Entry<F> {
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let Journal { namespace, name, .. } = &self.journal;
-        let (requests, dry_run) = (resource().requests(Some(namespace)), context.is_rehearsal());
+        let dry_run = context.is_rehearsal();
         let _slot = context.slot().await?;
-        for failures in 1.. {
+        let mut conflicts = 0;
+        loop {
             let current = context.cluster().get(&resource(), Some(namespace), name).await?;
+            // Also refuses a ConfigMap that is not our journal.
+            let facts = current.as_ref().map(Journal::facts_in).transpose()?;
             let request = match (&self.update, &current) {
-                (None, None) => break,
-                (None, Some(current)) => {
-                    Journal::<F>::facts_in(current)?;
-                    let pinned = Preconditions {
-                        uid: Some(current.uid().as_str().into()),
-                        resource_version: None,
-                    };
-                    requests.delete(
-                        name,
-                        &DeleteParams {
-                            dry_run,
-                            ..DeleteParams::background().preconditions(pinned)
-                        },
-                    )?
-                }
                 (Some(update), _) => {
-                    let facts = serde_json::to_string(&update(
-                        current.as_ref().map(Journal::facts_in).transpose()?,
-                    ))?;
-                    let metadata = ObjectMeta {
-                        name: Some(name.clone()),
-                        labels: Some([(LABEL.into(), F::PLUGIN.into())].into()),
-                        resource_version: current
-                            .as_ref()
-                            .map(|current| current.meta.resource_version.clone()),
-                        ..ObjectMeta::default()
-                    };
-                    let data =
-                        [("version".into(), F::VERSION.to_string()), ("facts".into(), facts)]
-                            .into();
-                    let body = serde_json::to_vec(&ConfigMap {
-                        metadata,
-                        data: Some(data),
-                        ..ConfigMap::default()
-                    })?;
-                    let params = PostParams { dry_run, ..PostParams::default() };
-                    if current.is_some() {
-                        requests.replace(name, &params, body)
-                    } else {
-                        requests.create(&params, body)
-                    }?
+                    self.journal.storing(&update(facts), current.as_ref(), dry_run)?
                 }
+                (None, Some(current)) => removing(current, dry_run)?,
+                (None, None) => break,
             };
             match context.cluster().send(request).await {
                 Ok(_) => break,
                 Err(error) if error.is_conflict() || (error.is_gone() && current.is_some()) => {
-                    context.sleep(backoff(failures)).await?;
+                    context.cluster().pause_after_conflict(&mut conflicts).await?;
                 }
                 Err(error) => return Err(error.into()),
             }

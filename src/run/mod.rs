@@ -13,11 +13,13 @@ mod schedule;
 mod stop;
 pub mod stuck;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
@@ -33,6 +35,7 @@ pub use self::stop::{Stop, StopCause};
 use crate::cluster::{Cluster, Watches};
 use crate::error::Notice;
 use crate::event::{Event, Events};
+use crate::object::{Object, Uid};
 use crate::plan::{Plan, Start, StepId};
 
 /// After a stop, how long requests in flight may take.
@@ -53,6 +56,8 @@ struct Run {
     cluster: Cluster,
     watches: Watches,
     lineage: Lineage,
+    /// Objects as our own edits left them, which spares their deletes a conflict.
+    edited: Mutex<HashMap<Uid, Arc<Object>>>,
     backup: Arc<Backup>,
     board: Board,
     slots: Semaphore,
@@ -73,6 +78,7 @@ pub async fn execute(
         cluster: cluster.clone(),
         watches: Watches::new(cluster.clone()),
         lineage: Lineage::default(),
+        edited: Mutex::default(),
         backup,
         board: Board::new(plan, events.clone(), options.rehearsal),
         slots: Semaphore::new(options.concurrency),

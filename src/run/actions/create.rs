@@ -1,6 +1,6 @@
 //! Creates an object once, even when the answer gets lost.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use kube::core::params::PostParams;
 use serde_json::Value;
@@ -50,12 +50,7 @@ impl Create {
         let mut failures = 0;
         loop {
             let error = match cluster.send_once(request.clone()).await {
-                Ok(body) => {
-                    let json = serde_json::from_slice(&body)
-                        .ok()
-                        .context("the server's answer is not JSON")?;
-                    return Ok(Object::new(self.resource.clone(), json)?);
-                }
+                Ok(body) => return Ok(Object::from_slice(self.resource.clone(), &body)?),
                 Err(error) if error.may_have_applied() || (error.is_conflict() && failures > 0) => {
                     error
                 }

@@ -8,7 +8,7 @@ use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
 use serde::Deserialize;
 
 use super::AwaitGone;
-use crate::cluster::{Feed, Query};
+use crate::cluster::{ApiError, Feed, Query};
 use crate::error::Notice;
 use crate::object::marks::{self, Manager};
 use crate::object::{Meta, Object, Resource};
@@ -170,50 +170,60 @@ impl Delete {
     }
 
     async fn remove(&self, context: &Context) -> Result<Removal> {
-        let _slot = context.slot().await?;
         let mut current = self.gone.object.clone();
+        let mut newer = context.run.edited.lock().remove(current.uid());
         let mut conflicts = 0;
         loop {
+            if let Some(newer) = newer {
+                if newer.meta.is_terminating() {
+                    return Ok(Removal::Begun);
+                }
+                self.save_if_edited(context, &current, &newer).await?;
+                current = newer;
+            }
             match self.judge(context, &current).await? {
                 Verdict::Proceed => {}
                 Verdict::Spare(reason) => return Ok(Removal::Spared(reason)),
                 Verdict::Block(blocker) => bail!(blocker),
             }
-            let params = DeleteParams {
-                dry_run: context.is_rehearsal(),
-                grace_period_seconds: self.grace_seconds,
-                preconditions: Some(Preconditions {
-                    uid: Some(current.uid().as_str().into()),
-                    resource_version: Some(current.meta.resource_version.clone()),
-                }),
-                propagation_policy: Some(self.propagation.clone()),
-            };
-            let request = |resource: &Resource| {
-                resource.requests(current.namespace()).delete(current.name(), &params)
-            };
-            match context.cluster().send_to_object(&current.resource, request).await {
-                Ok(answer) => {
-                    return Ok(
-                        answer.map_or(Removal::Gone, |(_, body)| Removal::from_answer(&body))
-                    );
-                }
+            match self.send(context, &current).await {
                 Err(error) if error.is_conflict() => {}
-                Err(error) => return Err(error.into()),
+                sent => return Ok(sent?),
             }
             context.cluster().pause_after_conflict(&mut conflicts).await?;
             let Some(fresh) = context.cluster().refresh(&current).await? else {
                 return Ok(Removal::Gone);
             };
-            if fresh.meta.is_terminating() {
-                return Ok(Removal::Begun);
-            }
-            let (stale, fresh) = (current, Arc::new(fresh));
-            let edited =
-                || restorable::restorable(&stale).ok() != restorable::restorable(&fresh).ok();
-            let resave = self.shelf.filter(|_| edited()).map(|shelf| (shelf, fresh.clone()));
-            context.backup().save(context.cluster(), resave.into_iter().collect()).await?;
-            current = fresh;
+            newer = Some(fresh.into());
         }
+    }
+
+    async fn send(&self, context: &Context, judged: &Object) -> Result<Removal, ApiError> {
+        let params = DeleteParams {
+            dry_run: context.is_rehearsal(),
+            grace_period_seconds: self.grace_seconds,
+            preconditions: Some(Preconditions {
+                uid: Some(judged.uid().as_str().into()),
+                resource_version: Some(judged.meta.resource_version.clone()),
+            }),
+            propagation_policy: Some(self.propagation.clone()),
+        };
+        let request = |resource: &Resource| {
+            resource.requests(judged.namespace()).delete(judged.name(), &params)
+        };
+        let answer = context.cluster().send_to_object(&judged.resource, request).await?;
+        Ok(answer.map_or(Removal::Gone, |(_, body)| Removal::from_answer(&body)))
+    }
+
+    async fn save_if_edited(
+        &self,
+        context: &Context,
+        saved: &Object,
+        newer: &Arc<Object>,
+    ) -> Result<()> {
+        let edited = || restorable::restorable(saved).ok() != restorable::restorable(newer).ok();
+        let again = self.shelf.filter(|_| edited()).map(|shelf| (shelf, newer.clone()));
+        context.backup().save(context.cluster(), again.into_iter().collect()).await
     }
 }
 
@@ -280,7 +290,9 @@ impl Action for Delete {
         let removal = if self.gone.object.meta.is_terminating() {
             Removal::Begun
         } else {
-            self.remove(context).await?
+            let _slot = context.slot().await?;
+            // Boxed once it has its turn, so that a step in the queue stays small.
+            Box::pin(self.remove(context)).await?
         };
         let lingers = match removal {
             Removal::Spared(reason) => return Ok(Outcome::Spared(reason)),

@@ -17,18 +17,18 @@ use crate::run::{Action, Context, EXPLAIN_EVERY, Outcome, stuck};
 
 /// The kinds between a built-in workload and its pods, and the pods.
 pub fn dependents_of(resource: &Resource) -> Vec<Resource> {
-    let pods = Resource::of::<Pod>();
+    let pods = Resource::of::<Pod>;
     if resource.is::<Deployment>() {
-        vec![Resource::of::<ReplicaSet>(), pods]
+        vec![Resource::of::<ReplicaSet>(), pods()]
     } else if resource.is::<CronJob>() {
-        vec![Resource::of::<Job>(), pods]
+        vec![Resource::of::<Job>(), pods()]
     } else if resource.is::<ReplicaSet>()
         || resource.is::<ReplicationController>()
         || resource.is::<StatefulSet>()
         || resource.is::<DaemonSet>()
         || resource.is::<Job>()
     {
-        vec![pods]
+        vec![pods()]
     } else {
         Vec::new()
     }
