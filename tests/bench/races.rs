@@ -12,7 +12,7 @@ use crate::support::api::{Api, is_ready};
 use crate::support::objects::*;
 use crate::support::rest::{Rest, elements};
 use crate::support::{Cluster, kubelet, wait};
-use crate::{Entrant, Options, Scale, bare};
+use crate::{Entrant, Options, Scale, bare, reads};
 
 pub const POOL: &str = "eks.amazonaws.com/nodegroup";
 
@@ -56,7 +56,7 @@ const HELM: Race = Race {
     slow_peers: &[],
 };
 
-pub const ALL: [Race; 10] = [
+pub const ALL: [Race; 11] = [
     Race {
         name: "classic",
         prepare: |cluster, scale| classic(cluster, scale.of(200), &[cluster.api()]),
@@ -110,6 +110,15 @@ pub const ALL: [Race; 10] = [
                 (0..scale.of(10)).map(|app| stateful_set(&format!("db-{app}"), 3)),
                 Some(1),
             )
+        },
+        ..DRAIN
+    },
+    Race {
+        name: "drain-crowded",
+        prepare: |cluster, scale| {
+            let course = (DRAIN.prepare)(cluster, scale);
+            bystanders(cluster, scale);
+            course
         },
         ..DRAIN
     },
@@ -274,6 +283,18 @@ fn drain(
             .collect(),
         bare_client: Box::new(move |rest| bare::drain(rest, &old, &lanes)),
     }
+}
+
+/// 10,000 pods on 100 nodes that take no part.
+fn bystanders(cluster: &Cluster, scale: Scale) {
+    let (others, nodes) = (cluster.extra_namespace("others"), scale.of(100));
+    let closed = |index| node(&format!("node-{index}")).set("/spec/unschedulable", true);
+    cluster.create_all((0..nodes).map(closed));
+    let owner = others.create(config_map("owner"));
+    cluster.create_all((0..nodes * 100).map(|index| {
+        reads::worker(&format!("other-{index}"), index % nodes, &owner)
+            .status(json!({"phase": "Running"}))
+    }));
 }
 
 /// 300 CRDs and 2,000 Secrets that have nothing to do with the work.

@@ -128,7 +128,7 @@ fn small(cluster: &Cluster, _: Scale) {
 }
 
 /// A pod with about as much in it as a real one has.
-fn worker(name: &str, node: usize, owner: &Value) -> Object {
+pub fn worker(name: &str, node: usize, owner: &Value) -> Object {
     let variables = Value::from_iter(
         (0..10)
             .map(|index| json!({"name": format!("SETTING_{index}"), "value": "a typical value"})),
