@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use teardown::object::Uid;
 
 use crate::model::{Key, Signature};
-use crate::node_cleanup::Progress;
+use crate::node_cleanup::{Progress, ledger};
 
 /// Where the journal goes when the add-on's own namespace does not outlive the run.
 pub const REFUGE: &str = "kube-system";
@@ -17,6 +17,7 @@ pub struct Facts {
     pub signature: Signature,
     /// Objects that no source names, and that only evidence led to.
     pub found: Vec<Found>,
+    #[serde(with = "ledger")]
     pub cleanups: Vec<Progress>,
     /// What this cluster is called in a part that it shares with others.
     pub own_id: Option<String>,

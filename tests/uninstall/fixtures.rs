@@ -39,12 +39,13 @@ pub fn install(cluster: &Cluster, objects: &[Object]) {
     }
 }
 
-/// Writes a chart named `name` into a folder of that name.
-pub fn chart(cluster: &Cluster, name: &str, templates: &[Object]) {
+/// Writes a chart that is named after its folder.
+pub fn chart(cluster: &Cluster, folder: &str, templates: &[Object]) {
+    let name = folder.rsplit('/').next();
     let metadata =
         json!({"apiVersion": "v2", "name": name, "version": "1.0.0", "appVersion": "2.0"});
-    cluster.home().write(&format!("{name}/Chart.yaml"), metadata.to_string());
-    cluster.home().write(&format!("{name}/templates/all.yaml"), yaml(templates));
+    cluster.home().write(&format!("{folder}/Chart.yaml"), metadata.to_string());
+    cluster.home().write(&format!("{folder}/templates/all.yaml"), yaml(templates));
 }
 
 /// Installs the release `addon` with Helm 4.

@@ -163,6 +163,24 @@ fn a_selector_spares_a_second_install_and_what_the_two_share() {
 }
 
 #[test]
+fn a_forgotten_namespace_does_not_cost_a_working_install_its_cluster_wide_half() {
+    let cluster = Cluster::exclusive();
+    let objects = [role("ClusterRole", "agent", vec![]), deployment("agent", 0)];
+    cluster.create_namespace("tools").create_all(objects.clone());
+    let built_in = object("rbac.authorization.k8s.io/v1", "ClusterRole", "view");
+    cluster.home().write("addon.yaml", yaml(objects.iter().chain([&built_in])));
+
+    uninstall(&cluster, "-f addon.yaml --yes").run().exits(1).stderr_has("pass -n tools");
+    assert_eq!(writes(&cluster), [""; 0]);
+
+    let report = uninstall(&cluster, "-f addon.yaml --yes -n tools -o json").succeeds().json();
+    assert_eq!(
+        (planned(&report), kept(&report)),
+        (vec!["agent"; 2], vec!["ClusterRole view".into()])
+    );
+}
+
+#[test]
 fn manifests_do_not_take_what_a_release_owns() {
     let cluster = Cluster::shared();
     release(&cluster, &[config_map("settings")]);
@@ -194,8 +212,7 @@ fn the_printed_commands_restore_the_add_on() {
             .succeeds();
 
     assert!(!cluster.exists("Namespace", "gizmo") && !cluster.exists(CRD, "widgets.gizmo.test"));
-    let commands = output.stderr.lines().filter(|line| line.starts_with("  kubectl ")).join(" && ");
-    let restored = cluster.command("sh", "-c").arg(commands).succeeds();
+    let restored = cluster.command("sh", "-c").arg(output.restore_commands()).succeeds();
     restored.stdout_has("widgets.gizmo.test condition met");
     gizmo.wait_for_ready_pods(1);
     assert!(gizmo.exists("Secret", "token"));

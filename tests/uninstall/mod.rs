@@ -1,5 +1,6 @@
 //! `kubectl uninstall`.
 
+mod charts;
 mod doctor;
 mod fixtures;
 mod guards;
@@ -8,6 +9,7 @@ mod hooks;
 mod manifests;
 mod node_cleanup;
 mod order;
+mod owners;
 mod real_node;
 mod rights;
 mod submariner;

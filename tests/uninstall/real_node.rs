@@ -1,8 +1,11 @@
 //! Node cleanup with real containers. Each node is a kubelet and a containerd in private namespaces.
 
 use std::fs::{self, File};
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::sync::LazyLock;
 
+use itertools::Itertools;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -18,6 +21,10 @@ const IMAGE: &str = "localhost/busybox:test";
 const UNINSTALL: &str = "-f addon.yaml --yes --node-cleanup daemonset/agent --cleanup-env CLEAN=true \
                          --pause-image localhost/cannot-be-pulled:1";
 
+/// Those that were not there before the first node started.
+static NEW_CGROUP_PARENTS: LazyLock<Vec<PathBuf>> =
+    LazyLock::new(|| cgroup_parents().into_iter().filter(|parent| !parent.exists()).collect());
+
 struct RealNode {
     namespaces: Process,
     _relay: Process,
@@ -27,6 +34,7 @@ struct RealNode {
 impl RealNode {
     fn start(cluster: &Cluster, name: &str) -> Self {
         assert!(rustix::process::geteuid().is_root(), "a real kubelet needs root");
+        LazyLock::force(&NEW_CGROUP_PARENTS);
         let (folder, port) = (temp_dir(), cluster.port().to_string());
         let config = kubeconfig(cluster.url(), &User::harness(), "default");
         fs::write(folder.path().join("kubeconfig"), config.to_string())
@@ -54,12 +62,16 @@ impl RealNode {
         Self { namespaces, _relay: relay, folder }
     }
 
-    /// Whether a shell command succeeds on the host.
-    fn holds(&self, test: &str) -> bool {
+    fn shell(&self, script: &str) -> Output {
         let target = format!("--target={}", self.namespaces.child.id());
         let mut command = Command::new("nsenter");
-        command.args([&target, "--net", "--mount", "/bin/busybox", "sh", "-c", test]);
-        command.output().expect("run nsenter").status.success()
+        command.args([&target, "--net", "--mount", "/bin/busybox", "sh", "-c", script]);
+        command.output().expect("run nsenter")
+    }
+
+    /// Whether a shell command succeeds on the host.
+    fn holds(&self, test: &str) -> bool {
+        self.shell(test).status.success()
     }
 
     /// Whether the agent's file and its interface are there.
@@ -69,11 +81,41 @@ impl RealNode {
     }
 }
 
+/// The folder in each hierarchy under which containerd makes its containers' cgroups.
+fn cgroup_parents() -> Vec<PathBuf> {
+    let own = fs::read_to_string("/proc/self/cgroup").expect("read our cgroups");
+    let root = Path::new("/sys/fs/cgroup");
+    let parent = |line: &str| {
+        let (_, controllers, path) = line.splitn(3, ':').collect_tuple()?;
+        let hierarchy = match controllers.trim_start_matches("name=") {
+            "" if root.join("unified").exists() => "unified",
+            name => name,
+        };
+        Some(root.join(hierarchy).join(path.trim_start_matches('/')).join("k8s.io"))
+    };
+    own.lines().filter_map(parent).collect()
+}
+
 impl Drop for RealNode {
     fn drop(&mut self) {
+        // Cgroups outlast the namespaces, unless containerd has removed their containers.
+        let containers = self.shell("/bin/busybox ls /run/containerd/runc/k8s.io").stdout;
+        self.namespaces.kill();
+        for parent in cgroup_parents() {
+            for id in String::from_utf8_lossy(&containers).lines() {
+                let cgroup = parent.join(id);
+                wait::until("a container's processes to end", || {
+                    fs::remove_dir(&cgroup).is_ok() || !cgroup.exists()
+                });
+            }
+        }
+        for parent in NEW_CGROUP_PARENTS.iter() {
+            // This fails while another node still has a container.
+            fs::remove_dir(parent).ok();
+        }
         if std::thread::panicking() {
             let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-            itertools::Itertools::tail(log.lines(), 25).for_each(|line| eprintln!("{line}"));
+            log.lines().tail(25).for_each(|line| eprintln!("{line}"));
         }
     }
 }

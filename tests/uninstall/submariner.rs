@@ -29,19 +29,24 @@ fn agent(name: &str) -> Object {
     }
 }
 
-/// Two nodes and CoreDNS, with Submariner's marks on them, and the inventory at that point.
+/// A cluster that is [marked](add_marks), and its inventory at that point.
 fn prepared() -> (Cluster, BTreeSet<String>) {
     let cluster = Cluster::exclusive();
+    add_marks(&cluster);
+    let before = cluster.inventory();
+    (cluster, before)
+}
+
+/// Two nodes and CoreDNS, with Submariner's marks on them.
+pub fn add_marks(cluster: &Cluster) {
     cluster.create_all([node("node-1").label("submariner.io/gateway", "true"), node("node-2")]);
     let corefile = format!(
         "#lighthouse-start AUTO-GENERATED\nclusterset.local:53 {{\n}}\n#lighthouse-end\n{COREFILE}"
     );
     cluster.create(config_map("coredns").namespace("kube-system").set("/data/Corefile", corefile));
-    let before = cluster.inventory();
-    (cluster, before)
 }
 
-fn install_submariner(cluster: &Cluster, operator_pods: u32, version: &str) -> Api {
+pub fn install_submariner(cluster: &Cluster, operator_pods: u32, version: &str) -> Api {
     for kind in ["Submariner", "ServiceDiscovery", "Broker", "Endpoint"] {
         cluster.install_crd("submariner.io/v1alpha1", kind);
     }
@@ -227,8 +232,7 @@ fn the_printed_commands_also_undo_the_edit_to_coredns() {
     let output = uninstall(&cluster, "submariner --yes").succeeds();
     assert_ne!(corefile(), before);
 
-    let commands = output.stderr.lines().filter(|line| line.starts_with("  kubectl "));
-    cluster.command("sh", "-c").arg(commands.collect::<Vec<_>>().join(" && ")).succeeds();
+    cluster.command("sh", "-c").arg(output.restore_commands()).succeeds();
 
     assert_eq!(corefile(), before);
 }

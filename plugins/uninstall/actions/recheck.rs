@@ -23,8 +23,8 @@ pub struct Recheck {
     pub container: Arc<Object>,
     /// The kinds that it may hold.
     pub kinds: Vec<Resource>,
-    /// What the plan says that it takes along.
-    pub contents: Vec<Arc<Object>>,
+    /// What the plan says that the step takes along.
+    pub takes: Vec<Arc<Object>>,
     pub expected: Arc<HashSet<Uid>>,
     pub signature: Arc<Signature>,
     pub then: Arc<dyn Action>,
@@ -86,11 +86,11 @@ impl Action for Recheck {
     }
 
     fn takes(&self) -> &[Arc<Object>] {
-        if self.contents.is_empty() { self.then.takes() } else { &self.contents }
+        &self.takes
     }
 
     fn saves(&self) -> Vec<Saved> {
-        self.then.saves().into_iter().chain(shelved(self.contents.iter())).collect_vec()
+        self.then.saves().into_iter().chain(shelved(self.takes.iter())).collect_vec()
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
 use teardown::object::{Object, Resource};
 
 use super::{claim_on, data, definitions};
-use crate::model::{Crd, is_custom, is_volume, stands_for_data};
+use crate::model::{Crd, can_collect, is_container, is_custom, is_volume, stands_for_data};
 use crate::planner::{Draft, Going};
 use crate::survey::{Candidate, Origin};
 
@@ -26,22 +26,24 @@ pub fn fold_dependents(draft: &mut Draft) -> Result<()> {
     let mut going: HashSet<_> = draft.going().keys().cloned().collect();
     for member in owned.into_iter().sorted_by_cached_key(depth) {
         let object = &member.object;
-
         let live_owner = object.meta.controller().filter(|owner| {
             let kind = draft.snapshot.catalog.find(owner.group(), &owner.kind);
             let listed =
                 kind.is_some_and(|it| draft.world.covers(&it.resource, object.namespace()));
             draft.owners.get(&owner.uid).is_some() || !listed
         });
+        let is_leaving = object.meta.is_terminating()
+            || object.meta.owner_references.iter().all(|owner| going.contains(&owner.uid));
         match live_owner {
             _ if going.contains(object.uid()) => {}
-
-            Some(owner) if member.origin == Origin::Matched && !object.meta.is_terminating() => {
+            Some(owner) if member.origin == Origin::Matched && !is_leaving => {
                 draft.keep(object, format!("{} {} owns it", owner.kind, owner.name));
             }
             _ => {
                 let family = draft.owners.descendants(object.uid());
-                let sole = family.into_iter().filter(|it| it.meta.owner_references.len() == 1);
+                let sole = family
+                    .into_iter()
+                    .filter(|it| it.meta.owner_references.len() == 1 && can_collect(object, it));
                 going.extend(sole.map(|dependent| dependent.uid().clone()));
                 draft.add(member);
             }
@@ -63,7 +65,7 @@ pub fn keep_owners(draft: &mut Draft) -> Result<()> {
             draft.keep(&owner, format!("it may own {unseen}, which you may not list"));
         }
     }
-    for crd in draft.members_where(Object::is::<Crd>) {
+    for crd in draft.going_where(Object::is::<Crd>) {
         let instances = definitions::instances(draft, &crd)?;
         if let Some(instance) = instances.into_iter().find(|instance| draft.is_kept(instance)) {
             draft.keep(&crd, format!("it would take along {instance}"));
@@ -76,6 +78,24 @@ fn unseen_dependents(draft: &Draft, owner: &Object) -> Option<Resource> {
     let precious = [Resource::of::<Secret>(), Resource::of::<PersistentVolumeClaim>()];
     let mut unseen = precious.into_iter().filter(|it| !draft.world.covers(it, owner.namespace()));
     unseen.next().filter(|_| is_custom(&owner.resource))
+}
+
+/// Operators often make a custom resource the owner of something that Kubernetes will never collect.
+pub fn uncollected(draft: &mut Draft) -> Result<()> {
+    let going = draft.going();
+    for object in draft.world.all().filter(|object| !going.contains_key(object.uid())) {
+        let owners = object.meta.owner_references.iter().map(|owner| going.get(&owner.uid));
+        let owners: Vec<_> = owners.collect::<Option<_>>().unwrap_or_default();
+        let Some(owner) = owners.into_iter().find(|it| !can_collect(it, object)) else { continue };
+        let takes_others =
+            is_container(&object.resource) || !draft.owners.dependents(object.uid()).is_empty();
+        if takes_others || stands_for_data(object) {
+            draft.keep(object, format!("{owner} owns it, but from inside a namespace"));
+        } else {
+            draft.add(Candidate::new(object, Origin::Found, format!("owned by {owner}")));
+        }
+    }
+    Ok(())
 }
 
 /// A Secret that a custom resource owns cannot be made again from any manifest.
@@ -98,8 +118,8 @@ pub fn rescue(draft: &mut Draft) -> Result<()> {
     let namespaces = going.values().filter(|object| object.is::<Namespace>());
     let doomed_places: HashSet<_> = namespaces.map(|namespace| namespace.name()).collect();
     for object in draft.world.all() {
-        let mut owners = object.meta.owner_references.iter();
-        let Some(owner) = owners.find_map(|owner| going.get(&owner.uid)) else { continue };
+        let mut owners = object.meta.owner_references.iter().filter_map(|it| going.get(&it.uid));
+        let Some(owner) = owners.find(|owner| can_collect(owner, object)) else { continue };
         if draft.is_member(object)
             || object.namespace().is_some_and(|it| doomed_places.contains(it))
         {

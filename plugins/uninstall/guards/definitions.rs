@@ -1,5 +1,6 @@
-//! A CRD takes every instance along, whoever made it.
+//! A CRD takes every instance along, whether we delete it or the garbage collector does.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,21 +9,41 @@ use teardown::object::Object;
 use teardown::text;
 
 use super::claim_on;
-use crate::model::{Crd, Definition, authors, stands_for_data};
+use crate::model::{Crd, Definition, stands_for_data};
 use crate::planner::Draft;
-use crate::sources::helm::ReleaseName;
 use crate::survey::{Candidate, Origin};
 
 pub fn check(draft: &mut Draft) -> Result<()> {
-    for crd in draft.members_where(Object::is::<Crd>) {
-        if let Some(reason) = reason_to_keep(draft, &crd)? {
-            draft.keep(&crd, reason);
+    let (mut judged, mut strangers) = (HashSet::new(), Vec::new());
+    // An instance that goes may own further CRDs.
+    loop {
+        let mut crds = draft.going_where(Object::is::<Crd>);
+        crds.retain(|crd| judged.insert(crd.uid().clone()));
+        if crds.is_empty() {
+            break;
         }
+        let mut undecided = Vec::new();
+        for crd in &crds {
+            match reason_to_keep(draft, crd)? {
+                Some(reason) => draft.keep(crd, reason),
+                None => {
+                    draft.signature.learn(crd);
+                    undecided.extend(instances(draft, crd)?);
+                }
+            }
+        }
+        strangers.extend(add_instances(draft, undecided));
     }
-    let mut undecided = Vec::new();
-    for crd in draft.members_where(Object::is::<Crd>) {
-        undecided.extend(instances(draft, &crd)?.into_iter().filter(|it| !draft.is_member(it)));
-    }
+    block_on(draft, &strangers);
+    keep_instances_of_kept(draft)
+}
+
+/// Returns those that nothing allows us to delete.
+fn add_instances<'a>(
+    draft: &mut Draft,
+    mut undecided: Vec<&'a Arc<Object>>,
+) -> Vec<&'a Arc<Object>> {
+    undecided.retain(|instance| !draft.is_member(instance));
     for instance in undecided.iter().filter(|instance| !stands_for_data(instance)) {
         if let Some(author) = draft.signature.sole_author(instance) {
             draft.add(Candidate::new(
@@ -34,8 +55,18 @@ pub fn check(draft: &mut Draft) -> Result<()> {
     }
     let going = draft.going();
     undecided.retain(|it| !going.contains_key(it.uid()) || stands_for_data(it));
-    add_foreign(draft, &undecided);
-    keep_instances_of_kept(draft)
+    let mut strangers = Vec::new();
+    for instance in undecided {
+        if instance.meta.is_terminating() {
+            draft.add(Candidate::new(instance, Origin::Instance, "it is terminating already"));
+        } else if draft.options.delete_custom_resources {
+            draft.irreversible = true;
+            draft.add(Candidate::new(instance, Origin::Instance, "--delete-custom-resources"));
+        } else {
+            strangers.push(instance);
+        }
+    }
+    strangers
 }
 
 pub fn instances<'a>(draft: &Draft<'a>, crd: &Object) -> Result<Vec<&'a Arc<Object>>> {
@@ -63,23 +94,11 @@ fn reason_to_keep(draft: &Draft, crd: &Object) -> Result<Option<String>> {
     })
 }
 
-fn add_foreign(draft: &mut Draft, instances: &[&Arc<Object>]) {
-    let (leaving, foreign): (Vec<_>, Vec<_>) =
-        instances.iter().copied().partition(|instance| instance.meta.is_terminating());
-    for instance in leaving {
-        draft.add(Candidate::new(instance, Origin::Instance, "it is terminating already"));
-    }
-    if foreign.is_empty() {
+fn block_on(draft: &mut Draft, strangers: &[&Arc<Object>]) {
+    if strangers.is_empty() {
         return;
     }
-    if draft.options.delete_custom_resources {
-        draft.irreversible = true;
-        for instance in foreign {
-            draft.add(Candidate::new(instance, Origin::Instance, "--delete-custom-resources"));
-        }
-        return;
-    }
-    let kinds = foreign.iter().into_group_map_by(|instance| &instance.resource.kind);
+    let kinds = strangers.iter().into_group_map_by(|instance| &instance.resource.kind);
     let lines = kinds.into_iter().sorted_by_key(|(kind, _)| *kind).map(|(kind, instances)| {
         let places = instances.iter().map(|it| it.namespace()).counts().into_iter().sorted();
         let places = places.map(|(namespace, number)| match namespace {
@@ -101,24 +120,6 @@ fn keep_instances_of_kept(draft: &mut Draft) -> Result<()> {
             if !going.contains_key(instance.uid()) {
                 draft.keep(instance, "its CRD stays");
             }
-        }
-    }
-    Ok(())
-}
-
-/// Helm installs a subchart's `crds/` and records nothing about them, so there is only suspicion.
-pub fn of_subcharts(draft: &mut Draft) -> Result<()> {
-    let latest = draft.snapshot.release.as_ref().map(|release| &release.latest);
-    let with_subcharts = latest.filter(|record| record.has_subcharts());
-    let Some(installed) = with_subcharts.and_then(|it| it.first_deployed()) else { return Ok(()) };
-    for crd in draft.world.every::<Crd>() {
-        let lead = crd.meta.creation_timestamp.map(|made| installed.duration_since(made).as_secs());
-        if lead.is_some_and(|seconds| (-5..60).contains(&seconds))
-            && !draft.is_member(crd)
-            && ReleaseName::marked_on(&crd.meta).is_none()
-            && authors::include_helm(crd)
-        {
-            draft.keep(crd, "probably a subchart's, which Helm does not record");
         }
     }
     Ok(())

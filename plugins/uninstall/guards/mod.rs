@@ -9,6 +9,7 @@ mod gitops;
 mod hooks;
 mod hosts;
 pub mod namespaces;
+mod subcharts;
 mod system;
 
 use anyhow::Result;
@@ -24,7 +25,7 @@ pub const CHECKS: [fn(&mut Draft) -> Result<()>; 11] = [
     data::served_volumes,
     data::mounted_claims,
     hooks::check,
-    definitions::of_subcharts,
+    subcharts::check,
     finalizers::check,
     breakage::finalizers,
     breakage::conversions,

@@ -1,4 +1,4 @@
-//! A Namespace takes along all that is in it.
+//! A Namespace takes along all that is in it, whether we delete it or the garbage collector does.
 
 use std::sync::Arc;
 
@@ -18,13 +18,14 @@ use crate::survey::{Candidate, Origin};
 
 pub fn check(draft: &mut Draft) -> Result<()> {
     let going = draft.going();
-    let namespaces = draft.members_where(Object::is::<Namespace>);
+    let namespaces = draft.going_where(Object::is::<Namespace>);
     let notable = draft.world.all().filter(|object| !is_incidental(object));
     let mut by_namespace = notable.into_group_map_by(|object| object.namespace());
     for namespace in &namespaces {
         let inside = by_namespace.remove(&Some(namespace.name())).unwrap_or_default();
         let objection = (!namespace.meta.is_terminating()).then(|| {
-            (hold(draft, namespace, &inside))
+            system::protection(draft, namespace)
+                .or_else(|| hold(draft, namespace, &inside))
                 .or_else(|| blind_spot(draft, namespace))
                 .or_else(|| strangers(draft, &inside, &going))
         });

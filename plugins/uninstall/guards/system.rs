@@ -12,10 +12,17 @@ pub fn protection(_: &Draft, object: &Object) -> Option<String> {
         || (object.is::<Namespace>() && SYSTEM_NAMESPACES.contains(&object.name()))
         || (object.is::<Service>()
             && (object.namespace(), object.name()) == (Some("default"), "kubernetes"))
-        || (object.name().starts_with("system:") || object.name() == "cluster-admin")
-            && object.meta.annotation("rbac.authorization.kubernetes.io/autoupdate").is_some()
-            && object.meta.label("kubernetes.io/bootstrapping").is_some();
+        || is_built_in_role(object);
     is_built_in.then(|| "it is part of the cluster itself".into())
+}
+
+/// Or its binding. Add-ons copy the marks, so the name must fit too.
+fn is_built_in_role(object: &Object) -> bool {
+    let names =
+        ["cluster-admin", "admin", "edit", "view", "extension-apiserver-authentication-reader"];
+    (object.name().starts_with("system:") || names.contains(&object.name()))
+        && object.meta.annotation("rbac.authorization.kubernetes.io/autoupdate").is_some()
+        && object.meta.label("kubernetes.io/bootstrapping").is_some()
 }
 
 pub fn is_in_every_namespace(object: &Object) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use teardown::object::Object;
@@ -12,6 +13,8 @@ pub struct Author {
     pub manager: String,
     #[serde(default)]
     subresource: String,
+    /// Of its last change. None if it only applied what was there already.
+    time: Option<Timestamp>,
     #[serde(default, rename = "fieldsV1")]
     fields: BTreeMap<String, IgnoredAny>,
 }
@@ -20,6 +23,11 @@ impl Author {
     /// Controllers add finalizers and a status to other people's objects too.
     pub fn wrote_content(&self) -> bool {
         self.fields.keys().any(|field| !matches!(field.as_str(), "f:metadata" | "f:status"))
+    }
+
+    /// Also true for the programs that embed Helm, such as `terraform-provider-helm`.
+    fn is_helm(&self) -> bool {
+        self.manager.to_lowercase().contains("helm")
     }
 }
 
@@ -38,7 +46,16 @@ pub fn of(object: &Object) -> Vec<Author> {
     authors.into_iter().filter(|author| author.subresource != "status").collect()
 }
 
-/// Also true for the programs that embed Helm, such as `terraform-provider-helm`.
 pub fn include_helm(object: &Object) -> bool {
-    of(object).iter().any(|author| author.manager.to_lowercase().contains("helm"))
+    of(object).iter().any(Author::is_helm)
+}
+
+/// Helm 4 applies a chart's `crds/` over what is there, so being among the authors proves nothing.
+pub fn began_with_helm(object: &Object) -> bool {
+    let (helms, others): (Vec<_>, Vec<_>) = of(object).into_iter().partition(Author::is_helm);
+    let was_first = |helm: &Author| {
+        let times = helm.time.zip(object.meta.creation_timestamp);
+        times.is_some_and(|(wrote, made)| wrote.duration_since(made).as_secs() <= 1)
+    };
+    helms.iter().any(was_first) || (!helms.is_empty() && !others.iter().any(Author::wrote_content))
 }

@@ -21,6 +21,11 @@ pub use self::signature::Signature;
 pub const SYSTEM_NAMESPACES: [&str; 4] =
     ["default", "kube-system", "kube-public", "kube-node-lease"];
 
+/// The garbage collector follows a reference to an owner only within that owner's namespace.
+pub fn can_collect(owner: &Object, dependent: &Object) -> bool {
+    owner.namespace().is_none() || owner.namespace() == dependent.namespace()
+}
+
 pub fn node_is_down(node: &Object) -> bool {
     node.status().is_ok_and(|status| !teardown::run::stuck::node_is_ready(&status))
 }

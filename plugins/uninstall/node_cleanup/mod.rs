@@ -9,6 +9,7 @@
 mod actions;
 mod fleet;
 pub mod helper;
+pub mod ledger;
 mod machine;
 pub mod operator;
 mod placement;
@@ -116,6 +117,8 @@ pub struct Progress {
     pub uid: Uid,
     /// Whether the places are nodes, or else a Deployment's replicas.
     pub per_node: bool,
+    /// The [`ledger`] holds these for all components together.
+    #[serde(skip)]
     pub places: BTreeMap<String, Place>,
     pub done: bool,
     /// This run has got as far as the state machine.
@@ -135,7 +138,7 @@ impl Progress {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Place {
     Pending,

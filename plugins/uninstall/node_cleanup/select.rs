@@ -12,7 +12,7 @@ use teardown::object::{Object, Resource};
 use super::helper::{self, Pause};
 use super::operator::{self, Role};
 use super::{Agents, Component, Place, Progress};
-use crate::model::{Footprint, Key};
+use crate::model::Key;
 use crate::planner::Draft;
 use crate::recipes;
 use crate::survey::{Candidate, Origin, Wanted};
@@ -30,8 +30,7 @@ pub fn select(draft: &mut Draft) -> Result<()> {
         }
         let component = match (live, &wanted.recipe) {
             (Some(live), Some(recipe)) if applies(draft, live, recipe) => {
-                let delegate = agents(draft, &wanted.key, Some(live));
-                let progress = fresh_progress(draft, live, &delegate)?;
+                let progress = fresh_progress(draft, live)?;
                 if let Role::Cleans { components, .. } = &mut draft.cleanup.operator {
                     components.push(progress);
                     continue;
@@ -70,7 +69,7 @@ fn applies(draft: &mut Draft, live: &Object, recipe: &recipes::Component) -> boo
     let Some(cleanup) = snapshot.recipe.as_ref().map(|recipe| &recipe.cleanup) else { return true };
     let stated = cleanup.installed_version.as_ref().and_then(|template| settings.fill(template));
     let too_old = stated.or_else(|| image_tag(live)).filter(|version| cleanup.is_too_old(version));
-    for (version, minimum) in too_old.iter().zip(&cleanup.minimum_version) {
+    if let (Some(version), Some(minimum)) = (&too_old, &cleanup.minimum_version) {
         let message = format!("version {version} cannot clean its hosts; that came with {minimum}");
         draft.warn(message, "the cleanup is skipped");
     }
@@ -90,7 +89,8 @@ fn agents(draft: &Draft, workload: &Key, live: Option<&Arc<Object>>) -> Agents {
 }
 
 /// Where it runs now, and where an earlier attempt saw it run.
-fn fresh_progress(draft: &Draft, live: &Object, agents: &Agents) -> Result<Progress> {
+fn fresh_progress(draft: &Draft, live: &Arc<Object>) -> Result<Progress> {
+    let agents = agents(draft, &Key::of(live), Some(live));
     let pods = draft.world.pods().filter(|(pod, _)| agents.include(&pod.meta));
     let earlier =
         draft.snapshot.facts.cleanups.iter().filter(|it| it.per_node && it.uid == *live.uid());
@@ -98,7 +98,7 @@ fn fresh_progress(draft: &Draft, live: &Object, agents: &Agents) -> Result<Progr
     let mut places: Vec<_> =
         nodes.chain(earlier.flat_map(|it| it.places.keys().cloned())).collect();
     let touches_hosts =
-        Footprint::of(live).is_some_and(|it| it.host_network || !it.host_paths.is_empty());
+        draft.footprint(live).is_some_and(|it| it.host_network || !it.host_paths.is_empty());
     let per_node = live.is::<DaemonSet>() || (touches_hosts && !places.is_empty());
     if !per_node {
         places = replicas(live.spec::<Value>()?["replicas"].as_u64().unwrap_or(1));

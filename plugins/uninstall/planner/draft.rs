@@ -13,7 +13,9 @@ use teardown::plan::Plan;
 
 use crate::args::Options;
 use crate::guards;
-use crate::model::{Footprint, Key, Signature, is_custom, is_workload, node_is_down, rbac};
+use crate::model::{
+    Footprint, Key, Signature, can_collect, is_custom, is_workload, node_is_down, rbac,
+};
 use crate::node_cleanup::Cleanup;
 use crate::survey::{Candidate, Origin, Snapshot, World};
 
@@ -169,14 +171,26 @@ impl<'a> Draft<'a> {
         self.going.get_or_init(|| self.collect_garbage().into()).clone()
     }
 
+    /// Like [`Self::members_where`], with what goes along.
+    pub fn going_where(&self, wanted: impl Fn(&Object) -> bool) -> Vec<Arc<Object>> {
+        let going = self.going();
+        going
+            .values()
+            .filter(|it| wanted(it))
+            .cloned()
+            .sorted_by_cached_key(|it| Key::of(it))
+            .collect()
+    }
+
     fn collect_garbage(&self) -> Going {
         let members = self.members().map(|member| &member.object);
         let mut pending = members.chain(self.contents.values().flatten()).collect_vec();
         let mut going: Going = pending.iter().map(|it| (it.uid().clone(), (*it).clone())).collect();
         while let Some(owner) = pending.pop() {
             for &dependent in self.owners.dependents(owner.uid()) {
-                let mut owners = dependent.meta.owner_references.iter();
-                if owners.all(|owner| going.contains_key(&owner.uid))
+                let mut owners =
+                    dependent.meta.owner_references.iter().map(|it| going.get(&it.uid));
+                if owners.all(|owner| owner.is_some_and(|owner| can_collect(owner, dependent)))
                     && !self.is_kept(dependent)
                     && going.insert(dependent.uid().clone(), dependent.clone()).is_none()
                 {

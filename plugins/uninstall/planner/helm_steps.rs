@@ -13,8 +13,6 @@ use crate::actions::HookTarget;
 use crate::model::Key;
 use crate::sources::helm::{self, Event, Hook, Status};
 
-const EVENTS: [Event; 2] = [Event::PreDelete, Event::PostDelete];
-
 fn due<'a>(draft: &Draft<'a>, event: Event) -> Vec<(&'a Hook, HookTarget)> {
     let snapshot = draft.snapshot;
     let release = snapshot.release.as_ref().filter(|_| !draft.options.no_hooks);
@@ -25,7 +23,11 @@ fn due<'a>(draft: &Draft<'a>, event: Event) -> Vec<(&'a Hook, HookTarget)> {
 }
 
 pub fn keys_of_due_hooks(draft: &Draft) -> HashSet<Key> {
-    EVENTS.into_iter().flat_map(|event| due(draft, event)).map(|(_, target)| target.key).collect()
+    Event::ALL
+        .into_iter()
+        .flat_map(|event| due(draft, event))
+        .map(|(_, target)| target.key)
+        .collect()
 }
 
 /// One at a time. As in Helm, those that go on success stay until the last has run.
@@ -43,20 +45,19 @@ pub fn hooks(plan: &mut Plan, draft: &Draft, event: Event, mut at: StepId) -> St
 
 /// The delete hooks that Helm would leave behind.
 pub fn remove_remaining_hooks(plan: &mut Plan, draft: &Draft, at: StepId) -> StepId {
-    let hooks = EVENTS.into_iter().flat_map(|event| due(draft, event));
-    let (kept, remaining): (Vec<_>, Vec<_>) = hooks
-        .filter(|(hook, _)| !hook.goes_on_success())
-        .unique_by(|(_, target)| target.key.clone())
-        .partition(|(hook, _)| helm::has_keep_policy(|key| hook.manifest.annotation(key)));
-    for (_, target) in kept.iter().filter(|(_, target)| draft.world.get(&target.key).is_none()) {
-        plan.keep(target.subject(), "it has helm.sh/resource-policy: keep");
+    let hooks = Event::ALL.into_iter().flat_map(|event| due(draft, event));
+    let left =
+        hooks.filter(|(hook, _)| !hook.goes_on_success()).unique_by(|(_, it)| it.key.clone());
+    let mut remaining = Vec::new();
+    for (hook, target) in left {
+        let policy = helm::keep_policy(|key| hook.manifest.annotation(key));
+        match (draft.world.get(&target.key), policy) {
+            (Some(live), _) if draft.is_kept(live) => {}
+            (_, Some(reason)) => plan.keep(target.subject(), reason),
+            (_, None) => remaining.push(target),
+        }
     }
-    remove_hooks(
-        plan,
-        remaining.iter().map(|(_, target)| target),
-        "a delete hook, once it has run",
-        at,
-    )
+    remove_hooks(plan, remaining.iter(), "a delete hook, once it has run", at)
 }
 
 fn remove_hooks<'a>(

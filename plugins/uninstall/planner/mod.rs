@@ -25,12 +25,13 @@ use crate::{guards, node_cleanup};
 type Pass = fn(&mut Draft) -> Result<()>;
 
 /// These settle what goes. Each relies on those before it.
-const PASSES: [Pass; 10] = [
+const PASSES: [Pass; 11] = [
     additions::survivors,
     guards::data::stateful_claims,
     guards::definitions::check,
     guards::cascade::fold_dependents,
     guards::cascade::keep_owners,
+    guards::cascade::uncollected,
     node_cleanup::select,
     additions::leases,
     guards::namespaces::check,

@@ -70,15 +70,15 @@ impl<'a> Builder<'a> {
         if callers::is_caller(object) && member.origin == Origin::Matched {
             delete = actions::callers::only_if_all_call(delete, &draft.signature.services);
         }
-        let contents = draft.contents_of(object);
-        let family = takes.iter().chain([object]).chain(contents);
-        let frees = family.flat_map(|it| [self.free(it), self.abandon(it)]);
+        let family = || takes.iter().chain([object]);
+        let contents = family().flat_map(|container| draft.contents_of(container));
+        let frees = family().chain(contents).flat_map(|it| [self.free(it), self.abandon(it)]);
         let frees = frees.chain([operator::supervision(draft, object)]).flatten().collect_vec();
         if !frees.is_empty() {
             delete = delete.without_waiting();
         }
-        let step =
-            self.rechecked(object, Step::new(Verb::DELETE, object, &member.reason, delete))?;
+        let step = Step::new(Verb::DELETE, object, &member.reason, delete);
+        let step = family().try_fold(step, |step, container| self.rechecked(container, step))?;
         let mut gone = self.plan.add(step.after(firsts));
         if !frees.is_empty() {
             let freed =
@@ -152,7 +152,7 @@ impl<'a> Builder<'a> {
         skips.then(|| node_cleanup::abandon(object))
     }
 
-    /// Makes a CRD's or a Namespace's step look again at what it holds. Other steps stay as they are.
+    /// If `object` is a CRD or a Namespace, makes the step that removes it look inside it again first.
     pub fn rechecked(&self, object: &Arc<Object>, mut step: Step) -> Result<Step> {
         let draft = self.draft;
         let kinds = if object.is::<Crd>() {
@@ -165,7 +165,7 @@ impl<'a> Builder<'a> {
         step.action = Arc::new(Recheck {
             container: object.clone(),
             kinds,
-            contents: draft.contents_of(object).to_vec(),
+            takes: [draft.contents_of(object), step.action.takes()].concat(),
             expected: self.expected.clone(),
             signature: self.signature.clone(),
             then: step.action,

@@ -103,3 +103,33 @@ impl<'de> Deserialize<'de> for Workload {
         parsed(from, Self::parse)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 1000, ..Default::default() })]
+
+        #[test]
+        fn a_pattern_is_refused_as_a_glob_or_matches_its_own_plain_name(name in r"[a\-.*?\[\]{},!\\é]{0,8}") {
+            match serde_json::from_value::<Glob>(json!(name)) {
+                Ok(glob) => prop_assert!(name.contains(['[', '{', '}', '?', '\\']) || glob.matches(&name), "{}", name),
+                Err(error) => prop_assert!(error.to_string().contains("glob"), "{}", error),
+            }
+        }
+
+        #[test]
+        fn a_workload_has_a_name_that_is_safe_in_a_url(text in "(ds|Deploy|job)?(.apps)?/?[a/.%Aé -]{0,4}") {
+            match Workload::parse(&text) {
+                Ok(Workload { name, .. }) => {
+                    prop_assert!(name.starts_with('a') && !name.contains(['/', '%', ' ', 'é']));
+                }
+                Err(error) => prop_assert_eq!(error, "expected daemonset/NAME or deployment/NAME"),
+            }
+        }
+    }
+}

@@ -54,6 +54,7 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
@@ -75,5 +76,20 @@ mod tests {
             "quay.io/submariner/nettest:1"
         );
         assert_eq!(image(json!({})), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 1000, ..Default::default() })]
+
+        #[test]
+        fn a_template_is_refused_or_leaves_no_field_unfilled(text in r"(\{/a\}|\{|\}|/|a|~|é){0,6}") {
+            match serde_json::from_value::<Template>(json!(text)) {
+                Ok(template) => {
+                    let filled = Settings(vec![json!({"a": "1"})]).fill(&template);
+                    prop_assert_eq!(filled, Some(text.replace("{/a}", "1")).filter(|it| !it.contains('{')));
+                }
+                Err(error) => prop_assert!(error.to_string().contains("braces hold a field")),
+            }
+        }
     }
 }

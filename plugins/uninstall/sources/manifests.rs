@@ -88,9 +88,21 @@ fn flatten(mut document: Value) -> Vec<Value> {
             item["kind"] = item_kind.clone().into();
             item["apiVersion"] = document["apiVersion"].clone();
         }
+        inherit_helm_annotations(&mut item, &document);
         item
     });
     typed.flat_map(flatten).collect()
+}
+
+/// Helm reads a list's own annotations, so a hook or a policy there covers every item.
+fn inherit_helm_annotations(item: &mut Value, list: &Value) {
+    let annotations = list["metadata"]["annotations"].as_object().into_iter().flatten();
+    for (key, value) in annotations.filter(|(key, _)| key.starts_with("helm.sh/")) {
+        let own = &item["metadata"]["annotations"];
+        if item["metadata"].is_object() && (own.is_null() || own.is_object()) {
+            item["metadata"]["annotations"][key] = value.clone();
+        }
+    }
 }
 
 fn key_of(body: &Value) -> Result<Key> {

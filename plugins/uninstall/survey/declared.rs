@@ -1,47 +1,34 @@
 //! Finds the live objects that manifests, a release and a journal name.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Namespace;
 use teardown::cluster::Cluster;
 use teardown::error::Notice;
-use teardown::object::{Object, Resource};
 use teardown::text;
 
 use super::by_name::{self, Address};
-use super::{Candidate, Origin, Snapshot, surroundings};
+use super::entry::{Entry, Part};
+use super::{Candidate, Origin, Snapshot, misplaced, surroundings};
 use crate::args::Options;
-use crate::model::{Crd, Key, authors};
+use crate::model::{Crd, Key};
 use crate::sources::Source;
-use crate::sources::helm::{self, ReleaseName};
+use crate::sources::helm;
 use crate::sources::manifests::Manifest;
-
-/// Where a manifest is from, which decides what proves that a live object is the same.
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    File,
-    Template,
-    ChartCrd,
-    Hook,
-}
-
-struct Entry<'a> {
-    manifest: &'a Manifest,
-    part: Part,
-    resource: Resource,
-    key: Key,
-}
 
 pub async fn read(cluster: &Cluster, source: &Source, snapshot: &mut Snapshot) -> Result<()> {
     let release = snapshot.release.clone();
     let mut manifests = source.manifests.iter().map(|it| (it, Part::File)).collect_vec();
     if let Some(release) = &release {
         manifests.extend(release.manifests.iter().map(|it| (it, Part::Template)));
+        manifests.extend(release.earlier.iter().map(|it| (it, Part::EarlierTemplate)));
         manifests.extend(release.definitions.iter().map(|it| (it, Part::ChartCrd)));
         manifests.extend(release.hooks.iter().map(|hook| (&hook.manifest, Part::Hook)));
+        let unread =
+            |cause| Notice::new(format!("cannot read the chart's {cause}, so that is left"));
+        snapshot.warnings.extend(release.unreadable_definitions.iter().map(unread));
     }
     let journaled = snapshot.facts.found.iter().map(|found| &found.key);
     let mut keys = manifests.iter().map(|(manifest, _)| &manifest.key).chain(journaled);
@@ -64,14 +51,14 @@ pub async fn read(cluster: &Cluster, source: &Source, snapshot: &mut Snapshot) -
         snapshot.candidates.extend(live.map(|it| Candidate::new(it, Origin::Found, &found.reason)));
     }
     report_unreadable(&entries, &unreadable, snapshot);
-    warn_of_wrong_namespace(&entries, snapshot);
-    Ok(())
+    misplaced::check(cluster, source, &entries, snapshot).await
 }
 
 /// Helm records nothing about a namespace that it created, so only the user can say that it goes.
 pub fn add_release_namespace(snapshot: &mut Snapshot, options: &Options) {
     let key = Key::named::<Namespace>(None, &snapshot.namespace);
-    if options.delete_namespace && snapshot.release.is_some() {
+    let target = snapshot.release.as_ref().map(|release| release.mark().namespace);
+    if options.delete_namespace && target.as_ref() == Some(&snapshot.namespace) {
         let candidate = |it| Candidate::new(it, Origin::Found, "the release's namespace");
         snapshot.candidates.extend(snapshot.world.get(&key).map(candidate));
     }
@@ -137,7 +124,7 @@ async fn fetch(
         let group = match entry.part {
             // The surroundings have them, unless we may not list them.
             _ if entry.resource.is::<Crd>() => &mut definitions,
-            Part::Template => &mut templates,
+            part if part.is_template() => &mut templates,
             _ => &mut others,
         };
         group.push((entry.resource.clone(), entry.key.clone()));
@@ -161,26 +148,10 @@ fn unread(mut wanted: Vec<Address>, snapshot: &Snapshot) -> Vec<Address> {
     wanted
 }
 
-/// With `-n` forgotten, only the cluster-wide half of a working install would go.
-fn warn_of_wrong_namespace(entries: &[Entry], snapshot: &mut Snapshot) {
-    let is_defaulted = |it: &&Entry| {
-        it.part == Part::File && it.manifest.key.namespace.is_none() && it.key.namespace.is_some()
-    };
-    let mut found =
-        entries.iter().filter(is_defaulted).map(|it| snapshot.world.get(&it.key).is_some());
-    if found.next() == Some(false) && !found.contains(&true) {
-        let message =
-            format!("none of the objects that name no namespace is in {}", snapshot.namespace);
-        snapshot
-            .warnings
-            .push(Notice::new(message).hint("if they were applied elsewhere, pass -n"));
-    }
-}
-
 fn report_unreadable(entries: &[Entry], unreadable: &HashSet<Key>, snapshot: &mut Snapshot) {
     let (needed, extra): (Vec<_>, Vec<_>) = (entries.iter())
         .filter(|entry| unreadable.contains(&entry.key))
-        .partition(|entry| matches!(entry.part, Part::File | Part::Template));
+        .partition(|entry| entry.part == Part::File || entry.part.is_template());
     let notice = |entries: Vec<&Entry>, consequence| {
         let names = text::some_of(entries.iter().map(|entry| &entry.key));
         let notice = Notice::new(format!("you may not read {names}, {consequence}"));
@@ -188,37 +159,4 @@ fn report_unreadable(entries: &[Entry], unreadable: &HashSet<Key>, snapshot: &mu
     };
     snapshot.blockers.extend(notice(needed, "which the add-on consists of"));
     snapshot.warnings.extend(notice(extra, "so that is kept"));
-}
-
-impl Entry<'_> {
-    fn candidate(&self, live: &Arc<Object>) -> Candidate {
-        let (origin, reason) = match self.part {
-            Part::File => (Origin::Declared, format!("in {}", self.manifest.file_name())),
-            Part::Template => (Origin::Declared, "in the release".into()),
-            Part::ChartCrd => (Origin::Declared, "in the chart's crds/".into()),
-            Part::Hook => (Origin::Hook, "left by a hook".into()),
-        };
-        Candidate {
-            objection: self.objection(live).map(Into::into),
-            ..Candidate::new(live, origin, reason)
-        }
-    }
-
-    fn objection(&self, live: &Object) -> Option<&'static str> {
-        let marked = ReleaseName::marked_on(&live.meta).is_some();
-        let keeps = helm::has_keep_policy(|key| self.manifest.annotation(key))
-            || helm::has_keep_policy(|key| live.meta.annotation(key));
-        match self.part {
-            Part::File => None,
-            _ if keeps => Some("it has helm.sh/resource-policy: keep"),
-            Part::Hook if !helm::is_hook(live) => Some("it only shares the name of a hook"),
-            Part::Template if !marked && !authors::include_helm(live) => {
-                Some("it is not the one that Helm made")
-            }
-            Part::ChartCrd if live.is::<Crd>() && !authors::include_helm(live) => {
-                Some("it was not installed by Helm")
-            }
-            _ => None,
-        }
-    }
 }

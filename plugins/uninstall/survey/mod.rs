@@ -1,10 +1,12 @@
-//! Reads what the planner needs in rounds: the cluster's outline, the add-on, its surroundings.
+//! Reads what the planner needs in rounds: the cluster's outline, then the add-on and its surroundings.
 
 pub mod by_name;
 mod catalog;
 mod components;
 mod coverage;
 mod declared;
+mod entry;
+mod misplaced;
 mod recipe;
 pub mod releases;
 mod selected;
@@ -106,9 +108,12 @@ impl Snapshot {
     }
 
     fn meet_neighbours(&mut self, records: &World) {
-        let own = self.release.as_ref().map(|release| &release.name);
+        let own = self.release.as_ref();
         let custom = self.world.all().filter(|object| is_custom(&object.resource));
-        let names = custom.map(|it| it.name()).chain(self.parts().map(Object::name)).collect();
+        let unrecorded =
+            self.world.every::<Crd>().filter(|crd| own.is_some_and(|it| it.may_have_brought(crd)));
+        let names = custom.chain(unrecorded).map(|it| it.name());
+        let names = names.chain(self.parts().map(Object::name)).collect();
         self.neighbours = Neighbours::new(records.all(), records.is_whole(), own, &names);
         if !records.is_whole() {
             let unseen = "you may not list Helm's records everywhere, so another release may \

@@ -142,6 +142,11 @@ fn taken_along(snapshot: &Snapshot) -> Result<Vec<Query>> {
     if scanned.len() > FEW_NAMESPACES {
         scanned = [None].into();
     }
+    // A CRD that something owns may go along, and then its instances are judged by their authors.
+    let owned = snapshot.world.every::<Crd>().filter(|crd| crd.meta.owner().is_some());
+    for crd in owned.filter(|_| scanned.contains(&None)) {
+        queries.extend(Definition::of(crd)?.resource().map(|it| Query::new(it, None)));
+    }
     for (scope, kind) in scanned.into_iter().cartesian_product(snapshot.catalog.stored()) {
         if kind.namespaced || scope.is_none() {
             let query = Query::new(kind.resource.clone(), scope);

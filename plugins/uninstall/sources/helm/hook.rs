@@ -15,6 +15,10 @@ pub enum Event {
     PostDelete,
 }
 
+impl Event {
+    pub const ALL: [Self; 2] = [Self::PreDelete, Self::PostDelete];
+}
+
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -27,6 +31,8 @@ impl fmt::Display for Event {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Stored {
+    /// Its template.
+    pub path: String,
     pub manifest: String,
     events: Option<Vec<String>>,
     weight: i64,

@@ -3,6 +3,9 @@
 mod hook;
 mod neighbours;
 mod record;
+mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -14,12 +17,14 @@ use teardown::object::{Meta, Object};
 
 pub use self::hook::{Event, Hook, is_hook};
 pub use self::neighbours::Neighbours;
-pub use self::record::{Record, Status, is_record, queries, revision, rewritten};
+pub use self::record::{Record, Status, rewritten};
+pub use self::storage::{in_force, is_record, queries, revision};
 use super::manifests::Manifest;
+use crate::model::authors;
 
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ReleaseName {
     pub namespace: String,
     pub name: String,
@@ -49,29 +54,30 @@ impl std::fmt::Display for ReleaseName {
     }
 }
 
+#[derive(Default)]
 pub struct Release {
+    /// As its records are filed.
     pub name: ReleaseName,
     /// Every revision's, oldest first.
     pub records: Vec<Arc<Object>>,
     pub latest: Record,
     pub manifests: Vec<Manifest>,
+    /// Those of the earlier revisions that are still [in force](in_force).
+    pub earlier: Vec<Manifest>,
     /// The chart's `crds/` folder.
     pub definitions: Vec<Manifest>,
     pub hooks: Vec<Hook>,
+    /// What is wrong with files in `crds/` and with delete hooks. Helm need never have read those.
+    pub unreadable_definitions: Vec<String>,
+    pub unreadable_hooks: Vec<String>,
 }
 
 impl Release {
     /// `records` are oldest first, and those [in force](in_force) are whole. None if there are none.
     pub fn of(records: Vec<Arc<Object>>) -> Result<Option<Self>> {
         let Some(newest) = records.last().cloned() else { return Ok(None) };
-        let mut release = Self {
-            name: ReleaseName::of_record(&newest),
-            latest: Record::decode(&newest)?,
-            records,
-            manifests: Vec::new(),
-            definitions: Vec::new(),
-            hooks: Vec::new(),
-        };
+        let (name, latest) = (ReleaseName::of_record(&newest), Record::decode(&newest)?);
+        let mut release = Self { name, latest, records, ..Self::default() };
         if release.latest.info.status != Status::Uninstalled {
             release.read_contents().with_context(|| format!("cannot read {newest}"))?;
         }
@@ -80,12 +86,29 @@ impl Release {
 
     fn read_contents(&mut self) -> Result<()> {
         self.manifests = self.latest.manifests()?;
-        self.definitions = self.latest.definitions()?;
-        self.hooks = self.latest.hooks()?;
+        (self.definitions, self.unreadable_definitions) =
+            read_and_unread(self.latest.definitions());
+        (self.hooks, self.unreadable_hooks) = read_and_unread(self.latest.hooks());
         for index in in_force(&self.records).into_iter().skip(1) {
-            self.manifests.extend(Record::decode(&self.records[index])?.manifests()?);
+            self.earlier.extend(Record::decode(&self.records[index])?.manifests()?);
         }
         Ok(())
+    }
+
+    /// What its objects' marks call it.
+    pub fn mark(&self) -> ReleaseName {
+        self.latest.mark(&self.name)
+    }
+
+    /// Whether Helm made `crd` just before this release, as it does with a subchart's `crds/`.
+    pub fn may_have_brought(&self, crd: &Object) -> bool {
+        let times = self.latest.first_deployed().zip(crd.meta.creation_timestamp);
+        // Helm waits up to a minute for new CRDs, and its clock is not the server's.
+        times.is_some_and(|(deployed, made)| {
+            (-5..70).contains(&deployed.duration_since(made).as_secs())
+        }) && ReleaseName::marked_on(&crd.meta).is_none()
+            && authors::began_with_helm(crd)
+            && self.latest.has_subcharts()
     }
 
     /// In the order in which Helm runs them. None are due if an earlier attempt got past them.
@@ -98,19 +121,8 @@ impl Release {
     }
 }
 
-/// The places in `history` of the revisions whose objects may exist, newest first.
-///
-/// Helm removes a revision's objects only when it replaces that one with success. A rollback that
-/// fails still marks the revision before it as superseded.
-pub fn in_force(history: &[Arc<Object>]) -> Vec<usize> {
-    let status = |index: usize| history.get(index).and_then(|record| record.meta.label("status"));
-    let is_in_force = |&index: &usize| match status(index) {
-        _ if index + 1 == history.len() => true,
-        Some("superseded") => index + 2 == history.len() && status(index + 1) == Some("failed"),
-        Some("uninstalled") => false,
-        _ => true,
-    };
-    (0..history.len()).rev().filter(is_in_force).collect()
+fn read_and_unread<T>(parts: impl Iterator<Item = Result<Vec<T>>>) -> (Vec<T>, Vec<String>) {
+    parts.map(|part| part.map_err(|error| format!("{error:#}"))).flatten_ok().partition_result()
 }
 
 /// Narrows a list to what Helm has labelled, as it has all of a release's objects since 3.2.
@@ -127,7 +139,10 @@ pub fn is_release_name(name: &str) -> bool {
         && name.ends_with(alphanumeric)
 }
 
-/// `annotation` looks one up on a manifest or on a live object.
-pub fn has_keep_policy<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
-    annotation(RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+/// Why an object stays, if its policy says so. `annotation` looks on a manifest or a live object.
+///
+/// Helm leaves an object with any policy at all, so a misspelt one has always protected it.
+pub fn keep_policy<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
+    let policy = annotation(RESOURCE_POLICY)?.trim();
+    (!policy.eq_ignore_ascii_case("delete")).then(|| format!("it has {RESOURCE_POLICY}: {policy}"))
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use teardown::object::Object;
 
-use super::{Record, ReleaseName, is_record};
+use super::{Record, Release, ReleaseName, is_record};
 use crate::model::Key;
 
 #[derive(Default)]
 pub struct Neighbours {
-    own: Option<ReleaseName>,
+    own: Option<Arc<Release>>,
     /// None if the records could not be listed everywhere.
     existing: Option<HashSet<ReleaseName>>,
     /// A manifest need not say whether its kind has a namespace, so both keys are here.
@@ -22,18 +22,21 @@ impl Neighbours {
     pub fn new<'a>(
         records: impl Iterator<Item = &'a Arc<Object>>,
         complete: bool,
-        own: Option<&ReleaseName>,
+        own: Option<&Arc<Release>>,
         names: &HashSet<&str>,
     ) -> Self {
         let (mut existing, mut shipped) = (HashSet::new(), HashMap::new());
         for object in records {
             let release = ReleaseName::of_record(object);
-            if Some(&release) == own || object.meta.label("status") == Some("uninstalled") {
+            if own.is_some_and(|own| own.name == release)
+                || object.meta.label("status") == Some("uninstalled")
+            {
                 continue;
             }
             existing.insert(release.clone());
             // Another release's damage is no reason to refuse this one; its marks still protect.
             let Ok(record) = Record::decode(object) else { continue };
+            existing.insert(record.mark(&release));
             for text in record.texts() {
                 let documents = text.split("\n---").filter(|document| mentions(document, names));
                 for key in documents.flat_map(|it| record.parse(it)).flatten().map(|it| it.key) {
@@ -48,15 +51,17 @@ impl Neighbours {
 
     /// Why `object` is not ours alone.
     pub fn claim_on(&self, object: &Object) -> Option<String> {
-        let marked = if is_record(object) {
-            Some(ReleaseName::of_record(object))
+        let own = self.own.as_ref();
+        let other = if is_record(object) {
+            Some(ReleaseName::of_record(object)).filter(|it| own.is_none_or(|own| own.name != *it))
         } else {
             // The marks of a release that has gone are no claim, unless they took it from ours.
-            ReleaseName::marked_on(&object.meta).filter(|release| {
-                self.own.is_some() || self.existing.as_ref().is_none_or(|all| all.contains(release))
+            ReleaseName::marked_on(&object.meta).filter(|release| match own {
+                Some(own) => own.mark() != *release,
+                None => self.existing.as_ref().is_none_or(|all| all.contains(release)),
             })
         };
-        match marked.filter(|release| Some(release) != self.own.as_ref()) {
+        match other {
             Some(release) => Some(format!("it belongs to {release}")),
             None => self.shipped.get(&Key::of(object)).map(|it| format!("{it} ships it too")),
         }

@@ -1,23 +1,16 @@
-//! One revision of a release, as the Secret and ConfigMap drivers store it.
+//! What one revision of a release records.
 
-use std::io::{Read, Write};
-
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::core::Expression;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use teardown::cluster::Query;
+use serde_json::{Map, Value, json};
 use teardown::object::Object;
-use teardown::yaml::{self, SIZE_LIMIT};
+use teardown::yaml;
 
 use super::hook::{Event, Hook, Stored};
+use super::{ReleaseName, storage};
 use crate::sources::manifests::{self, Manifest};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -35,6 +28,8 @@ pub enum Status {
 #[serde(default)]
 pub struct Record {
     pub info: Info,
+    /// Where its objects are. Flux can file the record in another namespace.
+    namespace: Option<String>,
     chart: Chart,
     manifest: String,
     hooks: Option<Vec<Stored>>,
@@ -69,26 +64,15 @@ struct File {
     data: Option<String>,
 }
 
-/// One for each driver. `filter` narrows it by the labels `name`, `status` and `version`.
-pub fn queries(namespace: Option<&str>, filter: Expression) -> [Query; 2] {
-    let labels = [Expression::Equal("owner".into(), "helm".into()), filter];
-    [Query::of::<Secret>(namespace), Query::of::<ConfigMap>(namespace)]
-        .map(|query| query.labels(kube::core::Selector::from_iter(labels.clone())))
-}
-
-pub fn is_record(object: &Object) -> bool {
-    (object.is::<Secret>() || object.is::<ConfigMap>())
-        && object.meta.label("owner") == Some("helm")
-        && object.name().starts_with("sh.helm.release.")
-}
-
-pub fn revision(record: &Object) -> u64 {
-    record.meta.label("version").and_then(|number| number.parse().ok()).unwrap_or_default()
-}
-
 impl Record {
     pub fn decode(record: &Object) -> Result<Self> {
-        unpack(record)
+        storage::unpack(record)
+    }
+
+    /// What its objects' marks call the release that is filed as `filed`.
+    pub fn mark(&self, filed: &ReleaseName) -> ReleaseName {
+        let namespace = self.namespace.as_ref().unwrap_or(&filed.namespace).clone();
+        ReleaseName { namespace, name: filed.name.clone() }
     }
 
     pub fn chart(&self) -> &ChartMetadata {
@@ -110,125 +94,87 @@ impl Record {
         self.parse(&self.manifest)
     }
 
-    pub(super) fn definitions(&self) -> Result<Vec<Manifest>> {
-        let parsed = self.definition_files().map(|text| self.parse(&text));
-        itertools::Itertools::flatten_ok(parsed).collect()
+    /// Each file in the chart's `crds/`. A subchart's are not recorded.
+    pub(super) fn definitions(&self) -> impl Iterator<Item = Result<Vec<Manifest>>> {
+        self.definition_files().map(|file| {
+            file.text().and_then(|text| self.parse(&text)).with_context(|| file.name.clone())
+        })
     }
 
     /// All the YAML that it has applied or may apply.
     pub(super) fn texts(&self) -> impl Iterator<Item = String> {
         let hooks = self.hooks.iter().flatten().map(|hook| &hook.manifest);
-        self.definition_files().chain(hooks.chain([&self.manifest]).cloned())
+        let definitions = self.definition_files().flat_map(File::text);
+        definitions.chain(hooks.chain([&self.manifest]).cloned())
     }
 
-    fn definition_files(&self) -> impl Iterator<Item = String> {
-        let is_definition = |file: &&File| {
-            let extensions = [".yaml", ".yml", ".json"];
-            file.name.starts_with("crds/") && extensions.iter().any(|it| file.name.ends_with(it))
-        };
-        let files = self.chart.files.iter().flatten().filter(is_definition);
-        files.filter_map(|file| {
-            yaml::decode(&BASE64_STANDARD.decode(file.data.as_ref()?).ok()?).ok()
+    fn definition_files(&self) -> impl Iterator<Item = &File> {
+        self.chart.files.iter().flatten().filter(|file| {
+            let extension = file.name.rsplit('.').next().unwrap_or_default().to_lowercase();
+            file.name.starts_with("crds/") && ["yaml", "yml", "json"].contains(&&*extension)
         })
     }
 
-    pub(super) fn hooks(&self) -> Result<Vec<Hook>> {
-        let mut hooks = Vec::new();
-        for stored in self.hooks.iter().flatten() {
-            match self.parse(&stored.manifest) {
-                Ok(parsed) => hooks.extend(parsed.into_iter().map(|it| Hook::new(stored, it))),
-                // A hook with a generated name cannot be found again, and only delete hooks must run.
-                Err(_)
-                    if !stored.runs_on(Event::PreDelete) && !stored.runs_on(Event::PostDelete) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(hooks)
+    /// A hook with a generated name cannot be found again, which matters only if it has yet to run.
+    pub(super) fn hooks(&self) -> impl Iterator<Item = Result<Vec<Hook>>> {
+        self.hooks.iter().flatten().filter_map(|stored| {
+            let hooks = self.parse(&stored.manifest).map(|parsed| {
+                parsed.into_iter().map(|manifest| Hook::new(stored, manifest)).collect()
+            });
+            let must_run = Event::ALL.into_iter().any(|event| stored.runs_on(event));
+            (hooks.is_ok() || must_run).then(|| hooks.with_context(|| stored.path.clone()))
+        })
     }
 
     /// Helm cuts at any `---` that starts a line, even with text straight after it.
     pub(super) fn parse(&self, text: &str) -> Result<Vec<Manifest>> {
         let text = format!("\n{text}").replace("\n---", "\n---\n");
-        manifests::parse(&self.chart().name, &text)
+        let mut parsed = manifests::parse(&self.chart().name, &text)?;
+        for manifest in parsed.iter_mut().filter(|manifest| manifest.key.namespace.is_none()) {
+            manifest.key.namespace.clone_from(&self.namespace);
+        }
+        Ok(parsed)
     }
 }
 
-/// A merge patch that gives the record a new status. Unknown fields survive it.
+impl File {
+    fn text(&self) -> Result<String> {
+        let data = self.data.as_deref().unwrap_or_default();
+        yaml::decode(&BASE64_STANDARD.decode(data).ok().context("it is not base64")?)
+    }
+}
+
+/// A record with all its fields, so that those unknown to us survive a change.
+#[derive(Deserialize, Serialize)]
+struct Whole {
+    info: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hooks: Option<Vec<Map<String, Value>>>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+/// A merge patch that gives the record a new status.
 pub fn rewritten(record: &Object, status: Status, pre_delete_ran: bool) -> Result<Value> {
-    let mut release: Value = unpack(record)?;
-    let now = Timestamp::now();
-    release["info"]["status"] = json!(status);
+    let (mut release, now) = (storage::unpack::<Whole>(record)?, Timestamp::now());
+    release.info.insert("status".into(), json!(status));
     if status != Status::Superseded {
         let progress = if status == Status::Uninstalled { "complete" } else { "in progress" };
-        release["info"]["deleted"] = json!(now);
-        release["info"]["description"] = format!("Uninstallation {progress}").into();
+        release.info.insert("deleted".into(), json!(now));
+        release.info.insert("description".into(), format!("Uninstallation {progress}").into());
     }
-    for hook in release.get_mut("hooks").and_then(Value::as_array_mut).into_iter().flatten() {
-        if pre_delete_ran && Stored::deserialize(&*hook)?.runs_on(Event::PreDelete) {
-            hook["last_run"] =
-                json!({"started_at": now, "completed_at": now, "phase": "Succeeded"});
+    for hook in release.hooks.iter_mut().flatten().filter(|_| pre_delete_ran) {
+        if Stored::deserialize(&*hook).is_ok_and(|hook| hook.runs_on(Event::PreDelete)) {
+            let run = json!({"started_at": now, "completed_at": now, "phase": "Succeeded"});
+            hook.insert("last_run".into(), run);
         }
-    }
-    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-    packed.write_all(&serde_json::to_vec(&release)?)?;
-    let mut data = BASE64_STANDARD.encode(packed.finish()?);
-    if record.is::<Secret>() {
-        data = BASE64_STANDARD.encode(data);
     }
     let labels = json!({"status": status, "modifiedAt": now.as_second().to_string()});
-    Ok(json!({"metadata": {"labels": labels}, "data": {"release": data}}))
-}
-
-/// The error quotes nothing: a record holds the release's values.
-fn unpack<T: DeserializeOwned>(record: &Object) -> Result<T> {
-    let read = || {
-        let whole: Value = record.parse().ok()?;
-        let mut bytes = BASE64_STANDARD.decode(whole["data"]["release"].as_str()?).ok()?;
-        if record.is::<Secret>() {
-            bytes = BASE64_STANDARD.decode(bytes).ok()?;
-        }
-        if bytes.starts_with(&[0x1f, 0x8b]) {
-            let packed = std::mem::take(&mut bytes);
-            GzDecoder::new(&packed[..]).take(SIZE_LIMIT as u64).read_to_end(&mut bytes).ok()?;
-        }
-        bytes.starts_with(b"{").then(|| serde_json::from_slice(&bytes).ok())?
-    };
-    read().with_context(|| format!("{record} is damaged: it does not hold a Helm release"))
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::planner::tests::object;
-
-    const RELEASE: &str = r#"{"info": {"status": "failed"}, "config": {"password": "hunter2"}, "later": 1,
-        "manifest": "---apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n--- # x\n"}"#;
-
-    fn record(content: &[u8]) -> std::sync::Arc<Object> {
-        object("ConfigMap", "record", json!({"data/release": BASE64_STANDARD.encode(content)}))
+    let mut patch = json!({"metadata": {"labels": labels}});
+    match storage::pack(record, &serde_json::to_vec(&release)?)? {
+        Some(data) => patch["data"] = json!({"release": data}),
+        // A passing mark is not worth stopping for.
+        None => ensure!(status == Status::Uninstalling, "{record} has no room for a new status"),
     }
-
-    #[test]
-    fn a_plain_record_is_read_and_keeps_unknown_fields_when_rewritten() {
-        let plain = record(RELEASE.as_bytes());
-        assert_eq!(Record::decode(&plain).unwrap().manifests().unwrap()[0].key.name, "a");
-        let patch = rewritten(&plain, Status::Uninstalled, false).unwrap();
-        let whole: Value =
-            unpack(&object("ConfigMap", "record", json!({"data": patch["data"]}))).unwrap();
-        assert_eq!((&whole["later"], &whole["info"]["status"]), (&json!(1), &json!("uninstalled")));
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn a_damaged_record_is_named_and_never_quoted(at in 0..RELEASE.len(), junk: Vec<u8>, packed: bool) {
-            let magic = if packed { &[0x1f, 0x8b][..] } else { &[] };
-            let damaged = record(&[magic, &RELEASE.as_bytes()[..at], &junk].concat());
-            let error = format!("{:#}", Record::decode(&damaged).err().unwrap());
-            prop_assert_eq!(error, "ConfigMap apps/record is damaged: it does not hold a Helm release");
-        }
-    }
+    Ok(patch)
 }

@@ -1,0 +1,53 @@
+//! What the garbage collector would take along, and what it would not.
+
+use serde_json::Value;
+
+use super::fixtures::*;
+use crate::support::Cluster;
+use crate::support::objects::*;
+
+/// An add-on with one Widget, which is returned too.
+fn with_widget(scope: &str) -> (Cluster, Value) {
+    let cluster = Cluster::exclusive();
+    install(&cluster, &[widget_crd().set("/spec/scope", scope), widget("main")]);
+    cluster.restart_controllers();
+    let main = cluster.get("Widget", "main");
+    (cluster, main)
+}
+
+#[test]
+fn a_crd_that_a_custom_resource_owns_is_guarded_like_any_other() {
+    let (cluster, main) = with_widget("Cluster");
+    cluster.install(crd("made.test/v1", "Database").owned_by(&main));
+    cluster.create(object("made.test/v1", "Database", "orders"));
+
+    uninstall(&cluster, "-f addon.yaml --yes").run().exits(3).stderr_has("1 Database: 1 in apps");
+    uninstall(&cluster, "-f addon.yaml --yes --keep-crds").succeeds();
+    assert_eq!(writes(&cluster), [""; 0]);
+
+    uninstall(&cluster, "-f addon.yaml --yes --delete-custom-resources").succeeds();
+    assert!(cluster.list(CRD).is_empty());
+}
+
+#[test]
+fn a_namespace_that_a_custom_resource_owns_goes_only_if_it_holds_nothing_else() {
+    let (cluster, main) = with_widget("Cluster");
+    cluster.create_all(["empty", "tenant"].map(|name| namespace(name).owned_by(&main)));
+    cluster.within("tenant").create(secret("theirs"));
+
+    uninstall(&cluster, "-f addon.yaml --yes").succeeds().stdout_has("it also holds Secret theirs");
+
+    let tenant = cluster.get("Namespace", "tenant");
+    assert!(tenant["metadata"]["ownerReferences"].is_null() && !is_terminating(&tenant));
+    assert!(!cluster.exists("Namespace", "empty") && cluster.list(CRD).is_empty());
+}
+
+#[test]
+fn a_cluster_wide_object_goes_although_its_owner_in_a_namespace_cannot_take_it() {
+    let (cluster, main) = with_widget("Namespaced");
+    cluster.create(role("ClusterRole", "made", vec![]).owned_by(&main));
+
+    uninstall(&cluster, "-f addon.yaml --yes").succeeds().stdout_has("owned by Widget apps/main");
+
+    assert!(!cluster.exists("ClusterRole", "made"));
+}
