@@ -204,3 +204,25 @@ fn a_dead_node_and_a_finalizer_are_named() {
     }
     output.never_prints("Freed");
 }
+
+#[test]
+fn what_a_task_or_its_service_owns_is_guarded_and_backed_up() {
+    let cluster = Cluster::shared();
+    stock_cluster(&cluster, 2);
+    let controller = |name| cluster.get("ReplicationController", name);
+    let marked = |object: Object| object.annotation("teardown/keep", "true");
+    let notes = config_map("notes").owned_by(&controller("tf-worker1"));
+    cluster.create_all([
+        marked(config_map("results")).owned_by(&controller("tf-worker0")),
+        marked(secret("key")).owned_by(&cluster.get("Service", "tf-worker1")),
+        notes.set("/metadata/ownerReferences/0/controller", false),
+    ]);
+
+    let report = cluster.kubectl("tfclean --yes -o json").succeeds().json();
+
+    assert_eq!(cluster.names("ReplicationController"), ["tf-worker0"]);
+    assert_eq!(cluster.names("Service"), ["tf-worker0", "tf-worker1"]);
+    assert!(!cluster.exists("ConfigMap", "notes"));
+    let backup = format!("{}/objects.yaml", report["backup"].as_str().unwrap());
+    assert!(std::fs::read_to_string(backup).unwrap().contains("name: notes"));
+}

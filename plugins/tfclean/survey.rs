@@ -10,7 +10,6 @@ use teardown::object::{Object, Resource};
 
 use crate::args::{Args, Logs};
 use crate::snapshot::{Digest, Life, PARTS, Snapshot, WORKLOAD_KINDS};
-use crate::workloads::rayjob::RAY_CLUSTER;
 use crate::workloads::{EXPERIMENT, KINDS};
 use crate::{actions, katib};
 
@@ -18,13 +17,17 @@ type Listed = (Query, Result<Vec<Digest>, ApiError>);
 
 /// Enough for `list`.
 pub async fn workloads(cluster: &Cluster, namespace: Option<&str>) -> Result<Snapshot> {
-    survey(cluster, namespace, |_| false).await
+    survey(cluster, namespace, Vec::new()).await
 }
 
 /// With what only a plan needs.
 pub async fn for_plan(cluster: &Cluster, namespace: Option<&str>, args: &Args) -> Result<Snapshot> {
-    let may_delete = |kind: &Resource| args.deletes_jobs() || kind.kind == RAY_CLUSTER;
-    let mut snapshot = survey(cluster, namespace, may_delete).await?;
+    let baggage = vec![
+        Query::of::<PersistentVolumeClaim>(namespace),
+        Query::of::<ConfigMap>(namespace).metadata_only(),
+        Query::of::<Secret>(namespace).metadata_only(),
+    ];
+    let mut snapshot = survey(cluster, namespace, baggage).await?;
 
     let has_experiments = snapshot.jobs.iter().any(|job| job.is(&EXPERIMENT));
     let katib = async { Ok(if has_experiments { katib::outage(cluster).await } else { None }) };
@@ -33,24 +36,16 @@ pub async fn for_plan(cluster: &Cluster, namespace: Option<&str>, args: &Args) -
     Ok(snapshot)
 }
 
-/// ConfigMaps and Secrets are listed only where the plan `may_delete` a custom kind that is served.
 async fn survey(
     cluster: &Cluster,
     namespace: Option<&str>,
-    may_delete: impl Fn(&Resource) -> bool,
+    baggage: Vec<Query>,
 ) -> Result<Snapshot> {
     let mut snapshot = Snapshot { namespace: namespace.map(Into::into), ..Snapshot::default() };
-    let others = [Resource::of::<Service>(), Resource::of::<PersistentVolumeClaim>()];
-    let built_in = WORKLOAD_KINDS.iter().cloned().chain(others);
-    let built_in = async { Ok(list(cluster, built_in.map(|it| Query::new(it, namespace))).await) };
-    let custom = async {
-        let mut queries = discover(cluster, &mut snapshot).await?;
-        if queries.iter().any(|query| may_delete(&query.resource)) {
-            let along = [Query::of::<ConfigMap>(namespace), Query::of::<Secret>(namespace)];
-            queries.extend(along.map(Query::metadata_only));
-        }
-        anyhow::Ok(list(cluster, queries).await)
-    };
+    let kinds = WORKLOAD_KINDS.iter().cloned().chain([Resource::of::<Service>()]);
+    let queries = kinds.map(|kind| Query::new(kind, namespace)).chain(baggage);
+    let built_in = async { Ok(list(cluster, queries).await) };
+    let custom = async { anyhow::Ok(list(cluster, discover(cluster, &mut snapshot).await?).await) };
     let (built_in, custom) = try_join(built_in, custom).await?;
     built_in.into_iter().chain(custom).try_for_each(|listed| absorb(&mut snapshot, listed))?;
     Ok(snapshot)
@@ -93,7 +88,7 @@ fn absorb(snapshot: &mut Snapshot, (query, digests): Listed) -> Result<()> {
     match digests {
         Err(error) if error.is_forbidden() && !kind.is::<Pod>() && !kind.is::<Service>() => {
             snapshot.unseen.insert(kind.kind.clone());
-            // For baggage, the planner says so where it keeps a possible owner.
+            // For baggage, the planner says so where it matters.
             if !is_baggage(kind) {
                 let warning = format!("you may not list {query}, so those and their pods are kept");
                 snapshot.warnings.push(Notice::new(warning));

@@ -223,3 +223,18 @@ fn a_rerun_waits_for_the_trials_of_an_experiment_that_is_gone() {
 
     rerun.wait().success();
 }
+
+#[test]
+fn resume_fails_at_once_if_the_suggestion_is_deleted_meanwhile() {
+    let cluster = training_cluster();
+    finished_experiment(&cluster, EXHAUSTED, "random");
+    let katib = SuggestionController::start(&cluster);
+    cluster.kubectl("tfclean --release-resumable --yes").succeeds();
+    drop(katib);
+
+    let mut resume = cluster.kubectl("tfclean resume tune --yes").spawn();
+    resume.expect("is waiting for Katib");
+    cluster.delete("Suggestion", "tune");
+
+    resume.wait().exits(1).stderr_has("has been deleted");
+}

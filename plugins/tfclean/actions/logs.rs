@@ -101,7 +101,8 @@ impl Action for SaveLogs {
         if !context.is_rehearsal() {
             let _turn = context.wait(DOWNLOADS.acquire()).await??;
             for source in &self.sources {
-                self.save(context, source).await?;
+                // Boxed once it has its turn, so that a step in the queue stays small.
+                Box::pin(self.save(context, source)).await?;
             }
         }
         Ok(Outcome::Done)

@@ -51,6 +51,15 @@ struct Finder<'a> {
     bystanders: Vec<(&'a Arc<Object>, String)>,
 }
 
+/// Why a Service counts as part of a cluster.
+struct Membership {
+    evidence: Evidence,
+    /// Completes "it …".
+    sign: String,
+    /// Why it must stay all the same.
+    veto: Option<String>,
+}
+
 impl<'a> Finder<'a> {
     /// An operator's pods set TF_CONFIG too. They are judged by their job, or as its orphans.
     fn is_a_jobs(&self, object: &'a Arc<Object>) -> bool {
@@ -95,30 +104,28 @@ impl<'a> Finder<'a> {
         let other =
             others.first().map(|other| format!("it selects {other}, which is no TensorFlow task"));
 
-        let (evidence, sign, veto) = match (&self.selection.prefix, first_task) {
-            (Some(_), _) => (self.by_prefix(object), None, None),
+        let membership = match (&self.selection.prefix, first_task) {
+            (Some(_), _) => self.by_prefix(object).map(|evidence| Membership {
+                sign: evidence.sign.into(),
+                evidence,
+                veto: None,
+            }),
             (None, Some((evidence, _))) => {
                 let names = text::some_of(serves.iter().map(|task| task.name()));
-                let lookalike = evidence::lookalike(object.name())
-                    .map(|what| format!("it is named after {what}"));
-                (
-                    Some(evidence.clone()),
-                    Some(format!("selects only {names}")),
-                    other.clone().or(lookalike),
-                )
+                let lookalike = evidence::lookalike(object.name());
+                let veto =
+                    other.clone().or(lookalike.map(|what| format!("it is named after {what}")));
+                Some(Membership {
+                    evidence: evidence.clone(),
+                    sign: format!("selects only {names}"),
+                    veto,
+                })
             }
-            (None, None) if others.is_empty() => {
-                let evidence = evidence::of_service(object.name(), service.selector());
-                let sign = evidence
-                    .as_ref()
-                    .map(|evidence| format!("{}, and its pods are gone", evidence.sign));
-                (evidence, sign, self.unseen_controllers())
-            }
-            (None, None) => (None, None, None),
+            (None, None) if others.is_empty() => self.without_pods(service),
+            (None, None) => None,
         };
-        match evidence.filter(|_| matches) {
-            Some(evidence) => {
-                let sign = sign.unwrap_or(evidence.sign.into());
+        match membership.filter(|_| matches) {
+            Some(Membership { evidence, sign, veto }) => {
                 let front = Front { service, serves, sign, veto: self.veto(object).or(veto) };
                 self.cluster(object, evidence).services.push(front);
             }
@@ -126,13 +133,20 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// Why a Service that seems to select nothing may still front a controller with no pods.
-    fn unseen_controllers(&self) -> Option<String> {
-        let unseen = &self.tree.snapshot.unseen;
-        let kind = WORKLOAD_KINDS.iter().map(|it| &it.kind).find(|kind| unseen.contains(*kind))?;
-        Some(format!(
-            "it may select a {kind}, and those could not be listed; --prefix selects by name"
-        ))
+    /// For a Service that selects nothing. It may still front an unseen controller that has no pods.
+    fn without_pods(&self, service: &Selecting) -> Option<Membership> {
+        let evidence = evidence::of_service(service.object.name(), service.selector())?;
+        let mut kinds = WORKLOAD_KINDS.iter().map(|it| &it.kind);
+        let veto = kinds.find(|kind| self.tree.snapshot.unseen.contains(*kind)).map(|kind| {
+            format!(
+                "it may select a {kind}, and those could not be listed; --prefix selects by name"
+            )
+        });
+        Some(Membership {
+            sign: format!("{}, and its pods are gone", evidence.sign),
+            evidence,
+            veto,
+        })
     }
 
     fn add_bystander(&mut self, object: &'a Arc<Object>, matches: bool, why: Option<String>) {

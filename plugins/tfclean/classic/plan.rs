@@ -91,7 +91,8 @@ fn add_services<'a>(
         let by_evidence = planner.selection.prefix.is_none();
         let staying = front.serves.iter().find(|task| by_evidence && !going.contains(task.uid()));
         let in_use = staying.map(|task| format!("it selects {task}, which stays"));
-        if let Some(reason) = front.veto.clone().or(judged.stays.clone()).or(in_use) {
+        let veto = front.veto.clone().or_else(|| planner.obstacle(&front.service.object));
+        if let Some(reason) = veto.or(judged.stays.clone()).or(in_use) {
             planner.plan.keep(&front.service.object, reason);
             continue;
         }
@@ -130,19 +131,15 @@ fn add_tasks<'a>(
     }
 }
 
-fn delete_service(planner: &Planner, front: &Front) -> Delete {
+fn delete_service<'a>(planner: &mut Planner<'a>, front: &Front<'a>) -> Delete {
     let planned = front.service.selector().clone();
-    let delete = Delete::new(&front.service.object);
-    delete.watching_all_namespaces(planner.snapshot.is_everywhere()).guard(
-        Vec::new(),
-        move |service, _| {
-            Ok(if selector_of(service)? == planned {
-                Verdict::Proceed
-            } else {
-                Verdict::Spare("its selector has changed".into())
-            })
-        },
-    )
+    planner.delete(&front.service.object, &[]).guard(Vec::new(), move |service, _| {
+        Ok(if selector_of(service)? == planned {
+            Verdict::Proceed
+        } else {
+            Verdict::Spare("its selector has changed".into())
+        })
+    })
 }
 
 fn delete_task<'a>(planner: &mut Planner<'a>, task: &Task<'a>) -> Delete {

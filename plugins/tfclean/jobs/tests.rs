@@ -263,7 +263,11 @@ fn a_job_stays_while_a_kind_that_it_may_own_is_unseen_and_not_given_up() {
     let half = "a --delete-jobs !Secret !ConfigMap --delete-unseen=secrets";
     assert!(blocker(&objects, half).ends_with("--delete-unseen=configmaps"));
     assert!(blocker(&tf_job("a", "Running"), "a --running !Secret").contains("may own secrets"));
-    assert!(plan(&objects, "!Secret").warnings.is_empty());
+    assert_eq!(steps(&objects, "!Secret"), RELEASE);
+    assert!(
+        plan(&objects, "!Secret").warnings[0].message.starts_with("secrets could not be checked")
+    );
+    assert!(plan(&objects, "!Secret --delete-unseen=secrets").warnings.is_empty());
     let objects = train_job("Complete", "Completed");
     assert_eq!(steps(&objects, "--delete-jobs !Job --delete-unseen=jobs"), "");
 }
@@ -273,6 +277,7 @@ fn a_ray_cluster_is_guarded_like_a_job() {
     let job = with_status(job("RayJob", "a", ""), json!({"jobDeploymentStatus": "Complete"}));
     let mut objects = [owned(&job, object("RayCluster", "c", json!({}))), job];
     assert_eq!(steps(&objects, "!Secret"), "");
+    assert!(blocker(&objects, "a !Secret").contains("keeping RayCluster ml/c"));
     assert_eq!(steps(&objects, "!Secret --delete-unseen=secrets"), "delete RayCluster c");
     objects[0]["metadata"]["ownerReferences"][0]["controller"] = json!(false);
     assert_eq!(steps(&objects, ""), "", "it was only attached");

@@ -106,12 +106,14 @@ impl Action for AwaitReady {
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        let is_ready = |feed: &Feed| {
-            let status = feed.current(&self.0).and_then(|it| it.status::<SuggestionStatus>().ok());
-            status.is_some_and(|status| status.is_deployment_ready())
+        let is_settled = |feed: &Feed| {
+            let is_ready = |status: SuggestionStatus| status.is_deployment_ready();
+            feed.current(&self.0).is_none_or(|it| it.status().is_ok_and(is_ready))
         };
         let stall = no_reaction(&self.0, "report a ready Deployment");
-        until(context, &self.query(), &stall, is_ready).await?;
+        until(context, &self.query(), &stall, is_settled).await?;
+        let exists = context.feed(&self.query()).await?.current(&self.0).is_some();
+        ensure!(exists, "{} has been deleted", self.0);
         Ok(Outcome::Done)
     }
 }

@@ -74,8 +74,10 @@ impl<'a> Planner<'a> {
     }
 
     pub fn finish(mut self) -> Plan {
-        let unseen = self.unseen.as_ref().and_then(|unseen| unseen.warning(&self.plan));
-        self.plan.warnings.extend(self.logs_warning().into_iter().chain(unseen));
+        self.plan.warnings.extend(self.logs_warning());
+        if let Some(unseen) = &self.unseen {
+            unseen.report(&mut self.plan, self.selection);
+        }
         self.plan
     }
 

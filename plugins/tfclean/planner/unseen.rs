@@ -3,9 +3,10 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::plan::Plan;
+use teardown::plan::{Plan, Verb};
 use teardown::text;
 
+use crate::args::Selection;
 use crate::snapshot::{POD_GROUP, Snapshot};
 
 /// The kinds that any job or Ray cluster may own, each with its name for `--delete-unseen`.
@@ -26,33 +27,46 @@ pub fn belonging_parser() -> impl TypedValueParser<Value = String> {
 
 /// Belongings that could not be listed, and that the user has not given up.
 pub(super) struct Unseen {
-    plurals: String,
+    plurals: Vec<&'static str>,
     /// Completes "it …".
     pub reason: String,
-    remedy: String,
 }
 
 impl Unseen {
     pub fn of(snapshot: &Snapshot, accepted: &[String]) -> Option<Self> {
         let unseen = BELONGINGS.iter().filter(|(kind, _)| snapshot.unseen.contains(*kind));
         let unseen = unseen.map(|(_, plural)| *plural);
-        let unseen = unseen.filter(|plural| !accepted.iter().any(|it| it == plural)).collect_vec();
-        (!unseen.is_empty()).then(|| {
-            let plurals = unseen.join(", ");
-            let remedy = format!("pass --delete-unseen={}", unseen.join(","));
-            let reason = format!("may own {plurals}, which could not be listed; {remedy}");
-            Self { plurals, reason, remedy }
-        })
+        let plurals = unseen.filter(|plural| !accepted.iter().any(|it| it == plural)).collect_vec();
+        let (kinds, remedy) = (plurals.join(", "), remedy(&plurals));
+        let reason = format!("may own {kinds}, which could not be listed; {remedy}");
+        (!plurals.is_empty()).then_some(Self { plurals, reason })
     }
 
-    /// Names what the plan keeps for this reason, if anything.
-    pub fn warning(&self, plan: &Plan) -> Option<Notice> {
+    /// Says what could not be checked. If that keeps a part of a named target, it is a blocker.
+    ///
+    /// Operators hang such things on their jobs as a matter of course, and hardly anything does on a
+    /// pod, a Service or a controller. So those are not kept.
+    pub fn report(&self, plan: &mut Plan, selection: &Selection) {
+        let plurals = &self.plurals;
+        let notice = |consequence: &str| {
+            let kinds = plurals.join(", ");
+            Notice::new(format!("{kinds} could not be checked for keep marks; {consequence}"))
+                .hint(format!("{} to accept that they go with their owners", remedy(plurals)))
+        };
         let kept = plan.kept.iter().filter(|kept| kept.reason.ends_with(&self.reason));
-        let kept = kept.map(|kept| &kept.subject).collect_vec();
-        (!kept.is_empty()).then(|| {
-            let (Self { plurals, remedy, .. }, kept) = (self, text::some_of(kept));
-            Notice::new(format!("{plurals} could not be checked for keep marks; keeping {kept}"))
-                .hint(format!("{remedy} to let them go with their owners, marked or not"))
-        })
+        let kept = text::some_of(kept.map(|kept| &kept.subject));
+        if kept.is_empty() {
+            let deletes = plan.steps().any(|step| step.verb == Verb::DELETE);
+            let consequence = "any that a pod, a Service or a controller owns goes with it";
+            plan.warnings.extend(deletes.then(|| notice(consequence)));
+        } else if !selection.is_by_name() {
+            plan.warnings.push(notice(&format!("keeping {kept}")));
+        } else if plan.blockers.is_empty() {
+            plan.blockers.push(notice(&format!("keeping {kept}")));
+        }
     }
+}
+
+fn remedy(plurals: &[&str]) -> String {
+    format!("pass --delete-unseen={}", plurals.join(","))
 }
