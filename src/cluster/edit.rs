@@ -21,9 +21,17 @@ pub struct EditOptions {
 impl Cluster {
     /// Sends the JSON merge patch that `change` makes of the object, if any, with the object's UID
     /// and version as preconditions. An object that has gone needs no change.
-    ///
-    /// Returns the changed object, if a patch went through.
     pub async fn edit(
+        &self,
+        object: &Arc<Object>,
+        options: EditOptions,
+        change: impl FnMut(&Arc<Object>) -> Result<Option<Value>>,
+    ) -> Result<()> {
+        self.edited(object, options, change).await.map(drop)
+    }
+
+    /// Like [`Self::edit`], and returns the changed object if a patch went through.
+    pub(crate) async fn edited(
         &self,
         object: &Arc<Object>,
         options: EditOptions,

@@ -80,7 +80,7 @@ impl Action for Patch {
             }
             Edit::Block(blocker) => bail!(blocker),
         };
-        let changed = context.cluster().edit(&self.object, options, change).await?;
+        let changed = context.cluster().edited(&self.object, options, change).await?;
         if let Some(changed) = changed.filter(|_| !options.dry_run && self.subresource.is_none()) {
             context.run.edited.lock().insert(changed.uid().clone(), changed.into());
         }
