@@ -14,12 +14,12 @@ use teardown::text;
 use crate::args::FindingFlags;
 use crate::drain::DrainFlags;
 use crate::finder::{Finder, Need};
-use crate::groups::{Group, Groups};
+use crate::groups::{Group, GroupId, Groups};
 use crate::journal::Errand;
 use crate::machines::{self, Change};
 use crate::providers::Backing;
 use crate::survey;
-use crate::world::World;
+use crate::world::{Node, World};
 
 /// Drain chosen nodes, terminate their machines and lower their groups' sizes
 ///
@@ -126,40 +126,47 @@ impl Args {
         });
         let found = match (node, recorded) {
             (Some(node), Some((group, machine))) if node.machine() != machine => {
-                let why = format!(
-                    "{name} is a new node; an unfinished run removed an older one of that name from {}",
-                    group.id.name
-                );
-                let hint = format!(
-                    "to remove this one too, first drop that run: kubectl nodegroup drain {} --undo",
-                    group.id
-                );
-                plan.blockers.push(Notice::new(why).hint(hint));
+                plan.blockers.push(namesake(name, &group.id));
                 return Ok(None);
             }
             (_, Some(recorded)) => Some(recorded),
             (Some(node), None) => groups.owner_of(node).map(|group| (group, node.machine())),
             (None, None) if self.ignore_not_found => return Ok(None),
-            (None, None) => {
-                let nearest = text::nearest(name, world.nodes.keys().map(String::as_str));
-                let hint = nearest.map_or("kubectl get nodes shows the names".into(), |it| {
-                    format!("did you mean {it}?")
-                });
-                bail!(Notice::new(format!("no node is named {name:?}")).hint(hint));
-            }
+            (None, None) => bail!(not_found(name, world)),
         };
         let located = found
             .and_then(|(group, machine)| Some((group, group.backing.as_ref()?, machine.into())));
         if located.is_none() {
-            let mut labelled = node.into_iter().flat_map(|node| groups.membership.groups_of(node));
-            plan.blockers.extend(match labelled.find(|id| groups.get(id).is_some_and(|it| it.backing.is_some())) {
-                Some(id) => vec![
-                    Notice::new(format!("node {name} has the label of {id}, but its machine is not a member"))
-                        .hint(format!("check its spec.providerID; if the machine has gone: kubectl delete node {name}")),
-                ],
-                None => groups.no_provider(&format!("node {name}"), &[]),
-            });
+            plan.blockers.extend(unowned(name, node.map(AsRef::as_ref), groups));
         }
         Ok(located)
     }
+}
+
+fn not_found(name: &str, world: &World) -> Notice {
+    let hint = match text::nearest(name, world.nodes.keys().map(String::as_str)) {
+        Some(nearest) => format!("did you mean {nearest}?"),
+        None => "kubectl get nodes shows the names".into(),
+    };
+    Notice::new(format!("no node is named {name:?}")).hint(hint)
+}
+
+fn namesake(name: &str, group: &GroupId) -> Notice {
+    let (from, undo) = (&group.name, group.undo_command());
+    Notice::new(format!(
+        "{name} is a new node; an unfinished run removed an older one of that name from {from}"
+    ))
+    .hint(format!("to remove this one too, first drop that run: {undo}"))
+}
+
+/// Why no provider can terminate this node's machine.
+fn unowned(name: &str, node: Option<&Node>, groups: &Groups) -> Vec<Notice> {
+    let mut labelled = node.into_iter().flat_map(|node| groups.membership.groups_of(node));
+    let Some(id) = labelled.find(|id| groups.get(id).is_some_and(|it| it.backing.is_some())) else {
+        return groups.no_provider(&format!("node {name}"), &[]);
+    };
+    let why = format!("node {name} has the label of {id}, but its machine is not a member");
+    let hint =
+        format!("check its spec.providerID; if the machine has gone: kubectl delete node {name}");
+    vec![Notice::new(why).hint(hint)]
 }

@@ -35,10 +35,13 @@ impl GroupId {
         typed == self.name || typed.split_once('/') == Some((&self.provider, &self.name))
     }
 
+    pub fn undo_command(&self) -> String {
+        format!("kubectl nodegroup drain {} --undo", text::shell_word(&self.to_string()))
+    }
+
     /// The way out where an unfinished run stands in the way.
     pub fn finish_or_undo(&self) -> String {
-        let name = text::shell_word(&self.to_string());
-        format!("finish that run, or revert it: kubectl nodegroup drain {name} --undo")
+        format!("finish that run, or revert it: {}", self.undo_command())
     }
 }
 

@@ -64,9 +64,9 @@ fn cordon_two<P>(cluster: &Cluster, _: &P) {
 fn begin_deleting<P: Platform>(cluster: &Cluster, platform: &P) {
     cluster.create(pod("held").finalizer("example.test/hold"));
     cluster.wait_for_ready_pods(1);
-    let delete = cluster.kubectl("nodegroup delete old --force --last-group --yes");
-    let mut delete = platform.aim(delete).spawn();
-    delete.expect("Waiting:").kill().wait();
+    cluster.create(member("spare-1"));
+    let delete = platform.aim(cluster.kubectl("nodegroup delete old --force --yes"));
+    delete.spawn().expect("evicted").kill().wait();
     assert!(!platform.can_launch("old"));
 }
 
@@ -117,6 +117,6 @@ mod google {
     use crate::nodegroup::gcp::{Gke, Regional, Zonal};
 
     scenarios!(zonal, Zonal: delete shrink grow remove_node replace undo);
-    scenarios!(regional, Regional: delete shrink);
+    scenarios!(regional, Regional: delete shrink remove_node);
     scenarios!(gke, Gke: delete shrink grow remove_node replace undo);
 }

@@ -93,7 +93,10 @@ impl AwsGroup {
                 Notice::new(format!(
                     "its stack has gone, but left Auto Scaling group {left} behind"
                 ))
-                .hint(format!("kubectl nodegroup delete asg/{left}"))
+                .hint(format!(
+                    "kubectl nodegroup delete {}",
+                    text::shell_word(&format!("asg/{left}"))
+                ))
             );
         }
         let left = text::count(parts.state().members.len(), "instance");

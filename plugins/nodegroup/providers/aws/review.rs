@@ -9,13 +9,13 @@ use teardown::text;
 
 use super::group::AwsGroup;
 use super::map_roles::same_role;
-use super::parts::{Parts, Stack, is_suspended, name_of, tag};
+use super::parts::{Stack, is_suspended, name_of, tag};
 use crate::groups::GroupId;
 use crate::providers::{Casualty, Intent, Launches, Resize, Review};
 
 pub async fn review(group: &AwsGroup, intent: Intent<'_>) -> Result<Review> {
     let mut review = Review::default();
-    let (parts, name) = (&group.surveyed, &group.id.name);
+    let parts = &group.surveyed;
     if let Some(cluster) = &group.account.cluster
         && let Some(status) = cluster
             .status()
@@ -33,7 +33,7 @@ pub async fn review(group: &AwsGroup, intent: Intent<'_>) -> Result<Review> {
         Intent::Resize(resize) => {
             let grows =
                 parts.state().size.zip(resize.target).is_some_and(|(size, to)| to > size.target);
-            sizing(parts, name, grows, &mut review);
+            sizing(group, grows, &mut review);
             if parts.managed.is_some() && matches!(resize, Resize { max: Some(0), .. }) {
                 review
                     .blockers
@@ -41,7 +41,7 @@ pub async fn review(group: &AwsGroup, intent: Intent<'_>) -> Result<Review> {
             }
         }
         Intent::Terminate { members, shrink } => {
-            sizing(parts, name, !shrink, &mut review);
+            sizing(group, !shrink, &mut review);
             let protected =
                 text::some_of(members.iter().filter(|it| it.protected).map(|it| &it.id));
             let warning = Notice::new(format!(
@@ -54,8 +54,9 @@ pub async fn review(group: &AwsGroup, intent: Intent<'_>) -> Result<Review> {
     Ok(review)
 }
 
-fn sizing(parts: &Parts, name: &str, launches: bool, review: &mut Review) {
-    let state = parts.state();
+/// `launches` says that the change needs new instances.
+fn sizing(AwsGroup { id, surveyed: parts, .. }: &AwsGroup, launches: bool, review: &mut Review) {
+    let (state, name) = (parts.state(), &id.name);
     let mut block = |why: String, hint: &str| review.blockers.push(Notice::new(why).hint(hint));
     if state.deleting || is_busy(&state.status) {
         block(format!("{name} is {}", state.status), "wait until that has ended");
@@ -73,7 +74,7 @@ fn sizing(parts: &Parts, name: &str, launches: bool, review: &mut Review) {
         if launches && is_suspended(group, "Launch") {
             let hint = match state.launches {
                 Launches::Stopped => {
-                    format!("an unfinished delete did that: kubectl nodegroup drain {name} --undo")
+                    format!("an unfinished delete did that: {}", id.undo_command())
                 }
                 _ => resume("Launch", name_of(group)),
             };
