@@ -21,8 +21,9 @@ use super::transport::{Body, Lane, Transport};
 use crate::error::Notice;
 use crate::event::{Event, Events};
 
-/// Just over the 34 s that the API server allows itself for a write with slow webhooks.
-const DEFAULT_SILENCE: Duration = Duration::from_secs(35);
+/// Just over the minute that the API server allows itself for a list. A dead connection is found
+/// sooner, by pings.
+const DEFAULT_SILENCE: Duration = Duration::from_secs(65);
 
 pub type Request = http::Request<Vec<u8>>;
 

@@ -53,7 +53,7 @@ pub struct ConnectionFlags {
     /// Do not check the server's certificate
     #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
     pub insecure_skip_tls_verify: Option<bool>,
-    /// How long the server may stay silent on one request; 0 means no limit [default: 35s]
+    /// How long the server may stay silent on one request; 0 means no limit [default: 65s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = seconds_or_duration)]
     pub request_timeout: Option<Duration>,
     /// Do not ask the server to compress its answers
