@@ -25,10 +25,17 @@ fn signals() -> std::io::Result<impl Stream<Item = StopCause>> {
             stream::poll_fn(move |task| signal.poll_recv(task)).map(move |()| cause)
         })
     };
-    Ok(stream::select(
+    let stops = stream::select(
         each(SignalKind::interrupt(), StopCause::Interrupt)?,
         each(SignalKind::terminate(), StopCause::Terminate)?,
-    ))
+    );
+    // A dropped SSH session must not leave helpers running. A handler would defeat nohup, which
+    // takes stderr off the terminal.
+    let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
+    let hang_ups =
+        on_terminal.then(|| each(SignalKind::hangup(), StopCause::Terminate)).transpose()?;
+    // The shell and the kernel each send one, and the second is no sign of impatience.
+    Ok(stream::select(stops, stream::iter(hang_ups).flatten().take(1)))
 }
 
 #[cfg(windows)]

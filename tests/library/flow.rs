@@ -1,5 +1,6 @@
 //! Dry runs, exit codes, documents, signals, and changes between the plan and the run.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::classic::{assert_empty, stock_cluster};
@@ -154,6 +155,20 @@ fn a_signal_prints_the_report_and_a_rerun_finishes() {
     cluster.patch("Pod", &pod, json!({"metadata": {"finalizers": null}}));
     last.wait().success();
     assert_empty(&cluster);
+}
+
+#[test]
+fn a_terminal_that_hangs_up_stops_the_run_in_order_unless_under_nohup() {
+    let cluster = Cluster::shared();
+    let hold = "example.test/hold";
+    cluster.create(service("tf-ps0").finalizer(hold));
+    let mut run = cluster.kubectl("tfclean --yes").spawn_on_terminal();
+    run.expect(hold).signal(Signal::HUP).wait().exits(143).prints("1 of 1 step left");
+
+    let mut run = cluster.command("nohup", "kubectl tfclean --yes").spawn();
+    run.expect(hold).signal(Signal::HUP);
+    cluster.patch("Service", "tf-ps0", json!({"metadata": {"finalizers": null}}));
+    run.wait().success();
 }
 
 #[test]
