@@ -19,6 +19,11 @@ use crate::error::{Exit, Notice};
 use crate::run::Report;
 use crate::ui::{Format, Ui};
 
+/// Parsing objects is mostly allocating, and musl, which the Linux releases link, is slow at it.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A plugin's top-level arguments.
 pub trait Plugin: clap::Parser {
     /// What follows `kubectl`.
