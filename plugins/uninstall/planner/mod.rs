@@ -25,9 +25,11 @@ use crate::{guards, node_cleanup};
 type Pass = fn(&mut Draft) -> Result<()>;
 
 /// These settle what goes. Each relies on those before it.
-const PASSES: [Pass; 11] = [
+const PASSES: [Pass; 12] = [
     additions::survivors,
     guards::data::stateful_claims,
+    // Also before the instances are added, as an owner that stays keeps its CRDs.
+    guards::cascade::keep_owners,
     guards::definitions::check,
     guards::cascade::fold_dependents,
     guards::cascade::keep_owners,

@@ -193,6 +193,20 @@ fn a_marked_object_keeps_its_owner_and_their_crd_and_namespace() {
 }
 
 #[test]
+fn instances_stay_if_the_owner_of_their_crd_does() {
+    let owners = json!([{"uid": "owner"}]);
+    let spec: Value = definition().spec().unwrap();
+    let fields = json!({"spec": spec, "metadata/ownerReferences": owners});
+    let crd = object("CustomResourceDefinition", "widgets.gizmo.test", fields);
+    let fields =
+        json!({"metadata/ownerReferences": owners, "metadata/labels": {"teardown/keep": "true"}});
+    let others = [crd, plain("Widget", "users"), object("ConfigMap", "marked", fields)];
+    let options = Options { delete_custom_resources: true, ..Options::default() };
+    let plan = plan(&[plain("ClusterRole", "owner")], &others, &options);
+    assert_eq!((plan.steps().count(), kept(&plan)), (0, vec!["owner"]));
+}
+
+#[test]
 fn a_claim_deep_below_a_custom_resource_is_freed_from_the_top_down() {
     let below = [owned("StatefulSet", "db", "main"), owned("PersistentVolumeClaim", "data", "db")];
     let plan = plan(&[plain("Widget", "main")], &below, &Options::default());
