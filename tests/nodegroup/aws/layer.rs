@@ -114,7 +114,10 @@ impl Layer {
 
     fn terminate(&mut self, name: &str, call: &Call) -> Reply {
         let id = call.parameter("InstanceId").expect("an instance");
-        assert!(self.group(name).terminating.insert(id), "an instance was terminated twice");
+        // AWS would lower the size again, where moto only fails.
+        let members = self.moto.describe(&self.groups[name].scaling).values("InstanceId");
+        assert!(members.contains(&id), "an instance was terminated twice");
+        self.group(name).terminating.insert(id);
         let [target, min, _] = self.size(name).expect("the group exists");
         let shrinks =
             call.parameter("ShouldDecrementDesiredCapacity").is_some_and(|it| it == "true");
