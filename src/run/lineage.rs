@@ -71,14 +71,22 @@ impl Lineage {
         self.family.lock().members.get(uid)?.live.clone()
     }
 
+    /// Quick, but it also counts what [`Self::descendants`] leaves out.
     pub fn has_descendants(&self, root: &Uid) -> bool {
         self.family.lock().members.get(root).is_some_and(|member| !member.dependents.is_empty())
     }
 
-    /// The live ones.
-    pub fn descendants(&self, root: &Uid) -> Vec<Arc<Object>> {
+    /// The live ones that garbage collection would take. It never takes a cluster-wide object for
+    /// the sake of an owner in a namespace.
+    pub fn descendants(&self, root: &Object) -> Vec<Arc<Object>> {
         let family = self.family.lock();
-        let below = family.reach(root, |member| member.dependents.iter().cloned().collect());
+        let is_collected = |uid: &&Uid| {
+            let live = family.members.get(uid).and_then(|member| member.live.as_ref());
+            root.namespace().is_none() || live.is_none_or(|object| object.namespace().is_some())
+        };
+        let below = family.reach(root.uid(), |member| {
+            member.dependents.iter().filter(is_collected).cloned().collect()
+        });
         below.iter().skip(1).filter_map(|uid| family.members.get(uid)?.live.clone()).collect()
     }
 }
@@ -171,6 +179,26 @@ mod tests {
         assert!(has_descendants_after(&lineage, Change::Deleted(set)));
         assert!(!has_descendants_after(&lineage, Change::Deleted(pod.clone())));
         assert!(!has_descendants_after(&lineage, Change::Applied(pod)), "a stale event");
+    }
+
+    #[test]
+    fn an_owner_in_a_namespace_takes_nothing_cluster_wide() {
+        let in_namespace = |uid, owners| {
+            let mut object = Arc::unwrap_or_clone(object(uid, owners));
+            object.meta.namespace = Some("apps".into());
+            Arc::new(object)
+        };
+        let lineage = Lineage::default();
+        for dependent in [
+            in_namespace("pod", &["owner"]),
+            object("role", &["owner"]),
+            in_namespace("binding", &["role"]),
+        ] {
+            lineage.family.lock().apply(&Change::Applied(dependent));
+        }
+        let taken = |owner: Arc<Object>| format!("{:?}", lineage.descendants(&owner));
+        assert_eq!(taken(in_namespace("owner", &[])), "[Thing apps/pod]");
+        assert_eq!(taken(object("owner", &[])), "[Thing apps/pod, Thing role, Thing apps/binding]");
     }
 
     #[test]

@@ -140,7 +140,7 @@ impl Delete {
             if marks::is_kept(now) {
                 return Ok(Verdict::Spare(format!("it is marked {}", marks::KEEP)));
             }
-            for dependent in context.lineage().descendants(current.uid()) {
+            for dependent in context.lineage().descendants(current) {
                 // Ask again, as an earlier step may have just released it from its owner.
                 let still =
                     |fresh: Object| marks::is_kept(&fresh.meta) && fresh.meta.owner().is_some();

@@ -125,11 +125,18 @@ impl AwaitGone {
                 return Ok(());
             }
             let remaining = || {
-                lineage.live(uid).filter(|_| lingers).into_iter().chain(lineage.descendants(uid))
+                lineage
+                    .live(uid)
+                    .filter(|_| lingers)
+                    .into_iter()
+                    .chain(lineage.descendants(&self.object))
             };
             if look {
                 next_look = Instant::now() + EXPLAIN_EVERY / 2;
                 let count = remaining().count();
+                if count == 0 && !lingers {
+                    return Ok(());
+                }
                 if std::mem::replace(&mut last_count, count) > count {
                     context.progressed();
                 }
