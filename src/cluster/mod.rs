@@ -18,7 +18,7 @@ mod watch;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kube::core::params::GetParams;
+use kube::core::params::{DeleteParams, GetParams};
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -33,7 +33,7 @@ pub use self::error::{ApiError, Refusal};
 pub use self::list::Query;
 pub use self::retry::backoff;
 pub(crate) use self::tls::install_default_provider;
-pub use self::watch::{Change, Feed, Watches};
+pub use self::watch::{Change, Changes, Feed, Watches, changes_in};
 use crate::event::Events;
 use crate::object::{Malformed, Object, Resource};
 
@@ -118,6 +118,18 @@ impl Cluster {
         let current =
             Box::pin(self.get(&object.resource, object.namespace(), object.name())).await?;
         Ok(current.filter(|current| current.uid() == object.uid()))
+    }
+
+    /// Starts the deletion of this very object, whatever its state. It is no error if it has gone.
+    pub async fn delete(&self, object: &Object, params: DeleteParams) -> Result<(), ApiError> {
+        let params = object.pin(params);
+        let request =
+            |it: &Resource| it.requests(object.namespace()).delete(object.name(), &params);
+        match self.send_to_object(&object.resource, request).await {
+            // A namesake has taken its place.
+            Err(error) if error.is_conflict() => Ok(()),
+            sent => sent.map(drop),
+        }
     }
 
     /// Sends a request about one object, in another version if its own is no longer served.

@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -35,6 +35,18 @@ impl Change {
         let (Self::Applied(object) | Self::Deleted(object)) = self;
         object
     }
+}
+
+pub type Changes = mpsc::UnboundedReceiver<Change>;
+
+/// What some feeds hold now, then every state that they go through, even one that lasts only a moment.
+pub fn changes_in(feeds: &[Arc<Feed>]) -> Changes {
+    let (sender, changes) = mpsc::unbounded_channel();
+    for feed in feeds {
+        let sender = sender.clone();
+        feed.subscribe(move |change| sender.send(change.clone()).is_ok());
+    }
+    changes
 }
 
 /// Starts feeds on demand, and ends them when dropped.

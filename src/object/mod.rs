@@ -5,11 +5,12 @@ mod meta;
 mod owners;
 mod resource;
 pub mod selector;
+pub mod status;
 mod usage;
 
 use std::fmt;
 
-use k8s_openapi::api::core::v1::PodStatus;
+use kube::core::params::{DeleteParams, Preconditions};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -145,6 +146,14 @@ impl Object {
         &self.meta.uid
     }
 
+    /// Makes a delete or an eviction spare a namesake.
+    pub fn pin(&self, params: DeleteParams) -> DeleteParams {
+        params.preconditions(Preconditions {
+            uid: Some(self.uid().as_str().into()),
+            resource_version: None,
+        })
+    }
+
     /// The arguments that name this object to kubectl, for hints.
     pub fn kubectl_args(&self) -> String {
         let scope =
@@ -173,11 +182,6 @@ pub fn describe(kind: &str, namespace: Option<&str>, name: &str) -> String {
         Some(namespace) => format!("{kind} {namespace}/{name}"),
         None => format!("{kind} {name}"),
     }
-}
-
-/// Whether a pod's containers have ended for good, so that it holds nothing on its node.
-pub fn pod_is_finished(status: &PodStatus) -> bool {
-    matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"))
 }
 
 fn read<T: DeserializeOwned>(json: &RawValue, what: &dyn fmt::Display) -> Result<T, Malformed> {

@@ -19,7 +19,7 @@ pub struct Usage(Vec<(String, i128)>);
 impl Usage {
     /// What a pod holds on its node: nothing before it is scheduled or after it has finished.
     pub fn held_by(spec: &PodSpec, status: &PodStatus) -> Self {
-        let holds = spec.node_name.is_some() && !super::pod_is_finished(status);
+        let holds = spec.node_name.is_some() && !super::status::pod_is_finished(status);
         if holds { Self::requested_by(spec) } else { Self::default() }
     }
 

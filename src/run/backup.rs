@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use itertools::Itertools;
-use k8s_openapi::api::batch::v1::{Job, JobStatus};
+use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
@@ -17,7 +17,8 @@ use parking_lot::Mutex;
 use super::restorable;
 use crate::cluster::Cluster;
 use crate::error::Notice;
-use crate::object::{Object, Uid, pod_is_finished};
+use crate::object::status::{job_ending, pod_is_finished};
+use crate::object::{Object, Uid};
 use crate::{text, yaml};
 
 /// A file of the backup.
@@ -35,19 +36,14 @@ pub enum Shelf {
 impl Shelf {
     /// Where an object belongs, as far as its kind tells. None if its controller makes it again.
     pub fn of(object: &Object) -> Option<Self> {
-        let job_is_finished = |status: JobStatus| {
-            let mut conditions = status.conditions.into_iter().flatten();
-            conditions.any(|condition| {
-                condition.status == "True" && ["Complete", "Failed"].contains(&&*condition.type_)
-            })
-        };
         let is_derived = object.is::<Pod>()
             || ["ReplicaSet", "ControllerRevision"].contains(&&*object.resource.kind);
         if is_derived && object.meta.controller().is_some() {
             None
         } else if object.is::<Namespace>() || object.is::<CustomResourceDefinition>() {
             Some(Self::Prerequisites)
-        } else if (object.is::<Job>() && object.status().is_ok_and(job_is_finished))
+        } else if (object.is::<Job>()
+            && object.status().is_ok_and(|status| job_ending(&status).is_some()))
             || (object.is::<Pod>() && object.status().is_ok_and(|status| pod_is_finished(&status)))
         {
             Some(Self::Finished)

@@ -19,6 +19,9 @@ use crate::plan::{Step, Subject};
 /// How long a wait may last before it is explained, and how often the explanation is renewed.
 pub const EXPLAIN_EVERY: Duration = Duration::from_secs(3);
 
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
 pub struct Context {
     pub(super) run: Arc<Run>,
     row: usize,
@@ -83,6 +86,26 @@ impl Context {
             listed??;
         }
         Ok(feed)
+    }
+
+    /// Waits until `holds` of a feed. `stall` explains a wait that lasts.
+    pub async fn until(
+        &self,
+        query: &Query,
+        stall: &Notice,
+        holds: impl Fn(&Feed) -> bool,
+    ) -> Result<()> {
+        if self.is_rehearsal() {
+            return Ok(());
+        }
+        // Only memory is polled. Were each waiter woken by each change, the cost would be their product.
+        let (feed, mut pause) = (self.feed(query).await?, FIRST_PAUSE);
+        while !holds(&feed) {
+            self.stalled(vec![feed.trouble().unwrap_or_else(|| stall.clone())]);
+            self.sleep(pause).await?;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+        Ok(())
     }
 
     /// A turn to write. Judge after getting it, so that the verdict is fresh; drop it before waiting.

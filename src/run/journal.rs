@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::ObjectMeta;
-use kube::core::params::{DeleteParams, PostParams, Preconditions};
+use kube::core::params::{DeleteParams, PostParams};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -121,8 +121,7 @@ impl<F: Facts> Journal<F> {
 }
 
 fn removing(journal: &Object, dry_run: bool) -> Result<Request> {
-    let pinned = Preconditions { uid: Some(journal.uid().as_str().into()), resource_version: None };
-    let params = DeleteParams { dry_run, ..DeleteParams::background().preconditions(pinned) };
+    let params = journal.pin(DeleteParams { dry_run, ..DeleteParams::background() });
     Ok(resource().requests(journal.namespace()).delete(journal.name(), &params)?)
 }
 

@@ -2,28 +2,19 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{
-    Namespace, NamespaceStatus, NodeStatus, PersistentVolumeClaim, Pod, PodSpec,
-};
+use k8s_openapi::api::core::v1::{Namespace, NamespaceStatus, PersistentVolumeClaim, Pod};
 
 use crate::error::Notice;
 use crate::object::Object;
+use crate::object::status::node_of;
 use crate::text;
-
-pub fn node_is_ready(status: &NodeStatus) -> bool {
-    status
-        .conditions
-        .iter()
-        .flatten()
-        .any(|condition| condition.type_ == "Ready" && condition.status == "True")
-}
 
 /// `node_is_down` answers for the node that a pod is on; false where that is not known.
 pub fn explain(object: &Object, node_is_down: impl Fn(&str) -> bool, now: Timestamp) -> Notice {
     let Some(due) = object.meta.deletion_timestamp else {
         return Notice::new(format!("{object} is waiting for the garbage collector"));
     };
-    let node = object.is::<Pod>().then(|| object.spec::<PodSpec>().ok()?.node_name).flatten();
+    let node = object.is::<Pod>().then(|| node_of(object)).flatten();
     // The kubelet sets the grace period to zero once the containers have stopped.
     let running_on = node.filter(|_| object.meta.deletion_grace_period_seconds != Some(0));
     match running_on {

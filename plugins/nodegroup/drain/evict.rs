@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use http::StatusCode;
-use kube::core::params::{DeleteParams, PostParams, Preconditions};
+use kube::core::params::{DeleteParams, PostParams};
 use kube::core::subresource::EvictParams;
 use teardown::cluster::{ApiError, Request, backoff};
 use teardown::object::Object;
@@ -49,14 +49,10 @@ struct Evict {
 
 impl Evict {
     fn request(&self, dry_run: bool) -> Result<Request, ApiError> {
-        let uid = Some(self.pod.uid().as_str().into());
+        let grace_period_seconds = self.grace_seconds;
+        let delete = DeleteParams { dry_run, grace_period_seconds, ..DeleteParams::background() };
         let params = EvictParams {
-            delete_options: Some(DeleteParams {
-                dry_run,
-                grace_period_seconds: self.grace_seconds,
-                preconditions: Some(Preconditions { uid, resource_version: None }),
-                ..DeleteParams::background()
-            }),
+            delete_options: Some(self.pod.pin(delete)),
             post_options: PostParams { dry_run, ..PostParams::default() },
         };
         Ok(self.pod.resource.requests(self.pod.namespace()).evict(self.pod.name(), &params)?)

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
-use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
+use kube::core::params::DeleteParams;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use teardown::cluster::Cluster;
 use teardown::error::Notice;
-use teardown::object::{Object, Resource};
+use teardown::object::Object;
 use teardown::run::{Context, stuck};
 
 use super::{Progress, State};
@@ -26,18 +26,8 @@ pub fn noted<T: DeserializeOwned>(object: &Object, key: &str) -> Result<Option<T
 /// Starts the deletion of this very object. Its controller takes care of what it owns.
 pub async fn delete(cluster: &Cluster, object: &Object, context: &Context) -> Result<()> {
     let _slot = context.slot().await?;
-    let uid = Some(object.uid().as_str().into());
-    let params = DeleteParams {
-        preconditions: Some(Preconditions { uid, resource_version: None }),
-        propagation_policy: Some(PropagationPolicy::Background),
-        ..DeleteParams::default()
-    };
-    let request = |it: &Resource| it.requests(object.namespace()).delete(object.name(), &params);
-    match cluster.send_to_object(&object.resource, request).await {
-        // A namesake has taken its place.
-        Err(error) if error.is_conflict() => Ok(()),
-        sent => sent.map(drop).with_context(|| format!("cannot delete {object}")),
-    }
+    let sent = cluster.delete(object, DeleteParams::background()).await;
+    sent.with_context(|| format!("cannot delete {object}"))
 }
 
 /// How far a deletion has come, and what holds the first of the objects that are `left`.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{NodeSelector, PodSpec, PodStatus, Toleration};
-use teardown::object::{Malformed, Meta, Object, Uid, Usage, pod_is_finished};
+use teardown::object::status::{pod_is_finished, pod_is_ready, why_pending};
+use teardown::object::{Malformed, Meta, Object, Uid, Usage};
 
 pub struct Pod {
     /// With its body only while it terminates, when a stall may have to be explained.
@@ -49,7 +50,7 @@ impl Pod {
         });
         let claims = volumes().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let ephemeral = volumes().filter(|volume| volume.ephemeral.is_some());
-        let mut conditions = status.conditions.iter().flatten();
+        let ready = pod_is_ready(&status);
         Ok(Self {
             object: match object.meta.is_terminating() {
                 true => object.clone(),
@@ -57,8 +58,8 @@ impl Pod {
             },
             pending: status.phase.as_deref().is_none_or(|phase| phase == "Pending"),
             finished: pod_is_finished(&status),
-            ready: conditions.any(|it| it.type_ == "Ready" && it.status == "True"),
-            trouble: trouble(&status),
+            ready,
+            trouble: if ready { String::new() } else { trouble(&status) },
             critical: matches!(
                 spec.priority_class_name.as_deref(),
                 Some("system-cluster-critical" | "system-node-critical")
@@ -120,17 +121,8 @@ impl fmt::Display for Pod {
 }
 
 fn trouble(status: &PodStatus) -> String {
-    let mut conditions = status.conditions.iter().flatten();
-    if let Some(it) = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False") {
-        let why = it.message.as_deref().or(it.reason.as_deref()).unwrap_or("no node fits");
-        let why = why.split(" preemption:").next().unwrap_or(why);
-        return format!("is Pending and cannot be scheduled: {why}");
-    }
-    let containers = [&status.init_container_statuses, &status.container_statuses];
-    let mut containers = containers.into_iter().flatten().flatten();
-    match containers.find_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.as_ref()) {
-        Some(reason) => format!("is not ready: {reason}"),
-        None if status.phase.as_deref() == Some("Running") => "runs but is not ready".into(),
-        None => "has not started".into(),
-    }
+    why_pending(status).unwrap_or_else(|| match status.phase.as_deref() {
+        Some("Running") => "runs but is not ready".into(),
+        _ => "has not started".into(),
+    })
 }

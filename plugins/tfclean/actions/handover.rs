@@ -1,7 +1,6 @@
 //! Has a controller remove what it would only make again if we deleted it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -15,9 +14,6 @@ use teardown::run::{Action, Context, Outcome};
 
 use super::recheck::{Recheck, marked};
 use crate::snapshot::Tree;
-
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// The change that a controller reacts to.
 pub struct Cue {
@@ -100,31 +96,9 @@ impl Action for Handover {
         for (object, gone) in &self.removed {
             let is_going =
                 |feed: &Feed| feed.current(object).is_none_or(|it| it.meta.is_terminating());
-            until(context, &gone.query(&object.resource), &self.cue.stall, is_going).await?;
+            context.until(&gone.query(&object.resource), &self.cue.stall, is_going).await?;
             gone.perform(context).await?;
         }
         Ok(Outcome::Done)
     }
-}
-
-/// Waits until `holds`. `stall` explains a wait that lasts.
-///
-/// It looks at the feed's copy in memory now and then. Were each waiter woken by each change, the
-/// cost would be their product.
-pub async fn until(
-    context: &Context,
-    query: &Query,
-    stall: &Notice,
-    holds: impl Fn(&Feed) -> bool,
-) -> Result<()> {
-    if context.is_rehearsal() {
-        return Ok(());
-    }
-    let (feed, mut pause) = (context.feed(query).await?, FIRST_PAUSE);
-    while !holds(&feed) {
-        context.stalled(vec![feed.trouble().unwrap_or_else(|| stall.clone())]);
-        context.sleep(pause).await?;
-        pause = LONGEST_PAUSE.min(pause * 2);
-    }
-    Ok(())
 }

@@ -11,6 +11,7 @@ use k8s_openapi::api::core::v1::{Pod, PodSpec, PodStatus};
 use kube::core::subresource::LogParams;
 use teardown::cluster::{ApiError, Cluster};
 use teardown::error::Notice;
+use teardown::object::status;
 use teardown::object::{Object, Resource};
 use teardown::plan::rights::Right;
 use teardown::plan::{Step, Subject, Verb};
@@ -34,8 +35,7 @@ pub struct LogSource {
 
 impl LogSource {
     pub fn all_of(spec: &PodSpec, status: &PodStatus) -> Box<[Self]> {
-        let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
-        let restarted = statuses.flatten().filter(|it| it.restart_count > 0);
+        let restarted = status::containers(status).filter(|it| it.restart_count > 0);
         let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
         let runs =
             containers.map(|it| (&it.name, false)).chain(restarted.map(|it| (&it.name, true)));

@@ -16,7 +16,6 @@ use teardown::run::actions::{Edit, Patch};
 use teardown::run::{Action, Context, Outcome};
 
 use super::{RELEASED, no_reaction, outage};
-use crate::actions::until;
 use crate::workloads::EXPERIMENT;
 use crate::workloads::experiment::{Experiment, ResumePolicy, SUGGESTION};
 
@@ -111,7 +110,7 @@ impl Action for AwaitReady {
             feed.current(&self.0).is_none_or(|it| it.status().is_ok_and(is_ready))
         };
         let stall = no_reaction(&self.0, "report a ready Deployment");
-        until(context, &self.query(), &stall, is_settled).await?;
+        context.until(&self.query(), &stall, is_settled).await?;
         let exists = context.feed(&self.query()).await?.current(&self.0).is_some();
         ensure!(exists, "{} has been deleted", self.0);
         Ok(Outcome::Done)

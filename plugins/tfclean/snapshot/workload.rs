@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::StatefulSetPersistentVolumeClaimRetentionPolicy 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodSpec, PodStatus, PodTemplateSpec};
 use serde::Deserialize;
-use teardown::conditions::Conditions;
+use teardown::object::status::{Conditioned, JobEnding, job_ending};
 use teardown::object::{Labels, Malformed, Object, Usage};
 
 use crate::actions::LogSource;
@@ -64,25 +64,22 @@ impl Workload {
             template: PodTemplateSpec,
             persistent_volume_claim_retention_policy: ClaimPolicy,
         }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Status {
-            conditions: Conditions,
-        }
-        let (spec, Status { conditions }) = object.spec_and_status::<Spec, Status>()?;
+        let (spec, status) = object.spec_and_status::<Spec, Conditioned>()?;
         let labels = spec.template.metadata.and_then(|it| it.labels).unwrap_or_default();
         let pod = spec.template.spec.unwrap_or_default();
         let on_deletion = spec.persistent_volume_claim_retention_policy.when_deleted;
-        let end = [("Failed", Life::Failed), ("Complete", Life::Succeeded)]
-            .into_iter()
-            .find(|(r#type, _)| object.is::<Job>() && conditions.has(r#type));
+        let end = job_ending(&status).filter(|_| object.is::<Job>());
         // An active Job may be deleted apart from its owner, and then it is backed up.
         let needs_body =
             object.meta.controller().is_none() || (object.is::<Job>() && end.is_none());
         Ok(Self {
             evidence: evidence::of_task(&object.meta, &labels, &pod),
             template_labels: Some(labels),
-            life: end.map_or(Life::Live, |(_, life)| life),
+            life: match end {
+                None => Life::Live,
+                Some(JobEnding::Complete) => Life::Succeeded,
+                Some(JobEnding::Failed(_)) => Life::Failed,
+            },
             holds: Usage::default(),
             owns_claims: on_deletion.as_deref() == Some("Delete"),
             logs: Box::default(),

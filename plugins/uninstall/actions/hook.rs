@@ -6,6 +6,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 use teardown::cluster::Query;
+use teardown::cluster::changes_in;
 use teardown::error::Notice;
 use teardown::object::{Object, Resource, marks};
 use teardown::plan::rights::Right;
@@ -13,7 +14,6 @@ use teardown::plan::{Step, Subject, Verb};
 use teardown::run::actions::{Create, Delete};
 use teardown::run::{Action, Context, Outcome};
 
-use super::Changes;
 use super::hook_wait::{SKIP, await_end};
 use crate::model::{Key, is_disposable};
 use crate::sources::helm::{self, Event, Hook};
@@ -167,7 +167,7 @@ impl RunHook {
             return create.create(context).await.map(drop);
         };
         let (own, pods) = (context.feed(own).await?, context.feed(pods).await?);
-        let changes = Changes::of(&[&own]);
+        let changes = changes_in(&[own]);
         await_end(context, &create.create(context).await?, changes, &pods).await
     }
 }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use k8s_openapi::api::batch::v1::JobStatus;
 use k8s_openapi::api::core::v1::{Pod, PodStatus};
-use teardown::cluster::{Change, Feed};
+use teardown::cluster::{Change, Changes, Feed};
 use teardown::error::Notice;
 use teardown::object::Object;
+use teardown::object::status::{JobEnding, containers, job_ending, why_pending};
 use teardown::run::{Context, EXPLAIN_EVERY};
 use tokio::time::Instant;
 
-use super::{Changes, pods};
+use super::{next_change, pods};
 
 pub const SKIP: &str = "--no-hooks uninstalls without the hooks";
 
@@ -32,10 +32,11 @@ pub async fn await_end(
     context.stalled(vec![Notice::new(format!("{hook} has not finished")).hint(SKIP)]);
     let mut next_look = Instant::now() + EXPLAIN_EVERY / 2;
     loop {
-        let change = changes.next(context).await?.filter(|it| it.object().uid() == hook.uid());
+        let change =
+            next_change(&mut changes, context).await?.filter(|it| it.object().uid() == hook.uid());
         match (change.as_ref().map(|it| ending(it.object())).transpose()?.flatten(), &change) {
-            (Some(Ok(())), _) | (None, Some(Change::Deleted(_))) => return Ok(()),
-            (Some(Err(cause)), _) => {
+            (Some(JobEnding::Complete), _) | (None, Some(Change::Deleted(_))) => return Ok(()),
+            (Some(JobEnding::Failed(cause)), _) => {
                 let log = match its_pods().last() {
                     Some(pod) => {
                         let pod = fresh(context, pod).await;
@@ -60,22 +61,17 @@ async fn fresh(context: &Context, pod: &Arc<Object>) -> Arc<Object> {
     context.cluster().refresh(pod).await.ok().flatten().map_or(pod.clone(), Arc::new)
 }
 
-/// None while it runs; otherwise success, or the cause of its failure.
-fn ending(hook: &Object) -> Result<Option<Result<(), String>>> {
-    if hook.is::<Pod>() {
-        let status: PodStatus = hook.status()?;
-        return Ok(match status.phase.as_deref() {
-            Some("Succeeded") => Some(Ok(())),
-            Some("Failed") => Some(Err(status.reason.unwrap_or("a container failed".into()))),
-            _ => None,
-        });
+/// None while it runs. A pod counts as a Job of one try.
+fn ending(hook: &Object) -> Result<Option<JobEnding>> {
+    if !hook.is::<Pod>() {
+        return Ok(job_ending(&hook.status()?));
     }
-    let conditions = hook.status::<JobStatus>()?.conditions.into_iter().flatten();
-    Ok(conditions.filter(|it| it.status == "True").find_map(|it| match it.type_.as_str() {
-        "Complete" => Some(Ok(())),
-        "Failed" => Some(Err(it.reason.unwrap_or_default())),
+    let PodStatus { phase, reason, .. } = hook.status()?;
+    Ok(match phase.as_deref() {
+        Some("Succeeded") => Some(JobEnding::Complete),
+        Some("Failed") => Some(JobEnding::Failed(reason.unwrap_or("a container failed".into()))),
         _ => None,
-    }))
+    })
 }
 
 async fn explain(context: &Context, hook: &Object, pod: Option<&Arc<Object>>) -> String {
@@ -84,12 +80,12 @@ async fn explain(context: &Context, hook: &Object, pod: Option<&Arc<Object>>) ->
         return format!("has no pod: {}", warning.unwrap_or("its controller has made none".into()));
     };
     let status: PodStatus = pod.status().unwrap_or_default();
-    if pods::containers(&status).any(|container| pods::failure(container).is_some()) {
+    if containers(&status).any(|container| pods::failure(container).is_some()) {
         format!(
             "has failed and is tried again{}",
             pods::log_of_failure(context.cluster(), pod).await
         )
     } else {
-        pods::why_pending(&status).unwrap_or("is running".into())
+        why_pending(&status).unwrap_or("is running".into())
     }
 }

@@ -11,15 +11,13 @@ mod sweep;
 mod unfinalize;
 mod verify;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use teardown::cluster::{Change, Feed, Query};
+use teardown::cluster::{Change, Changes, Query};
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::run::Context;
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 pub use self::hook::HookTarget;
@@ -38,33 +36,10 @@ pub async fn until(
     stall: Notice,
     holds: impl Fn(&Object) -> bool,
 ) -> Result<()> {
-    let feed = context.feed(query).await?;
-    context.stalled(vec![stall]);
-    // Only memory is polled. A subscription would replay the whole feed for each waiter.
-    let mut pause = Duration::from_millis(10);
-    while feed.current(object).is_some_and(|current| !holds(&current)) {
-        context.sleep(pause).await?;
-        pause = (pause * 2).min(Duration::from_millis(500));
-    }
-    Ok(())
+    context.until(query, &stall, |feed| feed.current(object).is_none_or(|it| holds(&it))).await
 }
 
-/// Every state that some feeds go through, even one that lasts only a moment.
-pub struct Changes(mpsc::UnboundedReceiver<Change>);
-
-impl Changes {
-    pub fn of(feeds: &[&Arc<Feed>]) -> Self {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        for feed in feeds {
-            let sender = sender.clone();
-            feed.subscribe(move |change| sender.send(change.clone()).is_ok());
-        }
-        Self(receiver)
-    }
-
-    /// None after a quiet moment, so that the caller can explain its wait.
-    pub async fn next(&mut self, context: &Context) -> Result<Option<Change>> {
-        let change = context.wait(timeout(Duration::from_millis(500), self.0.recv())).await?;
-        Ok(change.ok().flatten())
-    }
+/// None after a quiet moment, so that the caller can explain its wait.
+pub async fn next_change(changes: &mut Changes, context: &Context) -> Result<Option<Change>> {
+    Ok(context.wait(timeout(Duration::from_millis(500), changes.recv())).await?.ok().flatten())
 }

@@ -1,16 +1,13 @@
-//! Why a pod does not start, and what it said.
+//! Why a pod failed, and what it said.
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod, PodStatus};
 use kube::core::subresource::LogParams;
 use teardown::cluster::{Cluster, Query};
+use teardown::object::status::containers;
 use teardown::object::{Object, Resource};
 
 const TAIL_LINES: i64 = 20;
 const TAIL_BYTES: usize = 8 << 10;
-
-pub fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
-    [&status.init_container_statuses, &status.container_statuses].into_iter().flatten().flatten()
-}
 
 /// The exit code of the container's last run, if that failed.
 pub fn failure(container: &ContainerStatus) -> Option<i32> {
@@ -21,21 +18,6 @@ pub fn failure(container: &ContainerStatus) -> Option<i32> {
 pub fn why_failed(pod: &Object) -> Option<String> {
     let status = pod.status().ok()?;
     containers(&status).find_map(|it| Some(format!("{} exited with {}", it.name, failure(it)?)))
-}
-
-pub fn why_pending(status: &PodStatus) -> Option<String> {
-    let mut conditions = status.conditions.iter().flatten();
-    let unscheduled = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False");
-    let unscheduled =
-        unscheduled.and_then(|it| Some(format!("cannot be scheduled: {}", it.message.as_ref()?)));
-    unscheduled.or_else(|| {
-        containers(status).find_map(|container| {
-            let waiting = container.state.as_ref()?.waiting.as_ref()?;
-            let reason = waiting.reason.as_ref().filter(|reason| *reason != "PodInitializing")?;
-            let detail = waiting.message.iter().map(|it| format!(": {it}")).collect::<String>();
-            Some(format!("cannot start {}: {reason}{detail}", container.name))
-        })
-    })
 }
 
 /// The newest complaint about an object, such as why a Job has no pod.

@@ -74,11 +74,8 @@ impl Action for RetainClaims {
                     && status.observed_generation >= set.meta.generation
             })
         };
-        if !context.is_rehearsal() {
-            let stall =
-                Notice::new(format!("{} has not taken up its new policy for claims", self.set));
-            super::until(context, &self.query(), &self.set, stall, has_taken_effect).await?;
-        }
+        let stall = Notice::new(format!("{} has not taken up its new policy for claims", self.set));
+        super::until(context, &self.query(), &self.set, stall, has_taken_effect).await?;
         Ok(outcome)
     }
 }

@@ -62,14 +62,12 @@ impl Action for Unfinalize {
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if !context.is_rehearsal() {
-            let (query, object) = (self.query(), &self.object);
-            let stall = Notice::new(format!("{object} has not been deleted yet"));
-            super::until(context, &query, object, stall, |it| it.meta.is_terminating()).await?;
-            let deadline = Instant::now() + self.grace;
-            let stall = Notice::new(format!("{object} is left to its controller for a moment"));
-            super::until(context, &query, object, stall, |_| Instant::now() >= deadline).await?;
-        }
+        let (query, object) = (self.query(), &self.object);
+        let stall = Notice::new(format!("{object} has not been deleted yet"));
+        super::until(context, &query, object, stall, |it| it.meta.is_terminating()).await?;
+        let deadline = Instant::now() + self.grace;
+        let stall = Notice::new(format!("{object} is left to its controller for a moment"));
+        super::until(context, &query, object, stall, |_| Instant::now() >= deadline).await?;
         self.patch.perform(context).await
     }
 }

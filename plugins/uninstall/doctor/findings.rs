@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::{Namespace, NamespaceStatus, Node, ServiceSpec};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 use teardown::error::Notice;
+use teardown::object::status;
 use teardown::object::{Object, Resource, marks};
 use teardown::plan::{Step, Verb};
 use teardown::run::actions::{AwaitGone, Edit, Patch};
@@ -150,7 +151,7 @@ fn has_failed_to_empty(object: &Object) -> bool {
 fn held(seen: &Examination, object: &Arc<Object>, doctor: &Doctor, now: Timestamp) -> Finding {
     let node_is_down = |name: &str| {
         let node = seen.world.get(&Key::named::<Node>(None, name));
-        node.is_some_and(|node| crate::model::node_is_down(node))
+        node.is_some_and(|node| status::node_is_down(node))
     };
     let Notice { message, hint } = stuck::explain(object, node_is_down, now);
     let cause = message.trim_start_matches(&format!("{object} "));

@@ -9,7 +9,8 @@ use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
-use teardown::object::{Malformed, Object, pod_is_finished};
+use teardown::object::status::{pod_is_finished, pod_is_ready};
+use teardown::object::{Malformed, Object};
 use teardown::run::actions::dependents_of;
 
 use super::Key;
@@ -26,15 +27,6 @@ pub fn selector_of(workload: &Object) -> Option<Selector> {
     }
     let selector = Selector::try_from(workload.spec::<Spec>().ok()?.selector).ok()?;
     (!selector.selects_all()).then_some(selector)
-}
-
-pub fn node_of(pod: &Object) -> Option<String> {
-    #[derive(Default, Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Spec {
-        node_name: Option<String>,
-    }
-    pod.spec::<Spec>().ok()?.node_name
 }
 
 pub struct Footprint {
@@ -109,13 +101,11 @@ pub struct PodState {
 impl PodState {
     pub fn of(pod: &Object) -> Result<Self, Malformed> {
         let (spec, status) = pod.spec_and_status::<PodSpec, PodStatus>()?;
-        let mut conditions = status.conditions.iter().flatten();
-        let is_ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
         Ok(Self {
             footprint: Footprint::new(&spec, pod.namespace()),
             node: spec.node_name,
             finished: pod_is_finished(&status),
-            running: is_ready && !pod.meta.is_terminating(),
+            running: pod_is_ready(&status) && !pod.meta.is_terminating(),
         })
     }
 }

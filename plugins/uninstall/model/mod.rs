@@ -13,7 +13,7 @@ mod signature;
 use teardown::object::Object;
 
 pub use self::definition::{Crd, Definition};
-pub use self::footprint::{Footprint, PodState, is_workload, node_of, selector_of};
+pub use self::footprint::{Footprint, PodState, is_workload, selector_of};
 pub use self::key::Key;
 pub use self::kinds::{is_container, is_custom, is_disposable, is_volume, stands_for_data};
 pub use self::signature::Signature;
@@ -24,8 +24,4 @@ pub const SYSTEM_NAMESPACES: [&str; 4] =
 /// The garbage collector follows a reference to an owner only within that owner's namespace.
 pub fn can_collect(owner: &Object, dependent: &Object) -> bool {
     owner.namespace().is_none() || owner.namespace() == dependent.namespace()
-}
-
-pub fn node_is_down(node: &Object) -> bool {
-    node.status().is_ok_and(|status| !teardown::run::stuck::node_is_ready(&status))
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::core::params::{DeleteParams, PostParams, Preconditions};
+use kube::core::params::{DeleteParams, PostParams};
 use teardown::cluster::Query;
 use teardown::error::Notice;
+use teardown::object::status::{node_is_down, node_of};
 use teardown::object::{Object, Resource};
 use teardown::plan::rights::Right;
 use teardown::plan::{Step, Subject, Verb};
@@ -19,7 +20,6 @@ use super::Component;
 use super::helper;
 use super::placement::{self, Placement};
 use crate::actions::{pods, until};
-use crate::model::{node_is_down, node_of};
 
 /// Pod Security and a missing ServiceAccount refuse only the pod, never its controller.
 pub struct TryPod(pub Arc<Component>);
@@ -236,24 +236,12 @@ impl Action for Abandon {
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let pod = &self.0;
-        if !context.is_rehearsal() {
-            let stall = Notice::new(format!("{pod} has not been deleted yet"));
-            until(context, &Query::of::<Pod>(pod.namespace()), pod, stall, |it| {
-                it.meta.is_terminating()
-            })
-            .await?;
-        }
-        let pinned = Preconditions { uid: Some(pod.uid().as_str().into()), resource_version: None };
+        let stall = Notice::new(format!("{pod} has not been deleted yet"));
+        let pods = Query::of::<Pod>(pod.namespace());
+        until(context, &pods, pod, stall, |it| it.meta.is_terminating()).await?;
         let params = DeleteParams { dry_run: context.is_rehearsal(), ..DeleteParams::background() };
-        let params = params.grace_period(0).preconditions(pinned);
         let _slot = context.slot().await?;
-        match context
-            .cluster()
-            .send(pod.resource.requests(pod.namespace()).delete(pod.name(), &params)?)
-            .await
-        {
-            Err(error) if !error.is_gone() && !error.is_conflict() => Err(error.into()),
-            _ => Ok(Outcome::Done),
-        }
+        context.cluster().delete(pod, params.grace_period(0)).await?;
+        Ok(Outcome::Done)
     }
 }

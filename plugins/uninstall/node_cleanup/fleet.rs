@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 use teardown::error::Notice;
+use teardown::object::status::{node_is_down, node_of, why_pending};
 use teardown::object::{Object, Uid};
 use teardown::run::stuck;
 
 use super::helper::{self, Ending};
-use crate::actions::pods;
-use crate::model::{Key, node_is_down, node_of};
+use crate::model::Key;
 
 #[derive(Default)]
 pub struct Fleet {
@@ -151,7 +151,7 @@ impl Fleet {
             return self.explain(agent, now);
         }
         let likeliest = run.or_else(|| self.runs.values().find(|run| run.node.is_none()));
-        match likeliest.and_then(|run| pods::why_pending(&run.pod.status().ok()?)) {
+        match likeliest.and_then(|run| why_pending(&run.pod.status().ok()?)) {
             Some(cause) => Notice::new(format!("its pod {cause}")),
             None if run.is_some() => Notice::new("it has not ended").hint(
                 "an image that does not know the cleanup env just starts its agent again; \

@@ -10,6 +10,7 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use teardown::cluster::{Change, Query};
 use teardown::error::Notice;
+use teardown::object::status::node_of;
 use teardown::object::{Object, Uid};
 use teardown::plan::Step;
 use teardown::plan::rights::Right;
@@ -22,7 +23,6 @@ use super::fleet::{Agent, Fleet, Run};
 use super::helper::Ending;
 use super::placement::{self, Placement};
 use super::{Component, Place};
-use crate::model::node_of;
 
 #[derive(Clone, Copy)]
 pub struct Limits {

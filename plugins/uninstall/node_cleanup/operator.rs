@@ -8,8 +8,10 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Pod;
+use teardown::cluster::changes_in;
 use teardown::cluster::{Change, Query};
 use teardown::error::Notice;
+use teardown::object::status::node_of;
 use teardown::object::{Object, Uid};
 use teardown::plan::{Step, Subject, Verb};
 use teardown::run::{Action, Context, Outcome};
@@ -17,8 +19,7 @@ use teardown::text;
 
 use super::helper::{self, Ending};
 use super::{Agents, Place, Progress};
-use crate::actions::{Changes, pods};
-use crate::model::node_of;
+use crate::actions::{next_change, pods};
 use crate::planner::{Draft, Going};
 use crate::survey::settings_objects;
 
@@ -129,12 +130,12 @@ impl Action for Supervise {
         let queries = self.feeds();
         let feeds =
             futures::future::try_join_all(queries.iter().map(|query| context.feed(query))).await?;
-        let mut changes = Changes::of(&feeds.iter().collect_vec());
+        let mut changes = changes_in(&feeds);
         let (mut components, mut seen) = (self.components.clone(), Seen::default());
         let hint = "see the operator's log; if it is not running, run again and the cleanup is done for it";
         context.stalled(vec![Notice::new("the operator has not finished its cleanup").hint(hint)]);
         loop {
-            match changes.next(context).await? {
+            match next_change(&mut changes, context).await? {
                 Some(change) => self.observe(&change, &mut components, &mut seen)?,
                 None if seen.live.is_empty()
                     && !self

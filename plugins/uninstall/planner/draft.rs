@@ -8,14 +8,13 @@ use itertools::Itertools;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Node;
 use teardown::error::Notice;
+use teardown::object::status::node_is_down;
 use teardown::object::{Object, Owners, Uid};
 use teardown::plan::Plan;
 
 use crate::args::Options;
 use crate::guards;
-use crate::model::{
-    Footprint, Key, Signature, can_collect, is_custom, is_workload, node_is_down, rbac,
-};
+use crate::model::{Footprint, Key, Signature, can_collect, is_custom, is_workload, rbac};
 use crate::node_cleanup::Cleanup;
 use crate::survey::{Candidate, Origin, Snapshot, World};
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::cluster::{Feed, Query};
 use crate::error::Notice;
-use crate::object::{Object, Resource};
+use crate::object::{Object, Resource, status};
 use crate::run::{Action, Context, EXPLAIN_EVERY, Outcome, stuck};
 
 /// The kinds between a built-in workload and its pods, and the pods.
@@ -163,9 +163,8 @@ fn explain(context: &Context, feeds: &[Arc<Feed>], remaining: impl Iterator<Item
     if causes.is_empty() {
         let node_is_down = |name: &str| {
             let nodes = context.run.watches.feed(&Query::of::<Node>(None));
-            let ready =
-                |node: Arc<Object>| node.status().is_ok_and(|status| stuck::node_is_ready(&status));
-            nodes.is_listed() && !nodes.named(None, name).is_some_and(ready)
+            nodes.is_listed()
+                && nodes.named(None, name).is_none_or(|node| status::node_is_down(&node))
         };
         causes.extend(
             remaining.map(|object| stuck::explain(&object, node_is_down, Timestamp::now())),

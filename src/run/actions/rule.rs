@@ -10,10 +10,9 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{Change, Feed, Query};
+use crate::cluster::{Change, Feed, Query, changes_in};
 use crate::error::Notice;
 use crate::plan::Step;
 use crate::plan::rights::Right;
@@ -95,11 +94,7 @@ impl<R: Rule> Action for RunRule<R> {
         }
         let mut rule = self.rule.lock().take().context("a rule runs only once")?;
         let feeds = try_join_all(self.feeds.iter().map(|query| context.feed(query))).await?;
-        let (sender, mut changes) = mpsc::unbounded_channel();
-        for feed in &feeds {
-            let sender = sender.clone();
-            feed.subscribe(move |change| sender.send(change.clone()).is_ok());
-        }
+        let mut changes = changes_in(&feeds);
         let issue = async |(ticket, step)| (ticket, context.run_step(step).await);
         let mut running = FuturesUnordered::new();
         let (mut explained, mut rested) = (Instant::now(), Instant::now());
