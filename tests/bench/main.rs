@@ -12,11 +12,12 @@ mod support;
 use std::time::Duration;
 
 use clap::Parser;
+use globset::Glob;
 
 #[derive(Parser)]
 pub struct Options {
-    /// Only the scenarios whose names contain one of these
-    names: Vec<String>,
+    /// Only these scenarios, such as helm or 'drain*'
+    names: Vec<Glob>,
     /// Round-trip times to add, in milliseconds
     #[arg(long, value_delimiter = ',', default_value = "0,20,100")]
     rtt: Vec<u64>,
@@ -45,7 +46,8 @@ pub enum Entrant {
 
 impl Options {
     fn wants(&self, scenario: &str) -> bool {
-        self.names.is_empty() || self.names.iter().any(|name| scenario.contains(name))
+        self.names.is_empty()
+            || self.names.iter().any(|name| name.compile_matcher().is_match(scenario))
     }
 
     fn round_trips(&self) -> impl Iterator<Item = Duration> {
