@@ -167,21 +167,21 @@ impl Race {
         let mut course = (self.prepare)(&cluster, scale);
         let link = Link::to(cluster.port(), round_trip);
         sleep(Duration::from_secs(1)); // The controllers finish writing statuses.
-        Sample::take(&cluster, || {
+        let is_plugin = command == Some(self.plugin);
+        let sample = Sample::take(&cluster, || {
             let rest = Rest::new(link.url(), Some(cluster.admin().token.clone()));
             let mut cost = match command {
                 Some(line) => Cost::of_command(&cluster, &link.url(), line),
                 None => Cost::of(|| (course.bare_client)(&rest)),
             };
-            if command == Some(self.plugin) {
-                assert!(course.is_reached(&cluster), "the plugin exited before the goal state");
-            } else {
-                cost.seconds +=
-                    Cost::of(|| wait::until("the goal state", || course.is_reached(&cluster)))
-                        .seconds;
+            if !is_plugin {
+                let finish = || wait::until("the goal state", || course.is_reached(&cluster));
+                cost.seconds += Cost::of(finish).seconds;
             }
             cost
-        })
+        });
+        assert!(course.is_reached(&cluster), "the plugin exited before the goal state");
+        sample
     }
 }
 
@@ -261,6 +261,10 @@ fn drain(
         cluster,
         apps.iter().filter_map(|app| app["spec"]["replicas"].as_u64()).sum::<u64>() as usize,
     );
+    // So that one cheap list tells whether they have gone.
+    for pod in &pods {
+        cluster.patch("Pod", name_of(pod), json!({"metadata": {"labels": {"moving": "true"}}}));
+    }
     add_nodes(cluster, "new", nodes);
     cluster.create_all(
         apps.iter().filter_map(|app| Some(pdb(name_of(app), "maxUnavailable", max_unavailable?))),
@@ -277,10 +281,7 @@ fn drain(
     let as_pod = |(_, pod)| Object::from(pod).set("/apiVersion", "v1").set("/kind", "Pod").into();
     let lanes = lanes.map(|pods| pods.into_iter().map(as_pod).collect_vec()).collect_vec();
     Course {
-        goal: old
-            .iter()
-            .map(|node| format!("/api/v1/pods?fieldSelector=spec.nodeName={}", name_of(node)))
-            .collect(),
+        goal: vec![format!("/api/v1/namespaces/{}/pods?labelSelector=moving", cluster.namespace())],
         bare_client: Box::new(move |rest| bare::drain(rest, &old, &lanes)),
     }
 }
