@@ -97,7 +97,8 @@ impl<R: Rule> Action for RunRule<R> {
         let mut changes = changes_in(&feeds);
         let issue = async |(ticket, step)| (ticket, context.run_step(step).await);
         let mut running = FuturesUnordered::new();
-        let (mut explained, mut rested) = (Instant::now(), Instant::now());
+        let (mut explained, mut rested, mut rests) =
+            (Instant::now(), Instant::now(), Rests::default());
         let result: Result<Outcome> = async {
             loop {
                 while let Ok(change) = changes.try_recv() {
@@ -111,7 +112,7 @@ impl<R: Rule> Action for RunRule<R> {
                 // A decision on a stale view could repeat a write or miss a newcomer.
                 if now >= rested && feeds.iter().all(|feed| feed.trouble().is_none()) {
                     let decision = rule.decide(Timestamp::now())?;
-                    rested = Instant::now() + rest_after(now.elapsed());
+                    rested = Instant::now() + rests.after(now.elapsed());
                     running.extend(decision.steps.into_iter().map(issue));
                     if decision.progressed {
                         context.progressed();
@@ -145,12 +146,33 @@ impl<R: Rule> Action for RunRule<R> {
 
 /// A decision costs more the larger the work is, and so do the events that ask for one. Letting them
 /// gather keeps deciding to a twentieth of a core.
-fn rest_after(deciding: Duration) -> Duration {
-    (deciding * 19).min(TICK)
+#[derive(Default)]
+struct Rests {
+    last_decision: Duration,
+}
+
+impl Rests {
+    fn after(&mut self, decision: Duration) -> Duration {
+        // One slow decision may only mean that the process lost its core for a moment.
+        let cost = decision.min(std::mem::replace(&mut self.last_decision, decision));
+        (cost * 19).min(TICK)
+    }
 }
 
 fn explain(context: &Context, rule: &impl Rule, feeds: &[Arc<Feed>]) {
     let troubles: Vec<_> = feeds.iter().filter_map(|feed| feed.trouble()).collect();
     context.stalled(if troubles.is_empty() { rule.stalls(Timestamp::now()) } else { troubles });
     context.status(rule.status());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_decisions_that_stay_slow_earn_a_rest() {
+        let mut rests = Rests::default();
+        let after = |millis| rests.after(Duration::from_millis(millis)).as_millis();
+        assert_eq!([0, 10, 0, 10, 10, 100, 100].map(after), [0, 0, 0, 0, 190, 190, 500]);
+    }
 }
