@@ -1,7 +1,7 @@
 //! Kubeflow Trainer's TrainJob. It runs through a JobSet, which it makes again if that is deleted.
 
 use serde::Deserialize;
-use teardown::conditions::Conditions;
+use teardown::object::status::Conditioned;
 use teardown::object::{Malformed, Object};
 
 use super::{Kind, Phase, Progress};
@@ -20,14 +20,8 @@ struct Spec {
     suspend: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    conditions: Conditions,
-}
-
 fn progress(job: &Object) -> Result<Progress, Malformed> {
-    let (spec, status) = job.spec_and_status::<Spec, Status>()?;
+    let (spec, status) = job.spec_and_status::<Spec, Conditioned>()?;
     let meanings = [
         ("Failed", Phase::Failed),
         ("Complete", Phase::Succeeded),

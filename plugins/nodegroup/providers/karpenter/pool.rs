@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use teardown::conditions::{Conditions, Truth};
 use teardown::object::Object;
 
 use crate::providers::objects::{FROZEN, noted};
@@ -69,21 +70,13 @@ pub fn is_orphan(claim: &Object) -> bool {
 pub struct ClaimStatus {
     #[serde(rename = "providerID")]
     provider_id: String,
-    conditions: Vec<Condition>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-    message: String,
+    conditions: Conditions,
 }
 
 impl ClaimStatus {
     pub fn launch_failure(&self) -> Option<&str> {
-        let failed = |it: &&Condition| it.r#type == "Launched" && it.status != "True";
-        Some(self.conditions.iter().find(failed)?.message.as_str()).filter(|it| !it.is_empty())
+        let failed = self.conditions.get("Launched").filter(|it| it.status != Truth::True)?;
+        Some(failed.message.as_str()).filter(|it| !it.is_empty())
     }
 }
 
