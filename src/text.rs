@@ -62,6 +62,17 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
         .map(|(_, name)| name)
 }
 
+/// The name of our journal or lock for `target`, which may be any text. Stored journals have it.
+pub fn object_name(plugin: &str, target: &str) -> String {
+    let words = target
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    let readable: String = words.flat_map(|word| word.chars().chain(['-'])).take(60).collect();
+    let mut checksum = flate2::Crc::new();
+    checksum.update(target.as_bytes());
+    format!("teardown-{plugin}-{}{:08x}", readable.to_lowercase(), checksum.sum())
+}
+
 /// One word of a command that the user may paste into a shell.
 pub fn shell_word(word: &str) -> String {
     shell_words::quote(word).into_owned()

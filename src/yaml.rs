@@ -2,112 +2,90 @@
 //!
 //! Errors give a line or a field's path and never quote the input, which may hold credentials.
 
-use anyhow::{Result, anyhow, bail};
-use itertools::Itertools;
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer};
-use serde_json::{Map, Value};
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::granit_parser::ErrorKind;
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error, ExternalMessageSource, NonFiniteFloatPolicy, Options, Spanned,
+};
 
 /// The most that an input may hold, before and after its aliases are expanded.
-pub const SIZE_LIMIT: usize = 256 << 20;
+pub const SIZE_LIMIT: usize = 64 << 20;
+/// Below serde_json's own limit, so that whatever is read here can be read there.
+const DEPTH_LIMIT: usize = 100;
+/// The most values that aliases may repeat.
+const ALIAS_LIMIT: usize = 1_000_000;
 
-/// Decodes UTF-8, or UTF-16 with a byte order mark.
-pub fn decode(bytes: &[u8]) -> Result<String> {
-    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed {
-        let line =
-            text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
-        bail!("line {line} is not valid {}", encoding.name());
+/// One document, as compact JSON. A tree would take thirty times the memory.
+#[derive(Clone)]
+pub struct Document {
+    /// Where it starts.
+    pub line: usize,
+    pub json: Box<RawValue>,
+}
+
+impl Document {
+    pub fn typed<T: DeserializeOwned>(&self) -> Result<T> {
+        typed(self.json.get())
     }
-    Ok(text.into_owned())
+}
+
+/// The text of a file or a pipe, which need not end.
+pub fn read(source: impl Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    source.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)?;
+    check_size(bytes.len())?;
+    Ok(decode(&bytes))
+}
+
+/// As in kubectl: UTF-8 unless a byte order mark says UTF-16, and a stray byte becomes U+FFFD.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
 /// Every document in `text` that is not empty.
-pub fn documents(text: &str) -> Result<Vec<Value>> {
-    Ok(numbered_documents(text)?.into_iter().map(|(_, document)| document).collect())
-}
-
-/// Like [`documents`], each with the line that it starts on.
-pub fn numbered_documents(text: &str) -> Result<Vec<(usize, Value)>> {
-    if text.len() > SIZE_LIMIT {
-        bail!("{TOO_LARGE}");
+pub fn documents(text: &str) -> Result<Vec<Document>> {
+    check_size(text.len())?;
+    // Files that were joined keep their byte order marks.
+    let text = &text.replace("\n\u{feff}", "\n");
+    if let Some(documents) = json_stream(text) {
+        return Ok(documents);
     }
-    let mut room = SIZE_LIMIT.min(EXPANSION_ALLOWED.saturating_mul(text.len()).max(16 << 20));
-    let (mut found, mut lines_before) = (Vec::new(), 0);
-    for part in parts(text) {
-        let room_before = room;
-        let documents = json_stream(part).map_or_else(|| yaml_stream(part, &mut room), Ok);
-        // The parser counts lines from the start of what it is given.
-        let in_place = || yaml_stream(&("\n".repeat(lines_before) + part), &mut { room_before });
-        let documents = documents.map_err(|error| {
-            let error = in_place().err().unwrap_or(error);
-            if error.to_string().contains(" at line ") {
-                return anyhow!(error);
-            }
-            // It gives none for a forbidden character, nor for the very first one.
-            let is_forbidden = |it: char| it.is_control() && !it.is_whitespace();
-            let within = part.lines().position(|line| line.contains(is_forbidden));
-            anyhow!("line {}: {error}", lines_before + within.unwrap_or_default() + 1)
-        })?;
-        found.extend(documents.into_iter().map(|(line, value)| (lines_before + line, value)));
-        lines_before += part.matches('\n').count();
-    }
-    Ok(found)
-}
-
-/// Cuts before each `---` line, as kubectl does. Files that were joined keep their byte order marks.
-fn parts(text: &str) -> impl Iterator<Item = &str> {
-    let is_marker = |at: &usize| {
-        text[..*at].trim_end_matches('\u{feff}').ends_with('\n')
-            && text[at + 3..].chars().next().is_none_or(char::is_whitespace)
+    let documents = serde_saphyr::from_multiple_with_options::<Spanned<Json>>(text, options());
+    let document = |Spanned { value: Json(json), referenced, .. }: Spanned<Json>| Document {
+        line: referenced.line() as usize,
+        json,
     };
-    let cuts = text.match_indices("---").map(|(at, _)| at).filter(is_marker);
-    let bounds = [0].into_iter().chain(cuts).chain([text.len()]).tuple_windows();
-    bounds.map(|(start, end)| text[start..end].trim_matches('\u{feff}'))
+    Ok(documents
+        .map_err(|error| anyhow!(syntax_error(&error)))?
+        .into_iter()
+        .map(document)
+        .collect())
 }
 
-/// A stream of JSON values is not YAML, but YAML may start with a brace too.
-fn json_stream(text: &str) -> Option<Vec<(usize, Value)>> {
-    let mut rest = text.strip_prefix("---").unwrap_or(text);
-    let (mut values, mut line) = (Vec::new(), 1);
-    while !rest.trim_start().is_empty() {
-        let start = rest.len() - rest.trim_start().len();
-        let mut stream = serde_json::Deserializer::from_str(rest).into_iter();
-        let value = rest[start..].starts_with('{').then(|| stream.next())??.ok()?;
-        values.push((line + rest[..start].matches('\n').count(), value));
-        line += rest[..stream.byte_offset()].matches('\n').count();
-        rest = &rest[stream.byte_offset()..];
+/// Gives JSON text its type.
+pub fn typed<T: DeserializeOwned>(json: &str) -> Result<T> {
+    // serde_json is quick, but its errors quote the value and have no type, so a failure is read again.
+    if let Ok(value) = serde_json::from_str(json) {
+        return Ok(value);
     }
-    Some(values)
-}
-
-fn yaml_stream(text: &str, room: &mut usize) -> Result<Vec<(usize, Value)>, serde_yaml::Error> {
-    let is_content = |line: &str| {
-        let line = line.strip_prefix("---").unwrap_or(line).trim_start();
-        !line.is_empty() && !line.starts_with('#')
-    };
-    let line = 1 + text.lines().position(is_content).unwrap_or_default();
-    serde_yaml::Deserializer::from_str(text)
-        .map(|document| Tree(room).deserialize(document))
-        .filter(|value| !matches!(value, Ok(Value::Null)))
-        .map_ok(|value| (line, value))
-        .collect()
-}
-
-/// Gives a document its type.
-pub fn typed<T: DeserializeOwned>(document: Value) -> Result<T> {
-    serde_path_to_error::deserialize(document).map_err(|error| {
-        let cause = error.inner().to_string();
-        // Only these two name nothing but fields; the others quote the value.
-        let names_fields = cause.starts_with("missing field") || cause.starts_with("unknown field");
-        let place = match error.path().to_string().as_str() {
-            "." => "the document".to_owned(),
-            path => path.to_owned(),
-        };
-        match cause.rsplit_once(", expected ") {
-            _ if names_fields => anyhow!("{place}: {cause}"),
-            Some((_, expected)) if !expected.starts_with("struct") => {
-                anyhow!("{place} should be {expected}")
+    let mut track = serde_path_to_error::Track::new();
+    let value = serde_saphyr::with_deserializer_from_str_with_options(json, options(), |json| {
+        T::deserialize(serde_path_to_error::Deserializer::new(json, &mut track))
+    });
+    value.map_err(|error| {
+        let path = track.path();
+        let place = if path.iter().len() == 0 { "the document".into() } else { path.to_string() };
+        match error {
+            Error::SerdeMissingField { field, .. } => anyhow!("{place}: missing field `{field}`"),
+            Error::SerdeUnknownField { field, expected, .. } => {
+                anyhow!("{place}: unknown field `{field}`, expected {}", expected.join(", "))
             }
             _ => anyhow!("{place} has the wrong form"),
         }
@@ -121,116 +99,160 @@ pub fn to_string(value: &impl Serialize) -> Result<String> {
     Ok(serde_saphyr::to_string_with_options(value, options)?)
 }
 
-const TOO_LARGE: &str = "the input is larger than 256 MB, or its aliases expand too far";
-/// How many times its own size an input may grow to. Stops an alias bomb long before [`SIZE_LIMIT`].
-const EXPANSION_ALLOWED: usize = 64;
+fn check_size(bytes: usize) -> Result<()> {
+    ensure!(bytes <= SIZE_LIMIT, "it is larger than {} MB", SIZE_LIMIT >> 20);
+    Ok(())
+}
 
-/// Builds a JSON value within a budget of bytes, applying merge keys on the way.
-struct Tree<'a>(&'a mut usize);
-
-impl Tree<'_> {
-    fn spend<E: de::Error>(&mut self, bytes: usize) -> Result<(), E> {
-        *self.0 = self.0.checked_sub(bytes).ok_or_else(|| E::custom(TOO_LARGE))?;
-        Ok(())
+/// kubectl's dialect, which is YAML 1.1. The size of the input bounds what is unlimited here.
+fn options() -> Options {
+    serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: DEPTH_LIMIT,
+            max_total_scalar_bytes: SIZE_LIMIT,
+            max_recorded_anchor_events: ALIAS_LIMIT,
+            max_aliases: ALIAS_LIMIT,
+            max_anchors: ALIAS_LIMIT,
+            max_merge_keys: ALIAS_LIMIT,
+            max_documents: usize::MAX,
+            max_events: usize::MAX,
+            max_nodes: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIAS_LIMIT },
+        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        legacy_octal_numbers: true,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        emit_comments: false,
+        with_snippet: false,
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Tree<'_> {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(mut self, deserializer: D) -> Result<Value, D::Error> {
-        self.spend(2)?;
-        deserializer.deserialize_any(self)
+fn syntax_error(error: &Error) -> String {
+    let line = error.location().map_or(1, |location| location.line());
+    let too_deep = || format!("line {line}: it nests deeper than {DEPTH_LIMIT} levels");
+    match error {
+        Error::AliasError { error, .. } => syntax_error(error),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Error::ExternalMessage { source, .. }
+            if let ExternalMessageSource::Parser(scan) = &**source
+                && *scan.kind() == ErrorKind::RecursionLimitExceeded =>
+        {
+            too_deep()
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => format!(
+            "line {line}: its aliases expand past {} MB or {ALIAS_LIMIT} values",
+            SIZE_LIMIT >> 20
+        ),
+        error => error.to_string(),
     }
 }
 
-impl<'de> de::Visitor<'de> for Tree<'_> {
-    type Value = Value;
+/// What `jq` prints is not YAML. Like kubectl, take it for YAML after all if it does not parse.
+fn json_stream(text: &str) -> Option<Vec<Document>> {
+    let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Json>();
+    while !text[stream.byte_offset()..].trim_start().is_empty() {
+        let start = text.len() - text[stream.byte_offset()..].trim_start().len();
+        if !text[start..].starts_with('{') {
+            return None;
+        }
+        line += text[counted..start].matches('\n').count();
+        counted = start;
+        documents.push(Document { line, json: stream.next()?.ok()?.0 });
+    }
+    Some(documents)
+}
+
+/// Any value, written as JSON while it is read. Of two equal keys the later wins, as in kubectl.
+#[derive(Serialize)]
+struct Json(Box<RawValue>);
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(JsonWriter)
+    }
+}
+
+struct JsonWriter;
+
+fn write<E: de::Error>(value: impl Serialize) -> Result<Json, E> {
+    to_raw_value(&value).map(Json).map_err(E::custom)
+}
+
+impl<'de> de::Visitor<'de> for JsonWriter {
+    type Value = Json;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a plain YAML value")
+        f.write_str("a value that JSON can hold")
     }
 
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
+    fn visit_unit<E: de::Error>(self) -> Result<Json, E> {
+        write(())
     }
 
-    fn visit_none<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Json, E> {
+        write(value)
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Json, E> {
+        write(value)
     }
 
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Json, E> {
+        write(value)
     }
 
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(value.into())
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Json, E> {
+        write(value)
     }
 
-    fn visit_i128<E>(self, value: i128) -> Result<Value, E> {
-        Ok((value as f64).into())
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<Json, E> {
+        write(value)
     }
 
-    fn visit_u128<E>(self, value: u128) -> Result<Value, E> {
-        Ok((value as f64).into())
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_str<E: de::Error>(mut self, value: &str) -> Result<Value, E> {
-        self.spend(value.len())?;
-        Ok(value.into())
-    }
-
-    /// A value with a local tag such as `!Ref`. kubectl ignores the tag.
-    fn visit_enum<A: de::EnumAccess<'de>>(self, tagged: A) -> Result<Value, A::Error> {
-        let (de::IgnoredAny, value) = tagged.variant()?;
-        de::VariantAccess::newtype_variant_seed(value, self)
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element_seed(Tree(self.0)).transpose()).collect()
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut map = Map::new();
-        while let Some(key) = entries.next_key_seed(Tree(self.0))? {
-            let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
-            // As in kubectl, the later entry wins, and within one merge key the earlier map.
-            match (key.as_str(), entries.next_value_seed(Tree(self.0))?) {
-                ("<<", Value::Object(merged)) => map.extend(merged),
-                ("<<", Value::Array(maps)) => {
-                    map.extend(maps.iter().rev().filter_map(Value::as_object).flat_map(Map::clone));
-                }
-                (_, value) => drop(map.insert(key, value)),
-            }
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Json, A::Error> {
+        let mut json = String::from("[");
+        while let Some(Json(item)) = items.next_element()? {
+            json.extend([if json.len() > 1 { "," } else { "" }, item.get()]);
         }
-        Ok(map.into())
+        RawValue::from_string(json + "]").map(Json).map_err(de::Error::custom)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, entries: A) -> Result<Json, A::Error> {
+        let entries = de::value::MapAccessDeserializer::new(entries);
+        write(BTreeMap::<String, Json>::deserialize(entries)?)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+
+    fn values(text: &str) -> Vec<Value> {
+        let value = |document: Document| serde_json::from_str(document.json.get()).unwrap();
+        documents(text).unwrap().into_iter().map(value).collect()
+    }
+
+    fn error(text: &str) -> String {
+        // With the stack of a main thread, as a debug build needs 30 kB for each level.
+        let (text, thread) = (text.to_owned(), std::thread::Builder::new().stack_size(8 << 20));
+        thread.spawn(move || documents(&text).err().unwrap().to_string()).unwrap().join().unwrap()
+    }
 
     #[test]
     fn files_as_windows_saves_them_read_the_same() {
         let text = "a: 1\r\nb: é\r\n";
         let utf8 = [b"\xef\xbb\xbf", text.as_bytes()].concat();
         let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [utf8, utf16] {
-            assert_eq!(documents(&decode(&bytes).unwrap()).unwrap(), [json!({"a": 1, "b": "é"})]);
+        let latin1_comment = [b"# caf\xe9\n", text.as_bytes()].concat();
+        let joined = [b"# first\n", &utf8[..]].concat();
+        for bytes in [utf8, utf16, latin1_comment, joined] {
+            assert_eq!(values(&decode(&bytes)), [json!({"a": 1, "b": "é"})]);
         }
-        assert_eq!(decode(b"a: 1\nb: \xe9").unwrap_err().to_string(), "line 2 is not valid UTF-8");
     }
 
     #[test]
@@ -239,47 +261,64 @@ mod tests {
             "---\n# nothing\n---\na: 1\n---\n---\na: 2\n",
             r#"{"a":1} {"a":2}"#,
             "{a: 1}\n---\n{a: 2}",
+            "{\"a\": 1}\n---\n{\n\t\"a\": 2\n}",
+            "a: 1\n\u{feff}---\na: 2",
         ] {
-            assert_eq!(documents(text).unwrap(), [json!({"a": 1}), json!({"a": 2})]);
+            assert_eq!(values(text), [json!({"a": 1}), json!({"a": 2})], "{text}");
         }
-        assert!(documents("").unwrap().is_empty());
+        assert!(values("").is_empty());
+    }
+
+    #[test]
+    fn scalars_mean_what_they_do_to_kubectl() {
+        let text = "mode: 0644\nflag: yes\nname: 'no'\ndata: !!binary aGk=\n8080: a\nb: 1\nb: 2\n\
+                    big: 123456789012345678901234567890\nday: 2020-01-01\nop: =\nnone:";
+        let read = json!({"mode": 420, "flag": true, "name": "no", "data": "hi", "8080": "a", "b": 2,
+            "big": 1.2345678901234568e29, "day": "2020-01-01", "op": "=", "none": null});
+        assert_eq!(values(text), [read]);
     }
 
     #[test]
     fn documents_and_errors_know_their_lines() {
-        let text = "# one\na: 1\n---\n\n{\"a\": 2}\n{\"a\": 3}\n--- # four\n\na: |\n  ---\n";
-        let lines = numbered_documents(text).unwrap().into_iter().map(|(line, _)| line);
-        assert_eq!(lines.collect_vec(), [2, 5, 6, 9]);
-        let error = documents("a: 1\n---\na: 2\n---\na: b: c\n").unwrap_err().to_string();
-        assert!(error.contains("line 5"), "{error}");
-        let error = documents("a: 1\n---\na: \u{1b}\n").unwrap_err().to_string();
-        assert!(error.starts_with("line 3: "), "{error}");
+        let lines = |text| documents(text).unwrap().iter().map(|it| it.line).collect::<Vec<_>>();
+        let text = "# one\na: 1\n---\n\n{\"a\": 2}\n--- # three\n\na: |\n  ---\n";
+        assert_eq!(lines(text), [2, 5, 8]);
+        assert_eq!(lines("\n{\n}\n\n{}"), [2, 5]);
+        assert!(error("a: 1\n---\na: 2\n---\na: b: c\n").contains("line 5"));
+        assert!(error("a: 1\n---\na: \u{1b}\n").contains("line 3"));
     }
 
     #[test]
     fn merge_keys_apply_through_chains() {
-        let text = "x: &x {a: 1, b: 1}\ny: &y {<<: *x, b: 2}\nz: {<<: [*y, *x], c: !tag 3}";
-        assert_eq!(documents(text).unwrap()[0]["z"], json!({"a": 1, "b": 2, "c": 3}));
+        let text = "x: &x {a: 1, b: 1}\nw: &w {<<: *x, b: 2}\nz: {<<: [*w, *x], c: !tag 3}";
+        assert_eq!(values(text)[0]["z"], json!({"a": 1, "b": 2, "c": 3}));
     }
 
     #[test]
-    fn an_alias_bomb_is_refused() {
-        let text = format!(
-            "a: &a {}\nb: &b [{}]\nc: [{}]",
-            "x".repeat(100_000),
-            "*a,".repeat(90),
-            "*b,".repeat(90)
-        );
-        assert!(documents(&text).unwrap_err().to_string().contains("aliases expand too far"));
+    fn each_limit_is_named() {
+        let (long, many) = ("x".repeat(100_000), |alias: &str| format!("{alias},").repeat(200));
+        let bomb = |seed| format!("a: &a {seed}\nb: &b [{}]\nc: [{}]", many("*a"), many("*b"));
+        for text in [bomb(long), bomb(format!("[{}]", many("1")))] {
+            assert!(error(&text).ends_with("aliases expand past 64 MB or 1000000 values"));
+        }
+        for depth in [130, 100_000] {
+            let lists = "[".repeat(depth) + &"]".repeat(depth);
+            for text in [format!("a: {lists}"), format!("{{\"a\": {lists}}}"), "- ".repeat(depth)] {
+                assert_eq!(error(&text), "line 1: it nests deeper than 100 levels");
+            }
+        }
+        assert_eq!(read(std::io::repeat(0)).unwrap_err().to_string(), "it is larger than 64 MB");
     }
 
     #[test]
     fn errors_give_the_place_and_not_the_content() {
-        let syntax = documents("a: 1\ntoken: \"hunter2\n").unwrap_err().to_string();
-        assert!(syntax.contains("line 2") && !syntax.contains("hunter2"), "{syntax}");
-        let shape =
-            typed::<std::collections::BTreeMap<String, Vec<u8>>>(json!({"user": "hunter2"}));
-        assert_eq!(shape.unwrap_err().to_string(), "user should be a sequence");
+        for text in ["\"hunter2\n", "*hunter2", "!!int hunter2", "!!binary hunter2!", "hunter2: b"]
+        {
+            let syntax = error(&format!("a: 1\ntoken: {text}"));
+            assert!(syntax.contains("line 2") && !syntax.contains("hunter2"), "{syntax}");
+        }
+        let shape = typed::<BTreeMap<String, Vec<u8>>>(r#"{"user": "hunter2"}"#);
+        assert_eq!(shape.unwrap_err().to_string(), "user has the wrong form");
     }
 
     proptest! {
@@ -288,7 +327,8 @@ mod tests {
         #[test]
         fn any_string_survives_writing_and_reading(text in r#"(?s)([ \n\t\r:#\-'"a0|>]|.| long words ){0,24}"#) {
             let value = json!({"data": {"key": text, format!("k{text}"): [text]}});
-            prop_assert_eq!(documents(&to_string(&value).unwrap()).unwrap(), [value]);
+            let written = to_string(&value).unwrap();
+            prop_assert_eq!(documents(&written).unwrap()[0].typed::<Value>().unwrap(), value);
         }
     }
 }

@@ -1,18 +1,21 @@
 //! The flow of every command that changes something: plan, show, ask, run, report.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{BackupFlags, ChangeFlags, DryRun, Session};
+use crate::backup::Backup;
 use crate::cluster::{ApiError, Cluster};
 use crate::error::{Exit, Notice};
-use crate::plan::Plan;
-use crate::run::backup::Backup;
-use crate::run::{self, StepResult};
+use crate::run::{self, Locks, Plan, Step, StepResult};
 use crate::{text, ui};
+
+/// A Lease that outlasts this expires by itself.
+const UNLOCK_LIMIT: Duration = Duration::from_secs(5);
 
 impl Session {
     /// `planner` surveys and plans. It may be called twice, and must change nothing.
@@ -36,19 +39,30 @@ impl Session {
             self.ui.say("Dry run: nothing was changed.");
             return Ok(());
         }
-        let backup = backup
-            .filter(|_| !self.report.dry_run)
-            .map(|flags| flags.open(self.plugin))
-            .transpose()?;
-        if asks && plan.steps().any(|step| step.verb.changes_something()) {
+        let backup = match backup {
+            Some(flags) if !self.report.dry_run => flags.open(self.plugin)?,
+            _ => Backup::default(),
+        };
+        let asks = asks && plan.steps().any(Step::changes_something);
+        if asks {
             self.confirm(&plan).await?;
-            // A person may take minutes, so every guard judges again.
-            let confirmed =
-                std::mem::replace(&mut plan, self.read(prepare(cluster, None, &planner)).await?);
-            plan.limit_to(&confirmed);
-            self.admit(&plan)?;
         }
-        self.run(cluster, &plan, backup.unwrap_or_default().into()).await
+        let locks = Arc::new(Locks::new(cluster, self.stop.clone(), self.events()));
+        let result = async {
+            let wanted = if self.report.dry_run { Vec::new() } else { plan.all_locks() };
+            let is_stale = self.read(locks.acquire(&wanted)).await?;
+            // A person may take minutes, and so may another run, so every guard judges again.
+            if asks || is_stale {
+                let fresh = self.read(prepare(cluster, None, &planner)).await?;
+                let confirmed = std::mem::replace(&mut plan, fresh);
+                plan.limit_to(&confirmed);
+                self.admit(&plan)?;
+            }
+            self.run(cluster, &plan, backup.into(), locks.clone()).await
+        }
+        .await;
+        self.stop.unless_aborted(tokio::time::timeout(UNLOCK_LIMIT, locks.unlock())).await;
+        result
     }
 
     /// `context prod (https://…)`.
@@ -91,27 +105,31 @@ impl Session {
         if confirmed { Ok(()) } else { Err(refused("not confirmed", "")) }
     }
 
-    async fn run(&mut self, cluster: &Cluster, plan: &Plan, backup: Arc<Backup>) -> Result<()> {
-        let rehearsal = self.report.dry_run;
+    async fn run(
+        &mut self,
+        cluster: &Cluster,
+        plan: &Plan,
+        backup: Arc<Backup>,
+        locks: Arc<Locks>,
+    ) -> Result<()> {
+        let dry_run = self.report.dry_run;
         let options = run::Options {
             concurrency: self.flags.concurrency.into(),
             idle_limit: self.flags.timeout.is_none().then_some(self.idle_limit),
-            rehearsal,
+            dry_run,
         };
         self.report.steps =
-            run::execute(plan, cluster, backup.clone(), options, &self.stop, self.events()).await?;
+            run::execute(plan, cluster, backup.clone(), locks, options, &self.stop, self.events())
+                .await?;
         let done = self.report.steps.iter().filter(|step| step.result == StepResult::Done);
         self.report.freed = done.map(|step| &step.frees).sum();
         self.report.backup = backup.folder().map(Into::into);
-        let connection = self
-            .flags
-            .connection
-            .for_kubectl(cluster.config().context.as_deref(), &self.report.server);
-        self.ui.summary(&self.report, &backup.restore_commands(&connection));
+
+        self.ui.summary(&self.report, &backup.restore_commands());
 
         let left = self.report.steps.iter().filter(|step| step.left).count();
         if left == 0 {
-            if rehearsal {
+            if dry_run {
                 self.ui.say("Dry run: the server accepted every write, and nothing was changed.");
             }
             return Ok(());
@@ -125,7 +143,7 @@ impl Session {
             text::count(self.report.steps.len(), "step")
         );
         Err(Notice::new(message)
-            .hint(if rehearsal { "" } else { "the same command carries on from here" })
+            .hint(if dry_run { "" } else { "the same command carries on from here" })
             .exit(exit))
     }
 }
@@ -151,15 +169,15 @@ async fn prepare(
         Err(error) => return Err(anyhow::Error::from(error).context("cannot check your rights")),
     }
     if backup.is_some_and(|flags| !flags.no_backup && !flags.backup_secrets) {
-        let saves = plan.steps().flat_map(|step| step.action.saves());
+        let saves = plan.steps().flat_map(Step::saves);
         let secrets = saves
             .filter(|(_, object)| object.is::<Secret>())
             .unique_by(|(_, object)| object.uid().clone())
             .count();
-        let warning =
-            Notice::new(format!("the backup leaves out {}", text::count(secrets, "Secret")));
-        plan.warnings
-            .extend((secrets > 0).then(|| warning.hint("pass --backup-secrets to include them")));
+        if secrets > 0 {
+            let warning = format!("the backup leaves out {}", text::count(secrets, "Secret"));
+            plan.warnings.push(Notice::new(warning).hint("pass --backup-secrets to include them"));
+        }
     }
     Ok(plan)
 }

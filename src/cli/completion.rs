@@ -142,12 +142,11 @@ impl Typed {
             for value in
                 matches.try_get_raw(flag.get_id().as_str()).ok().flatten().into_iter().flatten()
             {
-                match flag.get_action().takes_values() {
-                    true => list_arguments
-                        .push([format!("--{long}=").as_ref(), value].into_iter().collect()),
-                    false => {
-                        list_arguments.extend((value == "true").then(|| format!("--{long}").into()))
-                    }
+                if flag.get_action().takes_values() {
+                    list_arguments
+                        .push([format!("--{long}=").as_ref(), value].into_iter().collect());
+                } else if value == "true" {
+                    list_arguments.push(format!("--{long}").into());
                 }
             }
         }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use anyhow::Result;
 use etcetera::BaseStrategy;
 
+use crate::backup::Backup;
 use crate::cluster::Cluster;
 use crate::cluster::config::{ConnectionFlags, inside_pod};
 use crate::error::Notice;
-use crate::run::backup::Backup;
 use crate::ui::Format;
 
 /// For every command.
@@ -91,6 +91,16 @@ impl BackupFlags {
     }
 }
 
+/// Parses one name in `--delete-unseen`.
+pub fn resource_name(text: &str) -> Result<String, &'static str> {
+    let allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.');
+    if !text.is_empty() && text.chars().all(allowed) {
+        Ok(text.into())
+    } else {
+        Err("expected a resource in the plural, such as secrets or jobs.batch")
+    }
+}
+
 /// `-n` and `-A`.
 #[derive(clap::Args, Clone, Default)]
 pub struct ScopeFlags {
@@ -109,7 +119,7 @@ impl ScopeFlags {
         if self.all_namespaces && self.namespace.is_some() {
             return Err(Notice::new("--namespace and --all-namespaces exclude each other").usage());
         }
-        Ok((!self.all_namespaces).then(|| self.namespace(cluster)))
+        Ok(if self.all_namespaces { None } else { Some(self.namespace(cluster)) })
     }
 
     /// The namespace that names without one are in.
@@ -133,9 +143,11 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 fn namespace(text: &str) -> Result<String, &'static str> {
     let allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-');
     let valid = (1..=63).contains(&text.len()) && text.chars().all(allowed);
-    valid
-        .then(|| text.into())
-        .ok_or("a namespace has 1 to 63 lower-case letters, digits and dashes")
+    if valid {
+        Ok(text.into())
+    } else {
+        Err("a namespace has 1 to 63 lower-case letters, digits and dashes")
+    }
 }
 
 #[cfg(test)]

@@ -13,7 +13,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 use itertools::Itertools;
 
-pub use self::flags::{BackupFlags, ChangeFlags, CommonFlags, DryRun, ScopeFlags, duration};
+pub use self::flags::{
+    BackupFlags, ChangeFlags, CommonFlags, DryRun, ScopeFlags, duration, resource_name,
+};
 pub use self::session::{Listing, Session};
 use crate::error::{Exit, Notice};
 use crate::run::Report;

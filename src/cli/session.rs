@@ -11,9 +11,10 @@ use super::{CommonFlags, Plugin, signals};
 use crate::cluster::Cluster;
 use crate::cluster::config::Config;
 use crate::error::{Exit, Notice};
-use crate::event::Events;
-use crate::run::{Report, Stop, StopCause};
-use crate::ui::{Table, Ui};
+use crate::kubectl;
+use crate::plan::Table;
+use crate::run::{Events, Report, Stop, StopCause};
+use crate::ui::Ui;
 
 pub struct Session {
     /// A plugin may adjust them before it connects.
@@ -82,7 +83,7 @@ impl Session {
         Ok(answer)
     }
 
-    pub fn events(&self) -> Events {
+    pub(super) fn events(&self) -> Events {
         let ui = self.ui.clone();
         Arc::new(move |event| ui.event(event))
     }
@@ -99,6 +100,7 @@ impl Session {
         let config = Config::load(&self.flags.connection)?;
         self.report.context = config.context.clone().unwrap_or_default();
         self.report.server.clone_from(&config.server);
+        kubectl::aim_at(&config.kubectl_flags);
         self.connect_to(config).await
     }
 
@@ -107,8 +109,9 @@ impl Session {
         let (os, architecture) = (std::env::consts::OS, std::env::consts::ARCH);
         let agent =
             format!("kubectl-{}/{} ({os}/{architecture})", self.plugin, env!("CARGO_PKG_VERSION"));
-        self.read(Cluster::connect(config, &agent, self.flags.concurrency.into(), self.events()))
-            .await
+        let ui = self.ui.clone();
+        let events = Arc::new(move |event| ui.client_event(event));
+        self.read(Cluster::connect(config, &agent, self.flags.concurrency.into(), events)).await
     }
 
     pub fn list<Item: Serialize>(&mut self, listing: Listing<Item>) -> Result<()> {

@@ -33,7 +33,7 @@ fn signals() -> std::io::Result<impl Stream<Item = StopCause>> {
     // takes stderr off the terminal.
     let on_terminal = std::io::IsTerminal::is_terminal(&std::io::stderr());
     let hang_ups =
-        on_terminal.then(|| each(SignalKind::hangup(), StopCause::Terminate)).transpose()?;
+        if on_terminal { Some(each(SignalKind::hangup(), StopCause::Terminate)?) } else { None };
     // The shell and the kernel each send one, and the second is no sign of impatience.
     Ok(stream::select(stops, stream::iter(hang_ups).flatten().take(1)))
 }

@@ -1,17 +1,59 @@
 //! Asks the server what the user may do.
 
 use std::collections::HashSet;
+use std::fmt;
 
 use futures::future::try_join_all;
 use itertools::Itertools;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
+use k8s_openapi::api::core::v1::Namespace;
 use kube::core::params::PostParams;
 
-use super::{ApiError, Cluster};
-use crate::object::Resource;
-use crate::plan::rights::Right;
+use super::{ApiError, Cluster, Query};
+use crate::object::{Object, Resource};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Right {
+    pub verb: &'static str,
+    pub resource: Resource,
+    pub subresource: Option<&'static str>,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Right {
+    pub fn new(verb: &'static str, resource: Resource, namespace: Option<&str>) -> Self {
+        Self { verb, resource, subresource: None, namespace: namespace.map(Into::into), name: None }
+    }
+
+    pub fn on(verb: &'static str, object: &Object) -> Self {
+        Self::new(verb, object.resource.clone(), object.namespace()).named(object.name())
+    }
+
+    /// Following a query needs `list` alone: without `watch`, an informer polls.
+    pub fn to_follow(query: &Query) -> Self {
+        Self::new("list", query.resource.clone(), query.namespace.as_deref())
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    pub fn subresource(self, subresource: Option<&'static str>) -> Self {
+        Self { subresource, ..self }
+    }
+}
+
+/// `delete services in namespace ml`, whatever the name.
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)?;
+        self.subresource.iter().try_for_each(|subresource| write!(f, "/{subresource}"))?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {namespace}"))
+    }
+}
 
 /// From this many namespaces on, one question about the whole cluster is worth its round trip.
 const MANY_NAMESPACES: usize = 8;
@@ -50,10 +92,8 @@ impl Cluster {
 
     async fn allows(&self, right: &Right) -> Result<bool, ApiError> {
         // A request about a Namespace counts as a request inside it.
-        let own_namespace = right
-            .name
-            .clone()
-            .filter(|_| right.resource.is::<k8s_openapi::api::core::v1::Namespace>());
+        let own_namespace =
+            if right.resource.is::<Namespace>() { right.name.clone() } else { None };
         let attributes = ResourceAttributes {
             verb: Some(right.verb.into()),
             group: Some(right.resource.group.clone()),

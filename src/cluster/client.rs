@@ -19,7 +19,6 @@ use super::credentials::{Credential, Credentials};
 use super::retry::{self, Tries};
 use super::transport::{Body, Lane, Transport};
 use crate::error::Notice;
-use crate::event::{Event, Events};
 
 /// Just over the minute that the API server allows itself for a list. A dead connection is found
 /// sooner, by pings.
@@ -27,16 +26,25 @@ const DEFAULT_SILENCE: Duration = Duration::from_secs(65);
 
 pub type Request = http::Request<Vec<u8>>;
 
+/// What the client has to tell the user, so that it need not print.
+pub enum ClientEvent {
+    /// A request and its result, for `-v`.
+    Request(String),
+    Warning(Notice),
+}
+
+pub type ClientEvents = Arc<dyn Fn(ClientEvent) + Send + Sync>;
+
 pub struct Client {
     transport: Transport,
     credentials: Credentials,
     slots: Semaphore,
     silence: Duration,
     server_known: AtomicBool,
-    /// A 429 holds back every request, not just the one that got it.
+    /// An overloaded server holds back every request, not just the one that got it.
     paused_until: Mutex<Instant>,
     last_outage: Mutex<Option<Instant>>,
-    events: Events,
+    events: ClientEvents,
 }
 
 impl Client {
@@ -44,7 +52,7 @@ impl Client {
         config: Arc<Config>,
         agent: &str,
         concurrency: usize,
-        events: Events,
+        events: ClientEvents,
     ) -> anyhow::Result<Self> {
         let bad_config = |error| Notice::of(&error).usage();
         let client = Self {
@@ -103,12 +111,12 @@ impl Client {
                 since_outage,
             };
             let Some(delay) = retry::delay(&error, &tries) else { return Err(error) };
-            if error.has_code(StatusCode::TOO_MANY_REQUESTS) {
+            if error.is_overload() {
                 let mut paused_until = self.paused_until.lock();
                 *paused_until = (Instant::now() + delay).max(*paused_until);
             }
             if tries.elapsed + delay > Duration::from_secs(5) {
-                (self.events)(Event::Warning(Notice::new(format!("{error}; trying again"))));
+                (self.events)(ClientEvent::Warning(Notice::new(format!("{error}; trying again"))));
             }
             if stop.run_until_cancelled(sleep(delay)).await.is_none() {
                 return Err(error);
@@ -116,7 +124,7 @@ impl Client {
         }
     }
 
-    /// Opens a watch. It holds no slot and is not retried: its feed lists again instead.
+    /// Opens a watch. It holds no slot and is not retried: its informer lists again instead.
     pub async fn stream(&self, request: Request) -> Result<Body, ApiError> {
         self.open(&request.map(Bytes::from), Lane::Watch).await
     }
@@ -148,7 +156,7 @@ impl Client {
             .as_ref()
             .map_or_else(ToString::to_string, |response| response.status().to_string());
         let (method, uri, took) = (request.method(), request.uri(), started.elapsed().as_millis());
-        (self.events)(Event::Request(format!("{method} {uri} {result} in {took} ms")));
+        (self.events)(ClientEvent::Request(format!("{method} {uri} {result} in {took} ms")));
 
         // Behind a load balancer, an outage shows as a reset.
         if matches!(response, Err(ApiError::Unreachable { .. } | ApiError::Lost(_))) {
@@ -157,7 +165,7 @@ impl Client {
         let (head, body) = response?.into_parts();
         self.server_known.store(true, Ordering::Relaxed);
         warnings(&head.headers)
-            .for_each(|warning| (self.events)(Event::Warning(Notice::new(warning))));
+            .for_each(|warning| (self.events)(ClientEvent::Warning(Notice::new(warning))));
         if head.status.is_success() {
             Ok(body)
         } else {

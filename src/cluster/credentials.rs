@@ -31,7 +31,8 @@ enum Source {
     Fixed(Option<HeaderValue>),
     TokenFile(String),
     Exec(Box<kube::config::ExecConfig>),
-    /// The legacy `auth-provider`, which kube knows how to refresh.
+    Oidc(kube::config::AuthProviderConfig),
+    /// Any other legacy `auth-provider`, which kube knows how to ask.
     Provider(AuthLayer),
 }
 
@@ -71,9 +72,15 @@ impl Credentials {
         let (authorization, expires) = match &self.source {
             Source::Fixed(header) => (header.clone(), None),
             Source::TokenFile(path) => {
-                let token = std::fs::read_to_string(path)
+                let token = std::fs::File::open(path)
+                    .map_err(Into::into)
+                    .and_then(crate::yaml::read)
                     .with_context(|| format!("cannot read the token file {path}"))?;
                 (Some(header("Bearer", &token)?), soon)
+            }
+            Source::Oidc(provider) => {
+                let (token, expires) = super::oidc::id_token(provider, &self.config.kubectl_flags)?;
+                (Some(header("Bearer", token)?), expires)
             }
             Source::Provider(layer) => {
                 let echo = tower::service_fn(|request: http::Request<String>| async move {
@@ -119,11 +126,9 @@ fn choose(config: &Config) -> Result<(Source, Option<Identity>)> {
             (Some(_), None) => bail!("the client certificate has no client key"),
             (None, _) => None,
         };
-    let token_file = user
-        .token_file
-        .as_ref()
-        .filter(|path| user.token.is_none() || std::fs::metadata(path).is_ok());
-    let source = if let Some(path) = token_file {
+    let source = if let Some(path) = &user.token_file
+        && (user.token.is_none() || std::fs::metadata(path).is_ok())
+    {
         Source::TokenFile(path.clone())
     } else if let Some(token) = &user.token {
         Source::Fixed(Some(header("Bearer", token.expose_secret())?))
@@ -132,13 +137,20 @@ fn choose(config: &Config) -> Result<(Source, Option<Identity>)> {
             "Basic",
             &BASE64_STANDARD.encode(format!("{name}:{}", password.expose_secret())),
         )?))
+    } else if let Some(provider) = &user.auth_provider
+        && provider.name == "oidc"
+    {
+        Source::Oidc(provider.clone())
     } else if user.auth_provider.is_some() {
         let mut provider = kube::Config::new(config.server.parse()?);
         provider.auth_info.auth_provider = user.auth_provider.clone();
         provider.auth_layer()?.map_or(Source::Fixed(None), Source::Provider)
+    } else if let Some(plugin) = &user.exec
+        && identity.is_none()
+    {
+        Source::Exec(plugin.clone().into())
     } else {
-        let plugin = user.exec.clone().filter(|_| identity.is_none());
-        plugin.map_or(Source::Fixed(None), |plugin| Source::Exec(plugin.into()))
+        Source::Fixed(None)
     };
     Ok((source, identity))
 }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::{ApiError, Cluster};
 use crate::error::Notice;
+use crate::kubectl::Kubectl;
 use crate::object::Resource;
 
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ impl Discovery {
             Notice::new(format!(
                 "the API {group}/{version} does not answer, so its objects were not seen"
             ))
-            .hint(format!("kubectl get apiservice {version}.{group}"))
+            .hint(Kubectl::new(["get", &format!("apiservice/{version}.{group}")]))
         })
     }
 

@@ -12,34 +12,27 @@ use crate::object::{Object, Resource};
 /// A conflict is usually one controller's one write, so the first few are worth no pause.
 const FREE_CONFLICTS: u32 = 3;
 
-#[derive(Clone, Copy, Default)]
-pub struct EditOptions {
-    pub subresource: Option<&'static str>,
-    pub dry_run: bool,
-}
-
 impl Cluster {
     /// Sends the JSON merge patch that `change` makes of the object, if any, with the object's UID
     /// and version as preconditions. An object that has gone needs no change.
     pub async fn edit(
         &self,
         object: &Arc<Object>,
-        options: EditOptions,
         change: impl FnMut(&Arc<Object>) -> Result<Option<Value>>,
     ) -> Result<()> {
-        self.edited(object, options, change).await.map(drop)
+        self.edited(object, None, change).await.map(drop)
     }
 
     /// Like [`Self::edit`], and returns the changed object if a patch went through.
     pub(crate) async fn edited(
         &self,
         object: &Arc<Object>,
-        options: EditOptions,
+        subresource: Option<&'static str>,
         mut change: impl FnMut(&Arc<Object>) -> Result<Option<Value>>,
     ) -> Result<Option<Object>> {
         let (mut current, mut conflicts) = (object.clone(), 0);
         while let Some(patch) = change(&current)? {
-            let error = match self.patch(&current, patch, options).await {
+            let error = match self.patch(&current, patch, subresource).await {
                 Ok(changed) => return Ok(changed),
                 Err(error) => error,
             };
@@ -69,15 +62,15 @@ impl Cluster {
         &self,
         object: &Object,
         mut patch: Value,
-        options: EditOptions,
+        subresource: Option<&'static str>,
     ) -> Result<Option<Object>, ApiError> {
         patch["metadata"]["uid"] = object.uid().as_str().into();
         patch["metadata"]["resourceVersion"] = object.meta.resource_version.as_str().into();
         let (name, patch) = (object.name(), Patch::Merge(patch));
-        let params = PatchParams { dry_run: options.dry_run, ..PatchParams::default() };
+        let params = PatchParams::default();
         let request = |resource: &Resource| {
             let requests = resource.requests(object.namespace());
-            match options.subresource {
+            match subresource {
                 Some(subresource) => requests.patch_subresource(subresource, name, &params, &patch),
                 None => requests.patch(name, &params, &patch),
             }

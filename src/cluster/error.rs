@@ -101,10 +101,32 @@ impl ApiError {
         self.has_code(StatusCode::CONFLICT)
     }
 
+    /// Nothing can be made in the namespace any more.
+    pub fn is_namespace_terminating(&self) -> bool {
+        let mut causes =
+            self.refusal().into_iter().flat_map(|refusal| refusal.details.causes.iter().flatten());
+        causes.any(|cause| cause.reason.as_deref() == Some("NamespaceTerminating"))
+    }
+
     /// A disruption budget refused an eviction. It uses 429, but the server is not overloaded.
     pub fn is_budget_refusal(&self) -> bool {
         let names_budget = |refusal: &Refusal| refusal.message.contains("disruption budget");
         self.has_code(StatusCode::TOO_MANY_REQUESTS) && self.refusal().is_some_and(names_budget)
+    }
+
+    /// The watch cache of one kind is not ready, which with a dead conversion webhook it never
+    /// becomes. It uses 429 too. The text is that of the API server's `cacher`.
+    pub fn is_cache_unready(&self) -> bool {
+        let names_cache =
+            |refusal: &Refusal| refusal.message.contains("storage is (re)initializing");
+        self.has_code(StatusCode::TOO_MANY_REQUESTS) && self.refusal().is_some_and(names_cache)
+    }
+
+    /// The server asks us to send less of everything.
+    pub fn is_overload(&self) -> bool {
+        self.has_code(StatusCode::TOO_MANY_REQUESTS)
+            && !self.is_budget_refusal()
+            && !self.is_cache_unready()
     }
 
     /// A write that failed this way may have happened all the same.

@@ -58,11 +58,10 @@ pub async fn run(plugin: &ExecConfig, cluster: &Cluster) -> Result<Issued> {
         status: Issued,
     }
     // A parser's error could quote the credential.
-    let reply = crate::yaml::decode(&output.stdout).and_then(|text| crate::yaml::documents(&text));
-    let reply = reply
-        .ok()
-        .and_then(|documents| serde_json::from_value::<Reply>(documents.into_iter().next()?).ok());
-    let issued = reply.map(|reply| reply.status);
+    let documents =
+        crate::yaml::documents(&crate::yaml::decode(&output.stdout)).unwrap_or_default();
+    let issued =
+        documents.first().and_then(|reply| reply.typed::<Reply>().ok()).map(|reply| reply.status);
     issued
         .filter(|issued| issued.token.is_some() || issued.client_certificate_data.is_some())
         .with_context(|| format!("the credential plugin {program} printed no ExecCredential"))

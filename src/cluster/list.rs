@@ -17,6 +17,15 @@ use crate::object::{Malformed, Object, Resource};
 /// Twice kubectl's, as pages come one after the other and each costs a round trip.
 const PAGE_SIZE: u32 = 1000;
 
+/// How much of the objects a query asks for. Each variant tells more than the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Detail {
+    /// The metadata, of which an inventory keeps only that of objects with an owner.
+    OwnedMetadata,
+    Metadata,
+    Whole,
+}
+
 /// What to list or watch.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Query {
@@ -25,7 +34,7 @@ pub struct Query {
     pub namespace: Option<String>,
     labels: Option<String>,
     fields: Vec<String>,
-    metadata_only: bool,
+    pub detail: Detail,
 }
 
 impl Query {
@@ -35,7 +44,7 @@ impl Query {
             namespace: namespace.map(Into::into),
             labels: None,
             fields: Vec::new(),
-            metadata_only: false,
+            detail: Detail::Whole,
         }
     }
 
@@ -57,7 +66,24 @@ impl Query {
     }
 
     pub fn metadata_only(self) -> Self {
-        Self { metadata_only: true, ..self }
+        self.in_detail(Detail::Metadata)
+    }
+
+    pub fn in_detail(self, detail: Detail) -> Self {
+        Self { detail, ..self }
+    }
+
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.into()), ..self }
+    }
+
+    pub fn has_selector(&self) -> bool {
+        self.labels.is_some() || !self.fields.is_empty()
+    }
+
+    /// Whether its selectors are sure to let through all that those of `other` do.
+    pub fn selects_all_of(&self, other: &Self) -> bool {
+        !self.has_selector() || (self.labels == other.labels && self.fields == other.fields)
     }
 
     fn with_field(mut self, field: &str, operator: &str, value: &str) -> Self {
@@ -79,7 +105,7 @@ impl Query {
             ..ListParams::default()
         };
         let requests = self.resource.requests(self.namespace.as_deref());
-        Ok(if self.metadata_only {
+        Ok(if self.detail < Detail::Whole {
             requests.list_metadata(&params)
         } else {
             requests.list(&params)
@@ -90,7 +116,7 @@ impl Query {
         let (label_selector, field_selector) = (self.labels.clone(), self.field_selector());
         let params = WatchParams { label_selector, field_selector, ..WatchParams::default() };
         let requests = self.resource.requests(self.namespace.as_deref());
-        Ok(if self.metadata_only {
+        Ok(if self.detail < Detail::Whole {
             requests.watch_metadata(&params, version)
         } else {
             requests.watch(&params, version)
@@ -99,7 +125,7 @@ impl Query {
 
     pub(super) fn object(&self, json: &RawValue) -> Result<Object, Malformed> {
         let object = Object::new(self.resource.clone(), json.to_owned())?;
-        Ok(if self.metadata_only { object.without_body() } else { object })
+        Ok(if self.detail < Detail::Whole { object.without_body() } else { object })
     }
 }
 
@@ -133,8 +159,27 @@ impl Cluster {
         Ok(self.list_versioned(query, digest).await?.0)
     }
 
+    /// Moves `query` to the version in which its kind is served now. None if discovery confirms
+    /// that it is not: a 404 alone proves nothing, as a gateway may have sent it.
+    pub(crate) async fn list_wherever_served<T>(
+        &self,
+        query: &mut Query,
+        digest: impl Fn(Object) -> Result<Option<T>, Malformed>,
+    ) -> Result<Option<(Vec<T>, String)>, ApiError> {
+        loop {
+            let error = match self.list_versioned(query, &digest).await {
+                Ok(listed) => return Ok(Some(listed)),
+                Err(error) => error,
+            };
+            let Some(resource) = self.relocate(&query.resource, error).await? else {
+                return Ok(None);
+            };
+            query.resource = resource;
+        }
+    }
+
     /// Also returns the version to watch from.
-    pub(super) async fn list_versioned<T>(
+    async fn list_versioned<T>(
         &self,
         query: &Query,
         digest: impl Fn(Object) -> Result<Option<T>, Malformed>,

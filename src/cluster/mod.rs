@@ -9,6 +9,8 @@ mod edit;
 mod error;
 mod exec;
 mod list;
+mod mode;
+mod oidc;
 mod proxy;
 mod retry;
 mod tls;
@@ -24,24 +26,27 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub use self::access::Right;
 use self::client::Client;
-pub use self::client::Request;
+pub use self::client::{ClientEvent, ClientEvents, Request};
 use self::config::Config;
 pub use self::discovery::{Discovery, Served};
-pub use self::edit::EditOptions;
+
 pub use self::error::{ApiError, Refusal};
-pub use self::list::Query;
+pub use self::list::{Detail, Query};
+pub(crate) use self::mode::Mode;
 pub use self::retry::backoff;
 pub(crate) use self::tls::install_default_provider;
-pub use self::watch::{Change, Changes, Feed, Watches, changes_in};
-use crate::event::Events;
+pub use self::watch::{Change, Changes, Informer, Informers, changes_in};
+
 use crate::object::{Malformed, Object, Resource};
 
-/// A connection to one cluster. Clones share it.
+/// A connection to one cluster. Clones share it. It only reads, until the executor hands it to a step that writes.
 #[derive(Clone)]
 pub struct Cluster {
     shared: Arc<Shared>,
     stop: CancellationToken,
+    mode: Mode,
 }
 
 struct Shared {
@@ -57,13 +62,14 @@ impl Cluster {
         config: Config,
         agent: &str,
         concurrency: usize,
-        events: Events,
+        events: ClientEvents,
     ) -> anyhow::Result<Self> {
         let config = Arc::new(config);
         let client = Client::new(config.clone(), agent, concurrency, events).await?;
         Ok(Self {
             shared: Arc::new(Shared { config, client, discovery: Mutex::default() }),
             stop: Default::default(),
+            mode: Mode::ReadOnly,
         })
     }
 
@@ -72,8 +78,8 @@ impl Cluster {
     }
 
     /// A handle that sends nothing more once `stop` is cancelled.
-    pub fn until(&self, stop: CancellationToken) -> Self {
-        Self { shared: self.shared.clone(), stop }
+    pub(crate) fn handle(&self, mode: Mode, stop: CancellationToken) -> Self {
+        Self { shared: self.shared.clone(), stop, mode }
     }
 
     /// Sends a request that is safe to repeat.
@@ -83,13 +89,13 @@ impl Cluster {
 
     /// Like [`Self::send`], for the last `limit` bytes of an answer that may not fit in memory.
     pub async fn send_for_tail(&self, request: Request, limit: usize) -> Result<Bytes, ApiError> {
-        self.shared.client.send(request, true, limit, &self.stop).await
+        self.shared.client.send(self.mode.admit(request)?, true, limit, &self.stop).await
     }
 
     /// Sends a request again only where it certainly had no effect. After an error that
     /// [may have applied](ApiError::may_have_applied), the caller reads the effect first.
     pub async fn send_once(&self, request: Request) -> Result<Bytes, ApiError> {
-        self.shared.client.send(request, false, usize::MAX, &self.stop).await
+        self.shared.client.send(self.mode.admit(request)?, false, usize::MAX, &self.stop).await
     }
 
     pub async fn send_json<T: DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
@@ -123,8 +129,9 @@ impl Cluster {
     /// Starts the deletion of this very object, whatever its state. It is no error if it has gone.
     pub async fn delete(&self, object: &Object, params: DeleteParams) -> Result<(), ApiError> {
         let params = object.pin(params);
-        let request =
-            |it: &Resource| it.requests(object.namespace()).delete(object.name(), &params);
+        let request = |resource: &Resource| {
+            resource.requests(object.namespace()).delete(object.name(), &params)
+        };
         match self.send_to_object(&object.resource, request).await {
             // A namesake has taken its place.
             Err(error) if error.is_conflict() => Ok(()),

@@ -11,6 +11,8 @@ const PATIENCE: Duration = Duration::from_secs(90);
 /// A dead webhook or aggregated API answers 5xx for ever; an etcd election is over in seconds.
 const SERVER_ERROR_RETRIES: u32 = 6;
 
+/// The cache of a new kind is ready within a second or two.
+const UNREADY_CACHE_RETRIES: u32 = 3;
 /// A server that has just started refuses everyone until it has read its RBAC rules.
 const WARM_UP: Duration = Duration::from_secs(10);
 
@@ -28,13 +30,17 @@ pub struct Tries {
 /// How long to wait before the next try, or None to give up.
 pub fn delay(error: &ApiError, tries: &Tries) -> Option<Duration> {
     let retry_after = error.refusal().and_then(|refusal| refusal.retry_after);
+    let is_warming_up = tries.since_outage.is_some_and(|since| since < WARM_UP);
     let worth_it = match error {
         _ if error.may_have_applied() && !tries.idempotent => false,
         ApiError::Unreachable { .. } | ApiError::Silent(_) => tries.server_known,
         ApiError::Lost(_) => tries.server_known || tries.failures <= 3,
         ApiError::Refused(refusal) => match refusal.code {
-            StatusCode::FORBIDDEN => tries.since_outage.is_some_and(|since| since < WARM_UP),
-            StatusCode::TOO_MANY_REQUESTS => !error.is_budget_refusal(),
+            StatusCode::FORBIDDEN => is_warming_up,
+            _ if error.is_cache_unready() => {
+                is_warming_up || tries.failures <= UNREADY_CACHE_RETRIES
+            }
+            StatusCode::TOO_MANY_REQUESTS => error.is_overload(),
             code => {
                 code.is_server_error()
                     && (retry_after.is_some() || tries.failures <= SERVER_ERROR_RETRIES)
@@ -96,6 +102,13 @@ mod tests {
             assert_eq!(delay(&error, &FIRST), None, "{error}");
         }
         assert_eq!(delay(&answer(503, "", ""), &Tries { failures: 7, ..FIRST }), None);
+    }
+
+    #[test]
+    fn a_cache_that_stays_unready_is_given_up_and_is_no_overload() {
+        let unready = answer(429, "1", "storage is (re)initializing: conversion webhook failed");
+        assert!(!unready.is_overload() && delay(&unready, &FIRST).is_some());
+        assert_eq!(delay(&unready, &Tries { failures: 4, ..FIRST }), None);
     }
 
     #[test]

@@ -36,7 +36,8 @@ pub fn pem(what: &str, data: Option<&str>, path: Option<&str>) -> Result<Option<
             )
         }
         (None, Some(path)) => {
-            Some(std::fs::read(path).with_context(|| format!("cannot read the {what} {path}"))?)
+            let text = std::fs::File::open(path).map_err(Into::into).and_then(crate::yaml::read);
+            Some(text.with_context(|| format!("cannot read the {what} {path}"))?.into())
         }
         (None, None) => None,
     })
@@ -125,7 +126,17 @@ impl ServerCertVerifier for Trust {
     ) -> Result<ServerCertVerified, rustls::Error> {
         match &self.verifier {
             None => Ok(ServerCertVerified::assertion()),
-            Some(_) if self.authorities.contains(presented) => {
+            Some(verifier) if self.authorities.contains(presented) => {
+                // The verifier refuses an authority in this role, but only after it has checked the dates.
+                use rustls::CertificateError::{ExpiredContext, NotValidYetContext};
+                let verdict =
+                    verifier.verify_server_cert(presented, intermediates, name, ocsp, now);
+                if let Err(rustls::Error::InvalidCertificate(
+                    ExpiredContext { .. } | NotValidYetContext { .. },
+                )) = verdict
+                {
+                    return verdict;
+                }
                 rustls::client::verify_server_name(&presented.try_into()?, name)?;
                 Ok(ServerCertVerified::assertion())
             }

@@ -36,7 +36,7 @@ use super::tls::{Identity, Trust};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a request waits for another's connection before it dials too.
 const LONGEST_TURN: Duration = Duration::from_secs(2);
-/// The API server allows 100 streams on a connection, and further ones queue. Watches never end,
+/// The API server allows 100 streams on a connection, and further ones queue. Informers never end,
 /// so they must not use those up.
 const WATCHES_PER_CONNECTION: usize = 32;
 

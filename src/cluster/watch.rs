@@ -1,4 +1,4 @@
-//! Shared watches: one for each query serves every waiter.
+//! Informers, as client-go has them: one list and watch for each query serves every waiter.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -39,45 +39,45 @@ impl Change {
 
 pub type Changes = mpsc::UnboundedReceiver<Change>;
 
-/// What some feeds hold now, then every state that they go through, even one that lasts only a moment.
-pub fn changes_in(feeds: &[Arc<Feed>]) -> Changes {
+/// What some informers hold now, then every state that they go through, even one that lasts only a moment.
+pub fn changes_in(informers: &[Arc<Informer>]) -> Changes {
     let (sender, changes) = mpsc::unbounded_channel();
-    for feed in feeds {
+    for informer in informers {
         let sender = sender.clone();
-        feed.subscribe(move |change| sender.send(change.clone()).is_ok());
+        informer.subscribe(move |change| sender.send(change.clone()).is_ok());
     }
     changes
 }
 
-/// Starts feeds on demand, and ends them when dropped.
-pub struct Watches {
+/// Starts informers on demand, and ends them when dropped.
+pub struct Informers {
     cluster: Cluster,
-    feeds: Mutex<HashMap<Query, Arc<Feed>>>,
+    informers: Mutex<HashMap<Query, Arc<Informer>>>,
     tasks: Mutex<JoinSet<()>>,
 }
 
-impl Watches {
+impl Informers {
     pub fn new(cluster: Cluster) -> Self {
-        Self { cluster, feeds: Mutex::default(), tasks: Mutex::default() }
+        Self { cluster, informers: Mutex::default(), tasks: Mutex::default() }
     }
 
-    pub fn feed(&self, query: &Query) -> Arc<Feed> {
-        let mut feeds = self.feeds.lock();
-        let feed = feeds.entry(query.clone()).or_insert_with(|| {
-            let feed = Arc::new(Feed {
+    pub fn informer(&self, query: &Query) -> Arc<Informer> {
+        let mut informers = self.informers.lock();
+        let informer = informers.entry(query.clone()).or_insert_with(|| {
+            let informer = Arc::new(Informer {
                 query: query.clone(),
                 store: Mutex::default(),
                 health: Default::default(),
             });
-            self.tasks.lock().spawn(feed.clone().maintain(self.cluster.clone()));
-            feed
+            self.tasks.lock().spawn(informer.clone().maintain(self.cluster.clone()));
+            informer
         });
-        feed.clone()
+        informer.clone()
     }
 }
 
 /// The current objects of one query.
-pub struct Feed {
+pub struct Informer {
     query: Query,
     store: Mutex<Store>,
     health: watch::Sender<Health>,
@@ -106,7 +106,7 @@ struct Health {
     error: Option<ApiError>,
 }
 
-impl Feed {
+impl Informer {
     /// Waits for the first list. Before that, an absent object means nothing.
     pub async fn listed(&self) -> anyhow::Result<()> {
         let mut health = self.health.subscribe();
@@ -117,7 +117,7 @@ impl Feed {
         }
     }
 
-    /// Why the feed is out of date, if it is.
+    /// Why the informer is out of date, if it is.
     pub fn trouble(&self) -> Option<Notice> {
         let health = self.health.borrow();
         health
@@ -173,21 +173,11 @@ impl Feed {
 
     /// Returns the version to watch from, or None if the kind is no longer served.
     async fn list(&self, cluster: &Cluster, query: &mut Query) -> Result<Option<String>, ApiError> {
-        loop {
-            let error =
-                match cluster.list_versioned(query, |object| Ok(Some(Arc::new(object)))).await {
-                    Ok((objects, version)) => {
-                        self.store.lock().replace(objects);
-                        return Ok(Some(version));
-                    }
-                    Err(error) => error,
-                };
-            let Some(resource) = cluster.relocate(&query.resource, error).await? else {
-                self.store.lock().replace(Vec::new());
-                return Ok(None);
-            };
-            query.resource = resource;
-        }
+        let listed =
+            cluster.list_wherever_served(query, |object| Ok(Some(Arc::new(object)))).await?;
+        let (objects, version) = listed.unzip();
+        self.store.lock().replace(objects.unwrap_or_default());
+        Ok(version)
     }
 
     /// Follows one watch. It is Ok if the watch ran its course and another can take over.

@@ -1,4 +1,4 @@
-//! Labels and annotations that say an object is not ours to remove.
+//! Our own labels, and the marks that say an object is not ours to remove.
 
 use std::fmt;
 
@@ -6,6 +6,10 @@ use super::Meta;
 
 /// As a label or an annotation, protects an object and whatever would take it along.
 pub const KEEP: &str = "teardown/keep";
+/// Labels a ConfigMap as a journal; its value names the plugin.
+pub const JOURNAL: &str = "teardown/journal";
+/// Labels a Lease as the lock of a run.
+pub const LOCK: &str = "teardown/lock";
 
 /// Any value but `false` protects: whoever typed `True` or `yes` meant to keep the object.
 pub fn is_kept(meta: &Meta) -> bool {
@@ -51,10 +55,13 @@ impl Manager {
     }
 
     fn helm(meta: &Meta) -> Option<Self> {
-        let labelled = matches!(meta.label("app.kubernetes.io/managed-by"), Some("Helm"));
-        let instance = meta.label("app.kubernetes.io/instance").unwrap_or("<unknown>");
-        let release =
-            meta.annotation("meta.helm.sh/release-name").or(labelled.then_some(instance))?;
+        let release = match meta.annotation("meta.helm.sh/release-name") {
+            Some(release) => release,
+            None if meta.label("app.kubernetes.io/managed-by") == Some("Helm") => {
+                meta.label("app.kubernetes.io/instance").unwrap_or("<unknown>")
+            }
+            None => return None,
+        };
         Some(Self::Helm { release: release.into() })
     }
 }

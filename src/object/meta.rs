@@ -65,17 +65,32 @@ impl Meta {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+/// It has every field of an owner reference, so that it can be written back.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owner {
     pub api_version: String,
     pub kind: String,
     pub name: String,
     pub uid: Uid,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub controller: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_owner_deletion: Option<bool>,
 }
 
 impl Owner {
+    /// A reference to `owner` that claims no control.
+    pub fn to(owner: &super::Object) -> Self {
+        Self {
+            api_version: owner.resource.api_version().into(),
+            kind: owner.resource.kind.clone(),
+            name: owner.name().into(),
+            uid: owner.uid().clone(),
+            ..Self::default()
+        }
+    }
+
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }

@@ -1,8 +1,12 @@
 //! Kubernetes objects as planners see them. Nothing here does I/O.
 
+mod data;
+mod definition;
+mod incidental;
+mod key;
+mod kinds;
 pub mod marks;
 mod meta;
-mod owners;
 mod resource;
 pub mod selector;
 pub mod status;
@@ -16,8 +20,12 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub use self::data::Data;
+pub use self::definition::{Crd, Definition};
+pub use self::key::Key;
+pub use self::kinds::stored_as;
 pub use self::meta::{Labels, Meta, Owner, Uid};
-pub use self::owners::{Owners, Top};
+
 pub use self::resource::Resource;
 pub use self::usage::Usage;
 
@@ -153,13 +161,6 @@ impl Object {
             resource_version: None,
         })
     }
-
-    /// The arguments that name this object to kubectl, for hints.
-    pub fn kubectl_args(&self) -> String {
-        let scope =
-            self.namespace().map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
-        format!("{} {}{scope}", self.resource, crate::text::shell_word(self.name()))
-    }
 }
 
 /// `Pod ml/worker-0`.
@@ -185,18 +186,10 @@ pub fn describe(kind: &str, namespace: Option<&str>, name: &str) -> String {
 }
 
 fn read<T: DeserializeOwned>(json: &RawValue, what: &dyn fmt::Display) -> Result<T, Malformed> {
-    serde_json::from_str(json.get()).map_err(|error| malformed(json.get(), &error, what))
-}
-
-/// Names the field that was being read. serde's own message would quote its value.
-fn malformed(json: &str, error: &serde_json::Error, what: &dyn fmt::Display) -> Malformed {
-    let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-    let before = line.get(..error.column()).and_then(|before| before.rsplit_once("\":"));
-    let key = before.and_then(|(before, _)| before.rsplit('"').next());
-    let field = key.filter(|key| key.chars().all(char::is_alphanumeric)).unwrap_or("a field");
-    Malformed(match error.to_string().strip_prefix("missing field ") {
-        Some(rest) => format!("{what}: it lacks {}", rest.split(' ').next().unwrap_or(rest)),
-        None => format!("{what}: {field} has an unexpected form"),
+    // Tracking the path is slow, so only a failure is read again. serde's own message would quote the value.
+    serde_json::from_str(json.get()).or_else(|_| {
+        serde_path_to_error::deserialize(json)
+            .map_err(|error| Malformed(format!("{what}: {} has an unexpected form", error.path())))
     })
 }
 
@@ -215,10 +208,10 @@ mod tests {
                 .unwrap()
                 .spec::<PodSpec>()
                 .unwrap_err();
-            let field = if odd == "hunter2" { "priority" } else { "a field" };
+
             assert_eq!(
                 error.to_string(),
-                format!("cannot read Pod p: {field} has an unexpected form")
+                "cannot read Pod p: spec.priority has an unexpected form"
             );
         }
     }

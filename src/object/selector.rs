@@ -47,13 +47,13 @@ pub fn key(text: &str) -> Result<String, String> {
         Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
         None => is_word(text, 63),
     };
-    valid.then(|| text.to_owned()).ok_or_else(|| format!("{text:?} is not a label key"))
+    if valid { Ok(text.into()) } else { Err(format!("{text:?} is not a label key")) }
 }
 
 fn value(text: &str) -> Result<String, String> {
     let text = text.trim();
     let valid = text.is_empty() || is_word(text, 63);
-    valid.then(|| text.to_owned()).ok_or_else(|| format!("{text:?} is not a label value"))
+    if valid { Ok(text.into()) } else { Err(format!("{text:?} is not a label value")) }
 }
 
 fn is_word(text: &str, limit: usize) -> bool {

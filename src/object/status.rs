@@ -22,8 +22,11 @@ pub enum JobEnding {
 
 /// None while the Job runs.
 pub fn job_ending(Conditioned { conditions }: &Conditioned) -> Option<JobEnding> {
-    let failed = conditions.holding("Failed").map(|it| JobEnding::Failed(it.reason.clone()));
-    failed.or(conditions.has("Complete").then_some(JobEnding::Complete))
+    match conditions.holding("Failed") {
+        Some(failed) => Some(JobEnding::Failed(failed.reason.clone())),
+        None if conditions.has("Complete") => Some(JobEnding::Complete),
+        None => None,
+    }
 }
 
 /// A node whose status cannot be read is not known to be down.

@@ -1,24 +1,27 @@
 //! A plan: a graph of steps, with what is kept and what stands in the way. Building one does no I/O.
 
-pub mod rights;
+mod confirmed;
+mod lock;
+mod rights;
 mod step;
-
-use std::collections::HashSet;
-use std::sync::Arc;
+mod table;
 
 use anyhow::{Result, anyhow};
 use itertools::Itertools;
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde::Serialize;
 
-pub use self::step::{Start, Step, StepId, Subject, Verb};
+pub(crate) use self::lock::Guarded;
+pub use self::lock::Lock;
+pub use self::step::{Describe, Effect, Start, Step, StepId, Subject, Verb, Work};
+pub use self::table::Table;
 use crate::error::Notice;
-use crate::run::actions::Spare;
-use crate::ui::Table;
 
-#[derive(Default)]
-pub struct Plan {
-    steps: Vec<Step>,
+/// Plugins use [`crate::Plan`], whose actions the executor can perform.
+pub struct Plan<A> {
+    steps: Vec<Step<A>>,
+    /// Held for the whole run, beside those of its steps.
+    pub locks: Vec<Lock>,
     pub kept: Vec<Kept>,
     pub blockers: Vec<Notice>,
     pub warnings: Vec<Notice>,
@@ -34,6 +37,23 @@ pub struct Plan {
     pub when_empty: Option<Notice>,
 }
 
+impl<A> Default for Plan<A> {
+    fn default() -> Self {
+        Self {
+            steps: Vec::new(),
+            locks: Vec::new(),
+            kept: Vec::new(),
+            blockers: Vec::new(),
+            warnings: Vec::new(),
+            overview: Vec::new(),
+            targets: Vec::new(),
+            irreversible: false,
+            sweep: false,
+            when_empty: None,
+        }
+    }
+}
+
 /// Something that the user might expect to go, and why it stays.
 #[derive(Clone, Debug, Serialize)]
 pub struct Kept {
@@ -42,15 +62,15 @@ pub struct Kept {
     pub reason: String,
 }
 
-impl Plan {
-    pub fn add(&mut self, step: Step) -> StepId {
+impl<A: Describe> Plan<A> {
+    pub fn add(&mut self, step: Step<A>) -> StepId {
         self.steps.push(step);
         StepId(self.steps.len() - 1)
     }
 
     /// A point that is reached when all of `steps` are done. It saves an edge for each pair.
     pub fn join(&mut self, steps: impl IntoIterator<Item = StepId>) -> StepId {
-        self.add(Step::hidden().after(steps))
+        self.add(Step::join().after(steps))
     }
 
     /// Makes `then` wait for `first`.
@@ -62,18 +82,18 @@ impl Plan {
         self.kept.push(Kept { subject: subject.into(), reason: reason.into() });
     }
 
-    pub fn step(&self, id: StepId) -> &Step {
+    pub fn step(&self, id: StepId) -> &Step<A> {
         &self.steps[id.0]
     }
 
     /// Every step, hidden ones too.
-    pub fn graph(&self) -> impl Iterator<Item = (StepId, &Step)> {
+    pub fn graph(&self) -> impl Iterator<Item = (StepId, &Step<A>)> {
         self.steps.iter().enumerate().map(|(index, step)| (StepId(index), step))
     }
 
     /// The steps that users see.
-    pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().filter(|step| !step.hidden)
+    pub fn steps(&self) -> impl Iterator<Item = &Step<A>> {
+        self.steps.iter().filter(|step| !step.is_hidden())
     }
 
     /// Whether `then` waits for `first`, directly or not.
@@ -101,9 +121,9 @@ impl Plan {
 
     /// Turns a step into a kept thing. What waited for it now waits for its predecessors.
     pub fn withdraw(&mut self, id: StepId, reason: impl Into<String>) {
-        let stand_in = Step::hidden().after(self.step(id).after.clone());
+        let stand_in = Step::join().after(self.step(id).after.clone());
         let step = std::mem::replace(&mut self.steps[id.0], stand_in);
-        if step.verb.changes_something() {
+        if step.changes_something() {
             self.keep(step.subject, reason);
         }
     }
@@ -113,41 +133,49 @@ impl Plan {
         let deletes = self.steps().filter(|step| step.verb == Verb::DELETE);
         let many_namespaces =
             !deletes.filter_map(|step| step.subject.namespace.as_ref()).all_equal();
-        (self.irreversible || many_namespaces).then(|| match &self.targets[..] {
-            [only] => only,
-            _ => context,
-        })
+        match &self.targets[..] {
+            _ if !self.irreversible && !many_namespaces => None,
+            [only] => Some(only),
+            _ => Some(context),
+        }
     }
 
-    /// Cuts a fresh plan down to what the user confirmed in an earlier one.
-    pub fn limit_to(&mut self, confirmed: &Self) {
-        let changes = |step: &&Step| step.verb.changes_something() && !step.is_forecast();
-        let key = |step: &Step| (step.verb, step.subject.clone());
-        let approved: HashSet<_> = confirmed.steps().filter(changes).map(key).collect();
-        let current: HashSet<_> = self.steps().map(key).collect();
-
-        for step in
-            self.steps.iter_mut().filter(|step| changes(&&**step) && !approved.contains(&key(step)))
-        {
-            // With no item, whatever confirmed step needed this one makes the run incomplete.
-            (step.after, step.item) = (Vec::new(), None);
-            step.action = Arc::new(Spare("it was not in the plan that you confirmed"));
-        }
-        for step in confirmed.steps().filter(changes).filter(|step| !current.contains(&key(step))) {
-            let spare = Spare("it went or changed after the plan was shown");
-            self.add(Step::new(step.verb, step.subject.clone(), &step.reason, spare));
-        }
+    /// In one order for every run, so that no two wait for each other.
+    pub fn all_locks(&self) -> Vec<&Lock> {
+        let locks = self.locks.iter().chain(self.steps().filter_map(|step| step.lock.as_deref()));
+        locks.sorted_by_key(|lock| (&lock.namespace, &lock.name)).dedup().collect()
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::run::actions::Nothing;
+pub(crate) mod tests {
+    use std::sync::Arc;
 
-    fn delete(namespace: &str, name: &str) -> Step {
+    use super::*;
+    use crate::cluster::Right;
+    use crate::object::Object;
+
+    /// A write that takes these along.
+    #[derive(Default)]
+    pub struct Taking(pub Vec<Arc<Object>>);
+
+    impl Describe for Taking {
+        fn effect(&self) -> Effect {
+            Effect::Writes
+        }
+
+        fn rights(&self) -> Vec<Right> {
+            Vec::new()
+        }
+
+        fn takes(&self) -> &[Arc<Object>] {
+            &self.0
+        }
+    }
+
+    fn delete(namespace: &str, name: &str) -> Step<Taking> {
         let subject = Subject { namespace: Some(namespace.into()), ..Subject::new("Pod", name) };
-        Step::new(Verb::DELETE, subject, "", Nothing)
+        Step::doing(Verb::DELETE, subject, String::new(), Work::Action(Taking::default()))
     }
 
     #[test]

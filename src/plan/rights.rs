@@ -1,60 +1,19 @@
 //! What a plan needs to be allowed, and what follows where it is not.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Plan, StepId};
-use crate::cluster::Query;
+use super::{Describe, Lock, Plan, StepId};
+use crate::cluster::Right;
 use crate::error::Notice;
-use crate::object::{Object, Resource};
+
 use crate::text;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Right {
-    pub verb: &'static str,
-    pub resource: Resource,
-    pub subresource: Option<&'static str>,
-    pub namespace: Option<String>,
-    pub name: Option<String>,
-}
-
-impl Right {
-    pub fn new(verb: &'static str, resource: Resource, namespace: Option<&str>) -> Self {
-        Self { verb, resource, subresource: None, namespace: namespace.map(Into::into), name: None }
-    }
-
-    pub fn on(verb: &'static str, object: &Object) -> Self {
-        Self::new(verb, object.resource.clone(), object.namespace()).named(object.name())
-    }
-
-    /// Following a query needs `list` alone: without `watch`, a feed polls.
-    pub fn to_follow(query: &Query) -> Self {
-        Self::new("list", query.resource.clone(), query.namespace.as_deref())
-    }
-
-    pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.into()), ..self }
-    }
-
-    pub fn subresource(self, subresource: Option<&'static str>) -> Self {
-        Self { subresource, ..self }
-    }
-}
-
-/// `delete services in namespace ml`, whatever the name.
-impl fmt::Display for Right {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.verb, self.resource)?;
-        self.subresource.iter().try_for_each(|subresource| write!(f, "/{subresource}"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {namespace}"))
-    }
-}
-
-impl Plan {
+impl<A: Describe> Plan<A> {
     pub fn rights(&self) -> HashSet<Right> {
-        self.steps().flat_map(|step| step.rights()).collect()
+        let to_lock = self.all_locks().into_iter().flat_map(Lock::rights);
+        self.steps().flat_map(|step| step.rights()).chain(to_lock).collect()
     }
 
     /// A missing right is a blocker, unless its step is optional or its item can be left out of a sweep.
@@ -96,15 +55,21 @@ impl Plan {
         for (id, reason) in of_items.collect_vec().into_iter().chain(optional) {
             self.withdraw(id, reason);
         }
+        self.drop_denied_locks(denied);
+    }
+
+    fn drop_denied_locks(&mut self, denied: &HashSet<Right>) {
+        let missing = |lock: &Lock| lock.rights().find(|right| denied.contains(right));
+        for right in self.all_locks().into_iter().filter_map(missing).unique().collect_vec() {
+            let message =
+                format!("you may not {right}, so nothing holds back a second run at the same time");
+            self.warnings.push(Notice::new(message).hint(ASK));
+        }
+        self.locks.retain(|lock| missing(lock).is_none());
+        for step in &mut self.steps {
+            step.lock.take_if(|lock| missing(lock).is_some());
+        }
     }
 }
 
 const ASK: &str = "ask a cluster administrator for that right";
-
-impl super::Step {
-    fn rights(&self) -> Vec<Right> {
-        let mut rights = self.action.rights();
-        rights.extend(self.action.feeds().iter().map(Right::to_follow));
-        rights
-    }
-}

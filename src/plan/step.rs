@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::Lock;
+use crate::cluster::Right;
 use crate::object::{self, Object, Resource, Uid, Usage};
-use crate::run::Action;
-use crate::run::actions::Nothing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StepId(pub(crate) usize);
 
-/// The `action` of a step, and its past tense for the report.
+/// What the user is told that a step does, and its past tense. Its [`Effect`] says what it may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(into = "&str")]
 pub struct Verb(pub &'static str, pub &'static str);
@@ -21,9 +21,7 @@ impl Verb {
     pub const DELETE: Self = Self("delete", "deleted");
     pub const PATCH: Self = Self("patch", "patched");
     pub const CREATE: Self = Self("create", "created");
-    /// Changes nothing, so it needs no confirmation.
     pub const WAIT: Self = Self("wait", "awaited");
-    /// Changes nothing, so it needs no confirmation.
     pub const CHECK: Self = Self("check", "checked");
 
     pub const WRITE_JOURNAL: Self = Self("record", "recorded");
@@ -31,11 +29,7 @@ impl Verb {
 
     /// Whether it is worth a line when it is done. Our own bookkeeping is not.
     pub fn is_news(self) -> bool {
-        self.changes_something() && self != Self::WRITE_JOURNAL && self != Self::REMOVE_JOURNAL
-    }
-
-    pub fn changes_something(self) -> bool {
-        self != Self::WAIT && self != Self::CHECK
+        ![Self::WAIT, Self::CHECK, Self::WRITE_JOURNAL, Self::REMOVE_JOURNAL].contains(&self)
     }
 }
 
@@ -116,12 +110,49 @@ pub enum Start {
     ByRule(StepId),
 }
 
+/// What a step may do to the world. The executor gives it a cluster that allows no more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It looks or waits. A dry run leaves it out.
+    Reads,
+    /// It writes to an API server. A dry run sends each write as a dry run.
+    Writes,
+    /// It writes to something that has no dry run, such as a cloud. A dry run leaves it out, and says so.
+    WritesElsewhere,
+    /// It reads, and issues further steps. A dry run tries the steps that the plan forecasts instead.
+    Issues,
+}
+
+/// What a plan knows of an action. How to perform one is the executor's business.
+pub trait Describe {
+    fn effect(&self) -> Effect;
+    fn rights(&self) -> Vec<Right>;
+    fn takes(&self) -> &[Arc<Object>];
+}
+
 #[derive(Clone)]
-pub struct Step {
+pub enum Work<A> {
+    Action(A),
+    /// It only joins other steps, and users never see it.
+    Join,
+    /// It must not run, and the report says why.
+    Spare(&'static str),
+}
+
+/// Asked when a step's turn comes.
+#[derive(Clone)]
+pub struct Precondition {
+    pub holds: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// Why the step is spared if it does not.
+    pub otherwise: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Step<A> {
     pub verb: Verb,
     pub subject: Subject,
     pub reason: String,
-    pub action: Arc<dyn Action>,
+    pub work: Work<A>,
     pub after: Vec<StepId>,
     pub start: Start,
     /// What the step belongs to, such as one training job. An item is kept or spared as a whole.
@@ -129,34 +160,81 @@ pub struct Step {
     /// Without the rights for it, the step is left out with this as the consequence, and the rest goes on.
     pub optional: Option<String>,
     pub frees: Usage,
-    /// Only joins other steps; users never see it.
-    pub hidden: bool,
+    pub precondition: Option<Precondition>,
+    /// It makes sense only once earlier steps have really happened, so a dry run leaves it out.
+    pub needs_real_run: bool,
+    pub lock: Option<Box<Lock>>,
 }
 
-impl Step {
-    /// The verb and the subject identify a step, so no two steps of a run should share both.
-    pub fn new(
-        verb: Verb,
-        subject: impl Into<Subject>,
-        reason: impl Into<String>,
-        action: impl Action + 'static,
-    ) -> Self {
+impl<A: Describe> Step<A> {
+    pub fn effect(&self) -> Effect {
+        self.action().map_or(Effect::Reads, A::effect)
+    }
+
+    /// Only such a step needs confirmation.
+    pub fn changes_something(&self) -> bool {
+        self.effect() != Effect::Reads
+    }
+
+    /// What goes along with its subject.
+    pub fn takes(&self) -> &[Arc<Object>] {
+        self.action().map_or(&[], A::takes)
+    }
+
+    pub(super) fn rights(&self) -> Vec<Right> {
+        self.action().map(A::rights).unwrap_or_default()
+    }
+}
+
+impl<A> Step<A> {
+    pub(crate) fn doing(verb: Verb, subject: Subject, reason: String, work: Work<A>) -> Self {
         Self {
             verb,
-            subject: subject.into(),
-            reason: reason.into(),
-            action: Arc::new(action),
+            subject,
+            reason,
+            work,
             after: Vec::new(),
             start: Start::OnSuccess,
             item: None,
             optional: None,
             frees: Usage::default(),
-            hidden: false,
+            precondition: None,
+            needs_real_run: false,
+            lock: None,
         }
     }
 
-    pub(super) fn hidden() -> Self {
-        Self { hidden: true, ..Self::new(Verb::WAIT, Subject::default(), "", Nothing) }
+    pub(super) fn join() -> Self {
+        Self::doing(Verb::WAIT, Subject::default(), String::new(), Work::Join)
+    }
+
+    pub fn action(&self) -> Option<&A> {
+        match &self.work {
+            Work::Action(action) => Some(action),
+            Work::Join | Work::Spare(_) => None,
+        }
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        matches!(self.work, Work::Join)
+    }
+
+    /// A dry run takes it to hold.
+    pub fn only_if(
+        self,
+        holds: impl Fn() -> bool + Send + Sync + 'static,
+        otherwise: &'static str,
+    ) -> Self {
+        Self { precondition: Some(Precondition { holds: Arc::new(holds), otherwise }), ..self }
+    }
+
+    pub fn needing_real_run(self) -> Self {
+        Self { needs_real_run: true, ..self }
+    }
+
+    /// The run takes `lock` if this step is part of it.
+    pub fn under(self, lock: Lock) -> Self {
+        Self { lock: Some(lock.into()), ..self }
     }
 
     pub fn after(mut self, steps: impl IntoIterator<Item = StepId>) -> Self {
@@ -186,7 +264,7 @@ impl Step {
 }
 
 /// `delete Pod ml/worker-0`.
-impl fmt::Display for Step {
+impl<A> fmt::Display for Step<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.verb.0, self.subject)
     }

@@ -5,15 +5,51 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Context;
-use super::backup::Saved;
-use crate::cluster::Query;
+use crate::backup::Saved;
+use crate::cluster::{Query, Right};
 use crate::object::Object;
-use crate::plan::rights::Right;
+use crate::plan::{self, Describe, Effect, Subject, Verb, Work};
+
+pub type Plan = plan::Plan<Arc<dyn Action>>;
+pub type Step = plan::Step<Arc<dyn Action>>;
+
+impl Step {
+    /// The verb and the subject identify a step, so no two steps of a run should share both.
+    pub fn new(
+        verb: Verb,
+        subject: impl Into<Subject>,
+        reason: impl Into<String>,
+        action: impl Action + 'static,
+    ) -> Self {
+        Self::doing(verb, subject.into(), reason.into(), Work::Action(Arc::new(action)))
+    }
+
+    pub(crate) fn saves(&self) -> Vec<Saved> {
+        self.action().map(|action| action.saves()).unwrap_or_default()
+    }
+}
+
+impl Describe for Arc<dyn Action> {
+    fn effect(&self) -> Effect {
+        Action::effect(&**self)
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        let watches = self.watches();
+        Action::rights(&**self).into_iter().chain(watches.iter().map(Right::to_follow)).collect()
+    }
+
+    fn takes(&self) -> &[Arc<Object>] {
+        Action::takes(&**self)
+    }
+}
 
 #[async_trait]
 pub trait Action: Send + Sync {
-    /// Does the work and waits for its effect. It must send nothing real in a
-    /// [rehearsal](Context::is_rehearsal), and every wait must end when the run [stops](Context::wait).
+    fn effect(&self) -> Effect;
+
+    /// Does the work and [awaits its effect](Context::await_effect). Every wait must end when the
+    /// run [stops](Context::wait).
     async fn perform(&self, context: &Context) -> anyhow::Result<Outcome>;
 
     /// Checked before the first change.
@@ -22,7 +58,7 @@ pub trait Action: Send + Sync {
     }
 
     /// The watches that it will need. They start with the run.
-    fn feeds(&self) -> Vec<Query> {
+    fn watches(&self) -> Vec<Query> {
         Vec::new()
     }
 

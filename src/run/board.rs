@@ -8,16 +8,16 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::context::EXPLAIN_EVERY;
-use super::{Outcome, StepReport, StepResult};
+use super::{Event, Events, Outcome, Plan, RunProgress, Step, StepReport, StepResult};
 use crate::cluster::{ApiError, Query};
 use crate::error::Notice;
-use crate::event::{Event, Events, Progress};
-use crate::plan::{Plan, Step, Subject, Verb};
+
+use crate::plan::{Subject, Verb};
 
 pub struct Board {
     state: Mutex<State>,
     events: Events,
-    rehearsal: bool,
+    dry_run: bool,
 }
 
 struct State {
@@ -43,7 +43,7 @@ impl Row {
         let report = StepReport::planned(step);
         Self {
             report,
-            hidden: step.hidden,
+            hidden: step.is_hidden(),
             running_since: None,
             asking_since: None,
             reading: None,
@@ -54,14 +54,14 @@ impl Row {
 }
 
 impl Board {
-    pub fn new(plan: &Plan, events: Events, rehearsal: bool) -> Self {
+    pub fn new(plan: &Plan, events: Events, dry_run: bool) -> Self {
         let forecasts = plan.graph().filter(|(_, step)| step.is_forecast());
         let state = State {
             rows: plan.graph().map(|(_, step)| Row::new(step)).collect(),
             issued: forecasts.map(|(id, step)| ((step.verb, step.subject.clone()), id.0)).collect(),
             last_progress: Instant::now(),
         };
-        Self { state: state.into(), events, rehearsal }
+        Self { state: state.into(), events, dry_run }
     }
 
     /// A step that was forecast, or is tried again, keeps its row.
@@ -111,7 +111,7 @@ impl Board {
             state.last_progress = Instant::now();
         }
         let row = &mut state.rows[row];
-        if self.rehearsal && result == StepResult::Done {
+        if self.dry_run && result == StepResult::Done {
             // The server accepted it, and did nothing.
             (row.running_since, row.report.left) = (None, false);
             return;
@@ -124,7 +124,7 @@ impl Board {
     }
 
     pub fn set_asking(&self, row: usize, asking: bool) {
-        self.state.lock().rows[row].asking_since = asking.then(Instant::now);
+        self.state.lock().rows[row].asking_since = if asking { Some(Instant::now()) } else { None };
     }
 
     pub fn set_reading(&self, row: usize, query: Option<&Query>) {
@@ -147,7 +147,7 @@ impl Board {
         self.state.lock().last_progress.elapsed()
     }
 
-    pub fn progress(&self) -> Progress {
+    pub fn progress(&self) -> RunProgress {
         let state = self.state.lock();
         let visible = || state.rows.iter().filter(|row| !row.hidden);
         let running = || visible().filter(|row| row.running_since.is_some());
@@ -166,7 +166,7 @@ impl Board {
                 .map(|query| Notice::new(format!("the server has not listed {query} yet")));
             row.stalls.iter().cloned().chain(unlisted)
         });
-        Progress {
+        RunProgress {
             ended: visible().filter(|row| row.report.result != StepResult::Planned).count(),
             total: visible().count(),
             status: running().flat_map(|row| row.status.iter().cloned()).collect(),

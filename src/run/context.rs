@@ -3,18 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::SemaphorePermit;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::backup::Backup;
-use super::lineage::Lineage;
-use super::{Outcome, Run};
-use crate::cluster::{ApiError, Cluster, Feed, Query};
+use super::{Event, Outcome, Run, Step};
+use crate::backup::Backup;
+use crate::cluster::{ApiError, Cluster, Informer, Mode, Query};
 use crate::error::Notice;
-use crate::event::Event;
-use crate::plan::{Step, Subject};
+use crate::inventory::LiveOwners;
+use crate::plan::{Effect, Subject, Work};
 
 /// How long a wait may last before it is explained, and how often the explanation is renewed.
 pub const EXPLAIN_EVERY: Duration = Duration::from_secs(3);
@@ -26,6 +25,7 @@ pub struct Context {
     pub(super) run: Arc<Run>,
     row: usize,
     subject: Subject,
+    effect: Effect,
     cluster: Cluster,
     stop: CancellationToken,
 }
@@ -38,18 +38,56 @@ impl Context {
         step: &Step,
         stop: CancellationToken,
     ) -> Result<Outcome> {
-        let cluster = run.cluster.until(stop.clone());
-        let context = Self { run: run.clone(), row, subject: step.subject.clone(), cluster, stop };
+        let effect = step.effect();
+        let cluster = run.cluster.handle(mode(effect, run.dry_run), stop.clone());
+        let context =
+            Self { run: run.clone(), row, subject: step.subject.clone(), effect, cluster, stop };
         run.board.start(row);
-        let result = step.action.perform(&context).await;
+        let result = context.work(step).await;
         run.board.end(row, &result);
         result
     }
 
+    /// What a dry run does with a step is decided here, whatever its action would like.
+    async fn work(&self, step: &Step) -> Result<Outcome> {
+        let action = match &step.work {
+            Work::Action(action) => action,
+            Work::Join => return Ok(Outcome::Done),
+            Work::Spare(reason) => return Ok(Outcome::Spared((*reason).into())),
+        };
+        if !self.run.dry_run {
+            return match &step.precondition {
+                Some(precondition) if !(precondition.holds)() => {
+                    Ok(Outcome::Spared(precondition.otherwise.into()))
+                }
+                _ => action.perform(self).await,
+            };
+        }
+        if self.effect == Effect::WritesElsewhere {
+            self.warn(Notice::new(
+                "only an API server has a dry run, so other calls were not tried",
+            ));
+        }
+        if self.effect != Effect::Writes || step.needs_real_run {
+            return Ok(Outcome::Done);
+        }
+        Ok(match action.perform(self).await? {
+            // A real run would wait and try again, so this is no fault of the plan.
+            Outcome::Deferred(_) => Outcome::Done,
+            outcome => outcome,
+        })
+    }
+
+    /// Runs what depends on a write having really happened, which in a dry run none has.
+    pub async fn await_effect(&self, wait: impl Future<Output = Result<()>>) -> Result<()> {
+        if self.run.dry_run { Ok(()) } else { wait.await }
+    }
+
     /// Runs a step that the plan could not list, through the same backup and report.
-    pub async fn run_step(&self, step: Step) -> Result<Outcome> {
+    pub async fn issue(&self, step: Step) -> Result<Outcome> {
+        ensure!(self.effect == Effect::Issues, "the step for {} may issue no others", self.subject);
         let row = self.run.board.row_for(&step);
-        let saved = self.run.backup.save(&self.cluster, step.action.saves()).await;
+        let saved = self.run.backup.save(&self.cluster, step.saves()).await;
         if let Err(error) = saved {
             let failed = Err(error);
             self.run.board.end(row, &failed);
@@ -58,54 +96,54 @@ impl Context {
         Self::perform(&self.run, row, &step, self.stop.clone()).await
     }
 
-    /// It refuses to send anything once the run has stopped.
+    /// It allows what the step's [`Effect`] does, and sends nothing once the run has stopped.
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
-    /// `--dry-run=server`: send each write as a dry run, and wait for nothing.
-    pub fn is_rehearsal(&self) -> bool {
-        self.run.rehearsal
+    /// A further cluster, under the same limits as [`Self::cluster`].
+    pub fn other_cluster(&self, cluster: &Cluster) -> Cluster {
+        cluster.handle(mode(self.effect, self.run.dry_run), self.stop.clone())
     }
 
     pub fn backup(&self) -> &Backup {
         &self.run.backup
     }
 
-    pub(super) fn lineage(&self) -> &Lineage {
-        &self.run.lineage
+    pub(super) fn owners(&self) -> &LiveOwners {
+        &self.run.owners
     }
 
     /// A shared watch, once it has been listed.
-    pub async fn feed(&self, query: &Query) -> Result<Arc<Feed>> {
-        let feed = self.run.watches.feed(query);
-        if !feed.is_listed() {
+    pub async fn informer(&self, query: &Query) -> Result<Arc<Informer>> {
+        let informer = self.run.informers.informer(query);
+        if !informer.is_listed() {
             self.run.board.set_reading(self.row, Some(query));
-            let listed = self.wait(feed.listed()).await;
+            let listed = self.wait(informer.listed()).await;
             self.run.board.set_reading(self.row, None);
             listed??;
         }
-        Ok(feed)
+        Ok(informer)
     }
 
-    /// Waits until `holds` of a feed. `stall` explains a wait that lasts.
+    /// [Awaits an effect](Self::await_effect): until `holds` of an informer. `stall` explains a wait that lasts.
     pub async fn until(
         &self,
         query: &Query,
         stall: &Notice,
-        holds: impl Fn(&Feed) -> bool,
+        holds: impl Fn(&Informer) -> bool,
     ) -> Result<()> {
-        if self.is_rehearsal() {
-            return Ok(());
-        }
-        // Only memory is polled. Were each waiter woken by each change, the cost would be their product.
-        let (feed, mut pause) = (self.feed(query).await?, FIRST_PAUSE);
-        while !holds(&feed) {
-            self.stalled(vec![feed.trouble().unwrap_or_else(|| stall.clone())]);
-            self.sleep(pause).await?;
-            pause = LONGEST_PAUSE.min(pause * 2);
-        }
-        Ok(())
+        self.await_effect(async {
+            // Only memory is polled. Were each waiter woken by each change, the cost would be their product.
+            let (informer, mut pause) = (self.informer(query).await?, FIRST_PAUSE);
+            while !holds(&informer) {
+                self.stalled(vec![informer.trouble().unwrap_or_else(|| stall.clone())]);
+                self.sleep(pause).await?;
+                pause = LONGEST_PAUSE.min(pause * 2);
+            }
+            Ok(())
+        })
+        .await
     }
 
     /// A turn to write. Judge after getting it, so that the verdict is fresh; drop it before waiting.
@@ -117,8 +155,10 @@ impl Context {
 
     /// Waits for `event`, or fails when the run stops. The report then gives the last [stall](Self::stalled).
     pub async fn wait<T>(&self, event: impl Future<Output = T>) -> Result<T> {
-        let happened = self.stop.run_until_cancelled(event).await;
-        Ok(happened.filter(|_| !self.stop.is_cancelled()).ok_or(ApiError::Stopped)?)
+        match self.stop.run_until_cancelled(event).await {
+            Some(happened) if !self.stop.is_cancelled() => Ok(happened),
+            _ => Err(ApiError::Stopped.into()),
+        }
     }
 
     pub async fn sleep(&self, duration: Duration) -> Result<()> {
@@ -146,6 +186,14 @@ impl Context {
 
     pub fn subject(&self) -> &Subject {
         &self.subject
+    }
+}
+
+fn mode(effect: Effect, dry_run: bool) -> Mode {
+    match effect {
+        Effect::Reads | Effect::Issues => Mode::ReadOnly,
+        Effect::Writes | Effect::WritesElsewhere if dry_run => Mode::DryRun,
+        Effect::Writes | Effect::WritesElsewhere => Mode::Write,
     }
 }
 

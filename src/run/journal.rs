@@ -10,15 +10,14 @@ use kube::core::params::{DeleteParams, PostParams};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Action, Context, Outcome};
-use crate::cluster::{Cluster, Request};
+use super::{Action, Context, Outcome, Step};
+use crate::cluster::{Cluster, Request, Right};
 use crate::error::Notice;
+use crate::kubectl::Kubectl;
+use crate::object::marks::JOURNAL;
 use crate::object::{Object, Resource};
-use crate::plan::rights::Right;
-use crate::plan::{Step, Subject, Verb};
-
-/// Marks a ConfigMap as a journal; its value names the plugin.
-pub const LABEL: &str = "teardown/journal";
+use crate::plan::{Effect, Guarded, Lock, Subject, Verb};
+use crate::text;
 
 /// What one kind of run writes down. It must hold no secret.
 pub trait Facts: Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -42,14 +41,7 @@ impl<F> Clone for Journal<F> {
 impl<F: Facts> Journal<F> {
     /// `target` is any text that is the same for a rerun. `namespace` must outlive the run.
     pub fn new(namespace: &str, target: &str) -> Self {
-        let words = target
-            .split(|character: char| !character.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty());
-        let readable: String = words.flat_map(|word| word.chars().chain(['-'])).take(60).collect();
-        let mut checksum = flate2::Crc::new();
-        checksum.update(target.as_bytes());
-        let name =
-            format!("teardown-{}-{}{:08x}", F::PLUGIN, readable.to_lowercase(), checksum.sum());
+        let name = text::object_name(F::PLUGIN, target);
         Self { namespace: namespace.into(), name, facts: PhantomData }
     }
 
@@ -61,10 +53,10 @@ impl<F: Facts> Journal<F> {
         }
     }
 
-    /// Reads a journal that was found by listing [`LABEL`].
+    /// Reads a journal that was found by listing [`JOURNAL`].
     pub fn facts_in(object: &Object) -> Result<F> {
         let data = object.parse::<ConfigMap>()?.data.unwrap_or_default();
-        if object.meta.label(LABEL) != Some(F::PLUGIN) {
+        if object.meta.label(JOURNAL) != Some(F::PLUGIN) {
             bail!("{object} has the name of our journal, but is not ours");
         }
         if data.get("version") != Some(&F::VERSION.to_string()) {
@@ -75,9 +67,7 @@ impl<F: Facts> Journal<F> {
         }
         let facts = data.get("facts").and_then(|facts| serde_json::from_str(facts).ok());
         let damaged = Notice::new(format!("the journal {object} is damaged"));
-        facts.context(
-            damaged.hint(format!("to start afresh: kubectl delete {}", object.kubectl_args())),
-        )
+        facts.context(damaged.hint(format!("to start afresh: {}", Kubectl::on("delete", object))))
     }
 
     /// A step that writes `update(what is there)`. A user who may not write gets a warning.
@@ -96,15 +86,24 @@ impl<F: Facts> Journal<F> {
 
     fn step(&self, verb: Verb, reason: String, update: Option<Update<F>>) -> Step {
         let subject = Subject::named(&resource(), Some(&self.namespace), &self.name);
-        Step::new(verb, subject, reason, Entry { journal: self.clone(), update }).optional(
-            "no journal is kept, and a rerun may not be able to finish an interrupted run",
-        )
+        Step::new(verb, subject, reason, Entry { journal: self.clone(), update })
+            .under(self.lock())
+            .optional(
+                "no journal is kept, and a rerun may not be able to finish an interrupted run",
+            )
     }
 
-    fn storing(&self, facts: &F, current: Option<&Object>, dry_run: bool) -> Result<Request> {
+    /// If a journal exists once the lock is ours, another run may have written it since the plan.
+    fn lock(&self) -> Lock {
+        let absent =
+            Guarded { resource: resource(), name: self.name.clone(), version: None, owner: None };
+        Lock { namespace: self.namespace.clone(), name: self.name.clone(), guarded: Some(absent) }
+    }
+
+    fn storing(&self, facts: &F, current: Option<&Object>) -> Result<Request> {
         let metadata = ObjectMeta {
             name: Some(self.name.clone()),
-            labels: Some([(LABEL.into(), F::PLUGIN.into())].into()),
+            labels: Some([(JOURNAL.into(), F::PLUGIN.into())].into()),
             resource_version: current.map(|current| current.meta.resource_version.clone()),
             ..ObjectMeta::default()
         };
@@ -112,7 +111,7 @@ impl<F: Facts> Journal<F> {
         let data = Some(data.map(|(key, value)| (key.into(), value)).into());
         let body = serde_json::to_vec(&ConfigMap { metadata, data, ..ConfigMap::default() })?;
         let requests = resource().requests(Some(&self.namespace));
-        let params = PostParams { dry_run, ..PostParams::default() };
+        let params = PostParams::default();
         Ok(match current {
             Some(_) => requests.replace(&self.name, &params, body),
             None => requests.create(&params, body),
@@ -120,8 +119,8 @@ impl<F: Facts> Journal<F> {
     }
 }
 
-fn removing(journal: &Object, dry_run: bool) -> Result<Request> {
-    let params = journal.pin(DeleteParams { dry_run, ..DeleteParams::background() });
+fn removing(journal: &Object) -> Result<Request> {
+    let params = journal.pin(DeleteParams::background());
     Ok(resource().requests(journal.namespace()).delete(journal.name(), &params)?)
 }
 
@@ -135,6 +134,10 @@ struct Entry<F> {
 
 #[async_trait]
 impl<F: Facts> Action for Entry<F> {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         let right = |verb| Right::new(verb, resource(), Some(&self.journal.namespace));
         let named = ["get", "update", "delete"].map(|verb| right(verb).named(&self.journal.name));
@@ -143,7 +146,7 @@ impl<F: Facts> Action for Entry<F> {
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let Journal { namespace, name, .. } = &self.journal;
-        let dry_run = context.is_rehearsal();
+
         let _slot = context.slot().await?;
         let mut conflicts = 0;
         loop {
@@ -151,10 +154,11 @@ impl<F: Facts> Action for Entry<F> {
             // Also refuses a ConfigMap that is not our journal.
             let facts = current.as_ref().map(Journal::facts_in).transpose()?;
             let request = match (&self.update, &current) {
-                (Some(update), _) => {
-                    self.journal.storing(&update(facts), current.as_ref(), dry_run)?
+                (Some(update), _) => self.journal.storing(&update(facts), current.as_ref())?,
+                (None, Some(current)) => {
+                    context.run.locks.tie_to(current).await;
+                    removing(current)?
                 }
-                (None, Some(current)) => removing(current, dry_run)?,
                 (None, None) => break,
             };
             match context.cluster().send(request).await {

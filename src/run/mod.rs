@@ -2,13 +2,13 @@
 
 mod action;
 pub mod actions;
-pub mod backup;
+
 mod board;
 mod context;
+mod event;
 pub mod journal;
-mod lineage;
+mod lock;
 mod report;
-mod restorable;
 mod schedule;
 mod stop;
 pub mod stuck;
@@ -24,19 +24,20 @@ use tokio::sync::Semaphore;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tokio_util::sync::CancellationToken;
 
-pub use self::action::{Action, Outcome};
-use self::backup::Backup;
+pub use self::action::{Action, Outcome, Plan, Step};
 use self::board::Board;
 pub use self::context::{Context, EXPLAIN_EVERY, Slot};
-use self::lineage::Lineage;
+pub use self::event::{Event, Events, RunProgress};
+pub(crate) use self::lock::Locks;
 pub use self::report::{Report, StepReport, StepResult};
 use self::schedule::{Ended, Next, Schedule};
 pub use self::stop::{Stop, StopCause};
-use crate::cluster::{Cluster, Watches};
+use crate::backup::Backup;
+use crate::cluster::{Cluster, Informers};
 use crate::error::Notice;
-use crate::event::{Event, Events};
+use crate::inventory::LiveOwners;
 use crate::object::{Object, Uid};
-use crate::plan::{Plan, Start, StepId};
+use crate::plan::{Start, StepId};
 
 /// After a stop, how long requests in flight may take.
 const IN_FLIGHT_GRACE: Duration = Duration::from_secs(5);
@@ -48,48 +49,59 @@ pub struct Options {
     /// Stop after this long with no progress.
     pub idle_limit: Option<Duration>,
     /// `--dry-run=server`.
-    pub rehearsal: bool,
+    pub dry_run: bool,
 }
 
 /// What all the steps of a run share.
 struct Run {
     cluster: Cluster,
-    watches: Watches,
-    lineage: Lineage,
+    informers: Informers,
+    owners: LiveOwners,
+    locks: Arc<Locks>,
     /// Objects as our own edits left them, which spares their deletes a conflict.
     edited: Mutex<HashMap<Uid, Arc<Object>>>,
     backup: Arc<Backup>,
     board: Board,
     slots: Semaphore,
-    rehearsal: bool,
+    dry_run: bool,
     events: Events,
 }
 
+impl Run {
+    fn note_edit(&self, edited: Object) {
+        if !self.dry_run {
+            self.edited.lock().insert(edited.uid().clone(), edited.into());
+        }
+    }
+}
+
 /// Backs up, then runs the plan. An error means that nothing was changed.
-pub async fn execute(
+pub(crate) async fn execute(
     plan: &Plan,
     cluster: &Cluster,
     backup: Arc<Backup>,
+    locks: Arc<Locks>,
     options: Options,
     stop: &Stop,
     events: Events,
 ) -> anyhow::Result<Vec<StepReport>> {
     let run = Arc::new(Run {
         cluster: cluster.clone(),
-        watches: Watches::new(cluster.clone()),
-        lineage: Lineage::default(),
+        informers: Informers::new(cluster.clone()),
+        owners: LiveOwners::default(),
+        locks,
         edited: Mutex::default(),
         backup,
-        board: Board::new(plan, events.clone(), options.rehearsal),
+        board: Board::new(plan, events.clone(), options.dry_run),
         slots: Semaphore::new(options.concurrency),
-        rehearsal: options.rehearsal,
+        dry_run: options.dry_run,
         events,
     });
     // The watches get ready while the backup is written.
-    plan.steps()
-        .flat_map(|step| step.action.feeds())
-        .for_each(|query| drop(run.watches.feed(&query)));
-    let saves = plan.steps().flat_map(|step| step.action.saves()).collect();
+    for query in plan.steps().filter_map(Step::action).flat_map(|action| action.watches()) {
+        run.informers.informer(&query);
+    }
+    let saves = plan.steps().flat_map(Step::saves).collect();
     stop.unless_stopped(run.backup.save(cluster, saves)).await??;
 
     let clean_up = CancellationToken::new();
@@ -129,16 +141,19 @@ async fn run_steps(run: &Arc<Run>, plan: &Plan, stop: &Stop, clean_up: &Cancella
         while let Some(next) = schedule.next() {
             match next {
                 Next::Start(id) => running.push(perform(id)),
-                // In a rehearsal rules issue nothing, so their forecasts are what there is to try.
+                // In a dry run rules issue nothing, so their forecasts are what there is to try.
                 Next::Skip { step, because: None, .. }
-                    if run.rehearsal && plan.step(step).is_forecast() =>
+                    if run.dry_run && plan.step(step).is_forecast() =>
                 {
                     running.push(perform(step));
                 }
                 Next::Skip { step, because, left } => {
-                    let because = because.filter(|_| stop.cause().is_none());
-                    let cause = because
-                        .map(|first| Notice::new(format!("\"{}\" was not done", plan.step(first))));
+                    let cause = match (because, stop.cause()) {
+                        (Some(first), None) => {
+                            Some(Notice::new(format!("\"{}\" was not done", plan.step(first))))
+                        }
+                        _ => None,
+                    };
                     run.board.skip(step.0, cause, left);
                 }
             }

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::{Plan, Step};
 use crate::error::Notice;
 use crate::object::Usage;
-use crate::plan::{Kept, Plan, Step, Subject, Verb};
+use crate::plan::{Kept, Subject, Verb};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,7 +72,7 @@ impl StepReport {
             reason: step.reason.clone(),
             result: StepResult::Planned,
             causes: Vec::new(),
-            takes: step.action.takes().iter().map(Subject::from).collect(),
+            takes: step.takes().iter().map(Subject::from).collect(),
             frees: step.frees.clone(),
             left: true,
         }

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::plan::{Plan, Start, StepId};
+use super::Plan;
+use crate::plan::{Start, StepId};
 
 /// How a step ended, as far as its successors care. Later variants are worse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,7 +72,7 @@ impl<'a> Schedule<'a> {
         for &next in &self.successors[step.0] {
             // Sparing is a success only for its own item. Anything else still wanted that step done.
             let successor = self.plan.step(next);
-            let shares = successor.hidden
+            let shares = successor.is_hidden()
                 || successor.is_forecast()
                 || (item.is_some() && successor.item.as_ref() == item);
             let seen = if ended == Ended::Spared && !shares { Ended::Left } else { ended };
@@ -91,11 +92,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::plan::{Step, Subject, Verb};
-    use crate::run::actions::Nothing;
+    use crate::plan::{Subject, Verb, Work};
+    use crate::run::Step;
 
     fn step() -> Step {
-        Step::new(Verb::DELETE, Subject::default(), "", Nothing)
+        Step::doing(Verb::DELETE, Subject::default(), String::new(), Work::Spare("never performed"))
     }
 
     fn after_ending(plan: &Plan, ended: Ended) -> Vec<Next> {

@@ -14,6 +14,7 @@ pub enum StopCause {
     Terminate,
     Timeout(Duration),
     Idle(Duration),
+    LockLost,
 }
 
 impl StopCause {
@@ -21,7 +22,7 @@ impl StopCause {
         match self {
             Self::Interrupt => Exit::Interrupted,
             Self::Terminate => Exit::Terminated,
-            Self::Timeout(_) | Self::Idle(_) => Exit::Failed,
+            Self::Timeout(_) | Self::Idle(_) | Self::LockLost => Exit::Failed,
         }
     }
 
@@ -29,6 +30,7 @@ impl StopCause {
         match self {
             Self::Interrupt => "interrupted".into(),
             Self::Terminate => "terminated".into(),
+            Self::LockLost => "another run has taken over".into(),
             Self::Timeout(limit) => format!("timed out after {}", text::duration(limit)),
             Self::Idle(limit) => format!("no progress for {}", text::duration(limit)),
         }
@@ -65,6 +67,10 @@ impl Stop {
             let cause = self.cause().unwrap_or(StopCause::Interrupt);
             Notice::new(format!("{}; nothing was changed", cause.message())).exit(cause.exit())
         })
+    }
+
+    pub(crate) async fn unless_aborted(&self, work: impl Future) {
+        self.aborted.run_until_cancelled(work).await;
     }
 
     pub(super) fn token(&self) -> CancellationToken {

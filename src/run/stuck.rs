@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, NamespaceStatus, PersistentVolumeClaim, Pod};
 
 use crate::error::Notice;
+use crate::kubectl::Kubectl;
 use crate::object::Object;
 use crate::object::status::node_of;
 use crate::text;
@@ -14,32 +15,42 @@ pub fn explain(object: &Object, node_is_down: impl Fn(&str) -> bool, now: Timest
     let Some(due) = object.meta.deletion_timestamp else {
         return Notice::new(format!("{object} is waiting for the garbage collector"));
     };
-    let node = object.is::<Pod>().then(|| node_of(object)).flatten();
     // The kubelet sets the grace period to zero once the containers have stopped.
-    let running_on = node.filter(|_| object.meta.deletion_grace_period_seconds != Some(0));
+    let may_run = object.is::<Pod>() && object.meta.deletion_grace_period_seconds != Some(0);
+    let running_on = if may_run { node_of(object) } else { None };
     match running_on {
-        Some(node) if node_is_down(&node) => {
-            Notice::new(format!("{object} cannot stop: its node {node} is not ready")).hint(format!(
-                "bring the node back; or, once the machine is certainly off, run: kubectl delete {} --force",
-                object.kubectl_args()
-            ))
-        }
+        Some(node) if node_is_down(&node) => Notice::new(format!(
+            "{object} cannot stop: its node {node} is not ready"
+        ))
+        .hint(format!(
+            "bring the node back; or, once the machine is certainly off, run: {}",
+            Kubectl::on("delete", object).args(["--force"])
+        )),
         Some(_) if now < due => {
-            let grace = object.meta.deletion_grace_period_seconds.unwrap_or_default().unsigned_abs();
+            let grace =
+                object.meta.deletion_grace_period_seconds.unwrap_or_default().unsigned_abs();
             let grace = text::duration(std::time::Duration::from_secs(grace));
             Notice::new(format!("{object} is shutting down, within its grace period of {grace}"))
         }
-        Some(node) => Notice::new(format!("{object} is past its grace period, and node {node} has not stopped it"))
-            .hint(format!("check the kubelet there: kubectl describe node {node}")),
+        Some(node) => Notice::new(format!(
+            "{object} is past its grace period, and node {node} has not stopped it"
+        ))
+        .hint(format!(
+            "check the kubelet there: {}",
+            Kubectl::new(["describe", &format!("nodes/{node}")])
+        )),
         None => held_namespace(object).unwrap_or_else(|| held_by_finalizers(object)),
     }
 }
 
 fn held_namespace(object: &Object) -> Option<Notice> {
-    let status: NamespaceStatus = object.is::<Namespace>().then(|| object.status().ok())??;
+    if !object.is::<Namespace>() {
+        return None;
+    }
+    let status: NamespaceStatus = object.status().ok()?;
     let troubles = status.conditions?.into_iter().filter(|condition| condition.status == "True");
     let causes = troubles.filter_map(|condition| condition.message).join("; ");
-    let hint = format!("kubectl describe {}", object.kubectl_args());
+    let hint = Kubectl::on("describe", object);
     (!causes.is_empty())
         .then(|| Notice::new(format!("{object} is not empty yet: {causes}")).hint(hint))
 }
@@ -52,8 +63,8 @@ fn held_by_finalizers(object: &Object) -> Notice {
     let hint = match finalizers.iter().map(String::as_str).collect_vec()[..] {
         ["kubernetes.io/pvc-protection"] if object.is::<PersistentVolumeClaim>() => {
             format!(
-                "a pod still mounts it; see \"Used By\" in: kubectl describe {}",
-                object.kubectl_args()
+                "a pod still mounts it; see \"Used By\" in: {}",
+                Kubectl::on("describe", object)
             )
         }
         ["orphan" | "foregroundDeletion"] => {
@@ -61,11 +72,11 @@ fn held_by_finalizers(object: &Object) -> Notice {
                 .into()
         }
         ["customresourcecleanup.apiextensions.k8s.io"] => {
-            format!("it still has instances: kubectl get {} -A", object.name())
+            format!("it still has instances: {}", Kubectl::new(["get", object.name(), "-A"]))
         }
         _ => format!(
-            "check the controller that set it; if that is gone for good, remove the finalizer: kubectl edit {}",
-            object.kubectl_args()
+            "check the controller that set it; if that is gone for good, remove the finalizer: {}",
+            Kubectl::on("edit", object)
         ),
     };
     Notice::new(format!("{object} is held by the finalizer {}", finalizers.join(", "))).hint(hint)

@@ -16,11 +16,12 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use self::question::can_ask;
-pub use self::table::Table;
+
+use crate::cluster::ClientEvent;
 use crate::error::Notice;
-use crate::event::Event;
-use crate::plan::Plan;
-use crate::run::{Report, StepReport, StepResult};
+use crate::kubectl::Kubectl;
+use crate::plan::Table;
+use crate::run::{Event, Plan, Report, StepReport, StepResult};
 
 /// The most notices of one kind that are printed without `-o wide`.
 const MOST_NOTICES: usize = 20;
@@ -59,10 +60,17 @@ impl Ui {
         self.format
     }
 
+    pub fn client_event(&self, event: ClientEvent) {
+        match event {
+            ClientEvent::Request(line) if self.verbose => self.say(&line),
+            ClientEvent::Request(_) => {}
+            ClientEvent::Warning(warning) => self.warn(&warning),
+        }
+    }
+
     pub fn event(&self, event: Event) {
         match event {
-            Event::Request(line) if self.verbose => self.say(&line),
-            Event::Request(_) => {}
+            Event::Waiting(cause) => self.notice("Waiting", Color::Cyan, &cause),
             Event::Warning(warning) => self.warn(&warning),
             Event::Finished(step) => self.finished(&step),
             Event::Progress(progress) => {
@@ -131,7 +139,7 @@ impl Ui {
     }
 
     /// What a run left undone, how to undo it, and last what it did.
-    pub fn summary(&self, report: &Report, restore: &[String]) {
+    pub fn summary(&self, report: &Report, restore: &[Kubectl]) {
         self.view.lock().clear();
         self.notices("Left", Color::Red, &summary::left(report));
         if let Some(folder) = &report.backup {

@@ -5,8 +5,8 @@ use std::hash::Hash;
 
 use itertools::Itertools;
 
-use super::Table;
-use crate::plan::{Plan, Subject};
+use crate::plan::{Subject, Table};
+use crate::run::Plan;
 use crate::text;
 
 /// A longer table is grouped or cut, unless `-o wide` is given.
@@ -34,7 +34,7 @@ pub fn render(plan: &Plan, place: &str, wide: bool, width: Option<usize>) -> Opt
     }
 
     let steps = plan.steps().map(|step| {
-        let takes = step.action.takes().iter().map(Subject::from).collect();
+        let takes = step.takes().iter().map(Subject::from).collect();
         Line { action: step.verb.0, subject: &step.subject, reason: &step.reason, takes }
     });
     let kept = plan.kept.iter().map(|kept| Line {
@@ -57,10 +57,14 @@ pub fn render(plan: &Plan, place: &str, wide: bool, width: Option<usize>) -> Opt
             table = table.rows(groups.iter().map(|group| row(group)));
         }
     }
-    sections.extend((!table.is_empty()).then(|| {
-        width.map_or_else(|| table.render(wide), |width| table.render_within(wide, width))
-    }));
-    sections.extend(shortened.then(|| "-o wide lists everything.".into()));
+    if !table.is_empty() {
+        sections.push(
+            width.map_or_else(|| table.render(wide), |width| table.render_within(wide, width)),
+        );
+    }
+    if shortened {
+        sections.push("-o wide lists everything.".into());
+    }
     let scope =
         only_namespace.flatten().map(|name| format!(", namespace {name}")).unwrap_or_default();
     let heading = super::escape(&format!("Plan for {place}{scope}"));

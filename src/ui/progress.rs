@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::escape;
 use crate::error::Notice;
-use crate::event::Progress;
+use crate::run::RunProgress;
 
 /// The most status lines, and the most stalls, that are shown at a time.
 const SHOWN: usize = 8;
@@ -25,7 +25,7 @@ pub struct View {
 
 impl View {
     /// Returns the status lines and the stalls to print for good.
-    pub fn update(&mut self, progress: Progress, live: bool) -> (Vec<String>, Vec<Notice>) {
+    pub fn update(&mut self, progress: RunProgress, live: bool) -> (Vec<String>, Vec<Notice>) {
         if live {
             self.draw(&progress);
         }
@@ -44,7 +44,7 @@ impl View {
         (news, stalls)
     }
 
-    fn draw(&mut self, progress: &Progress) {
+    fn draw(&mut self, progress: &RunProgress) {
         let bar = self.bar.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{spinner} {pos}/{len} steps, {elapsed}{msg}");
             let bar = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::stderr());
@@ -53,8 +53,11 @@ impl View {
         let width = usize::from(console::Term::stderr().size().1).saturating_sub(3);
         let stalls = progress.stalls.iter().map(|stall| stall.message.clone()).collect_vec();
         let lines = [&progress.status, &stalls].into_iter().flat_map(|lines| {
-            let more = (lines.len() > SHOWN).then(|| format!("… and {} more", lines.len() - SHOWN));
-            lines.iter().take(SHOWN).cloned().chain(more)
+            let mut shown = lines.iter().take(SHOWN).cloned().collect_vec();
+            if lines.len() > SHOWN {
+                shown.push(format!("… and {} more", lines.len() - SHOWN));
+            }
+            shown
         });
         bar.set_length(progress.total as u64);
         bar.set_position(progress.ended as u64);

@@ -16,12 +16,11 @@ pub fn left(report: &Report) -> Vec<Notice> {
     let causes =
         failed.into_iter().flat_map(|step| step.causes.iter().map(move |cause| about(step, cause)));
     let names = skipped.iter().map(|step| format!("{} {}", step.action.0, step.subject));
-    let not_begun =
-        (!skipped.is_empty()).then(|| Notice::new(format!("not begun: {}", text::some_of(names))));
-    not_begun
-        .into_iter()
-        .chain(causes.unique().sorted_by_key(|cause| cause.hint.is_empty()))
-        .collect()
+    let mut left = causes.unique().sorted_by_key(|cause| cause.hint.is_empty()).collect_vec();
+    if !skipped.is_empty() {
+        left.insert(0, Notice::new(format!("not begun: {}", text::some_of(names))));
+    }
+    left
 }
 
 /// A cause, with its step unless it names that step's subject anyway.

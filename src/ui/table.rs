@@ -4,50 +4,13 @@ use comfy_table::presets::NOTHING;
 use console::{Alignment, measure_text_width, pad_str};
 
 use super::escape;
+use crate::plan::Table;
 
 const GAP: usize = 3;
 /// With less room than this beside the other columns, prose goes below them.
 const NARROWEST_PROSE: usize = 28;
 
-#[derive(Clone, Debug, Default)]
-pub struct Table {
-    headers: Vec<&'static str>,
-    wide_only: Vec<&'static str>,
-    rows: Vec<Vec<String>>,
-}
-
 impl Table {
-    pub fn new(headers: &[&'static str]) -> Self {
-        Self { headers: headers.into(), ..Self::default() }
-    }
-
-    /// Hides a column unless `-o wide` is given.
-    pub fn wide_only(mut self, header: &'static str) -> Self {
-        self.wide_only.push(header);
-        self
-    }
-
-    pub fn wide_only_if(self, condition: bool, header: &'static str) -> Self {
-        if condition { self.wide_only(header) } else { self }
-    }
-
-    pub fn rows<Row: IntoIterator<Item = String>>(
-        mut self,
-        rows: impl IntoIterator<Item = Row>,
-    ) -> Self {
-        self.rows.extend(rows.into_iter().map(Vec::from_iter));
-        self
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
-    }
-
-    /// Cuts the table to `limit` rows, and returns how many went.
-    pub(super) fn truncate(&mut self, limit: usize) -> usize {
-        self.rows.drain(limit.min(self.rows.len())..).count()
-    }
-
     pub fn render(&self, wide: bool) -> String {
         align(&self.cells(wide))
     }

@@ -61,12 +61,14 @@ pub fn load(explicit: Option<&Path>) -> Result<Loaded> {
     let mut loaded = Loaded::default();
     for path in paths {
         let context = || format!("cannot read the kubeconfig {}", path.display());
-        match fs::read(&path) {
+        match fs::File::open(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && explicit.is_none() => {
-                loaded.missing.extend(listed.is_some().then_some(path));
+                if listed.is_some() {
+                    loaded.missing.push(path);
+                }
             }
-            bytes => {
-                let next = parse(&bytes.with_context(context)?, &path).with_context(context)?;
+            file => {
+                let next = parse(file.with_context(context)?, &path).with_context(context)?;
                 loaded.kubeconfig = loaded.kubeconfig.merge(next).with_context(context)?;
             }
         }
@@ -74,11 +76,12 @@ pub fn load(explicit: Option<&Path>) -> Result<Loaded> {
     Ok(loaded)
 }
 
-fn parse(bytes: &[u8], path: &Path) -> Result<Kubeconfig> {
+fn parse(file: fs::File, path: &Path) -> Result<Kubeconfig> {
     // Like kubectl, read only the first document.
-    let Some(mut document) = yaml::documents(&yaml::decode(bytes)?)?.into_iter().next() else {
+    let Some(first) = yaml::documents(&yaml::read(file)?)?.into_iter().next() else {
         return Ok(Kubeconfig::default());
     };
+    let mut document: Value = first.typed()?;
     drop_blanks(&mut document);
     // kube insists on a context's cluster, which kubectl can take from a flag.
     for entry in document.get_mut("contexts").and_then(Value::as_array_mut).into_iter().flatten() {
@@ -86,7 +89,7 @@ fn parse(bytes: &[u8], path: &Path) -> Result<Kubeconfig> {
             context.entry("cluster").or_insert("".into());
         }
     }
-    let mut config: Kubeconfig = yaml::typed(document)?;
+    let mut config: Kubeconfig = yaml::typed(&document.to_string())?;
     ensure!(config.kind.as_deref().is_none_or(|kind| kind == "Config"), "its kind is not Config");
     for (what, entries) in
         [("cluster", Entries::Clusters), ("context", Entries::Contexts), ("user", Entries::Users)]

@@ -1,10 +1,12 @@
 //! kubectl's connection flags.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use kube::config::{AuthInfo, Cluster};
+
+use crate::text::shell_word;
 
 // An empty value is refused: it is usually an unset shell variable, and ignoring it as kubectl does
 // would aim the command at the current context.
@@ -93,21 +95,38 @@ impl ConnectionFlags {
         }
     }
 
-    /// The flags that aim kubectl at the same cluster, for commands that we print. No credentials.
-    pub fn for_kubectl(&self, context: Option<&str>, server: &str) -> Vec<String> {
-        let kubeconfig = self.kubeconfig.as_ref().and_then(|path| std::path::absolute(path).ok());
+    /// The flags that aim kubectl at the same cluster as the same user, quoted for the shell. The
+    /// context is always named, as the current one may be another by the time a hint is pasted.
+    pub(super) fn for_kubectl(&self, context: Option<&String>, server: &str) -> String {
+        let path = |path: &Path| std::path::absolute(path).ok()?.to_str().map(str::to_owned);
+        let file = |name: &Option<String>| path(name.as_ref()?.as_ref());
         let flags = [
-            ("--kubeconfig", kubeconfig.as_ref().and_then(|path| path.to_str())),
-            ("--context", context),
-            ("--cluster", self.cluster.as_deref()),
-            ("--user", self.user.as_deref()),
-            ("--server", self.server.as_ref().map(|_| server)),
+            ("--kubeconfig", self.kubeconfig.as_deref().and_then(path)),
+            ("--context", context.cloned()),
+            ("--cluster", self.cluster.clone()),
+            ("--user", self.user.clone()),
+            ("--server", self.server.as_ref().map(|_| server.into())),
+            ("--tls-server-name", self.tls_server_name.clone()),
+            ("--certificate-authority", file(&self.certificate_authority)),
+            ("--client-certificate", file(&self.client_certificate)),
+            ("--client-key", file(&self.client_key)),
+            ("--as", self.as_user.clone()),
+            ("--as-uid", self.as_uid.clone()),
         ];
-        flags
-            .into_iter()
-            .filter_map(|(flag, value)| Some([flag.to_owned(), value?.to_owned()]))
-            .flatten()
-            .collect()
+        let groups = self.as_group.iter().map(|group| ("--as-group", Some(group.clone())));
+        let flags = flags.into_iter().chain(groups);
+        // With `=`, since a value may begin with a dash.
+        let mut words: Vec<_> = flags
+            .filter_map(|(flag, value)| Some(format!("{flag}={}", shell_word(&value?))))
+            .collect();
+        if self.insecure_skip_tls_verify == Some(true) {
+            words.push("--insecure-skip-tls-verify".into());
+        }
+        if self.token.is_some() {
+            // The shell refuses the command until the user has set the variable.
+            words.push(r#"--token="${TOKEN:?}""#.into());
+        }
+        words.join(" ")
     }
 }
 

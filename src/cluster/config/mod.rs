@@ -26,6 +26,8 @@ pub struct Config {
     pub cluster: Cluster,
     pub user: AuthInfo,
     pub request_timeout: Option<Duration>,
+    /// What aims a command in a hint at this cluster. It holds no credential.
+    pub kubectl_flags: String,
 }
 
 impl Config {
@@ -71,9 +73,11 @@ impl Config {
             "--as-group and --as-uid need --as"
         );
 
+        let server = server_url(cluster.server.as_deref().unwrap_or_default())?;
         Ok(Self {
             context: name.cloned(),
-            server: server_url(cluster.server.as_deref().unwrap_or_default())?,
+            kubectl_flags: flags.for_kubectl(name, &server),
+            server,
             namespace: context
                 .namespace
                 .or_else(|| account?.namespace())

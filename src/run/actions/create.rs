@@ -5,11 +5,11 @@ use async_trait::async_trait;
 use kube::core::params::PostParams;
 use serde_json::Value;
 
-use crate::cluster::backoff;
+use crate::cluster::{Right, backoff};
 use crate::object::{Object, Resource};
-use crate::plan::rights::Right;
-use crate::plan::{Step, Subject, Verb};
-use crate::run::{Action, Context, Outcome};
+
+use crate::plan::{Effect, Subject, Verb};
+use crate::run::{Action, Context, Outcome, Step};
 
 /// Tells the object that this step made from a namesake.
 const ATTEMPT: &str = "teardown/attempt";
@@ -42,7 +42,7 @@ impl Create {
         let mut manifest = self.manifest.clone();
         manifest["metadata"]["name"] = self.name.as_str().into();
         manifest["metadata"]["annotations"][ATTEMPT] = attempt.as_str().into();
-        let params = PostParams { dry_run: context.is_rehearsal(), ..PostParams::default() };
+        let params = PostParams::default();
         let request =
             self.resource.requests(namespace).create(&params, serde_json::to_vec(&manifest)?)?;
 
@@ -68,6 +68,10 @@ impl Create {
 
 #[async_trait]
 impl Action for Create {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         vec![Right::new("create", self.resource.clone(), self.namespace.as_deref())]
     }

@@ -1,21 +1,24 @@
 //! Deletes exactly the object that was judged, and waits until it and its dependents have gone.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::core::params::{DeleteParams, Preconditions, PropagationPolicy};
 use serde::Deserialize;
 
 use super::AwaitGone;
-use crate::cluster::{ApiError, Feed, Query};
+use super::container::Containers;
+use crate::backup::{Saved, Section, restorable};
+use crate::cluster::{ApiError, Informer, Query, Right};
 use crate::error::Notice;
+use crate::inventory::{Cascade, Link, Objection, Policy};
 use crate::object::marks::{self, Manager};
-use crate::object::{Meta, Object, Resource};
-use crate::plan::rights::Right;
-use crate::plan::{Step, Verb};
-use crate::run::backup::{Saved, Shelf};
-use crate::run::{Action, Context, Outcome, restorable};
+use crate::object::{Data, Meta, Object, Resource};
+use crate::plan::{Effect, Verb};
+use crate::run::{Action, Context, Outcome, Step};
 
 /// What a guard says about a delete.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,20 +30,20 @@ pub enum Verdict {
     Block(Notice),
 }
 
-/// The feeds that a guard asked for, in the order asked.
-pub type Live<'a> = &'a [Arc<Feed>];
-
-type Judge = dyn Fn(&Object, Live) -> Result<Verdict> + Send + Sync;
+/// Is given the object, and the informers that its guard asked for, in the order asked.
+type Judge = dyn Fn(&Object, &[Arc<Informer>]) -> Result<Verdict> + Send + Sync;
 
 struct Guard {
-    feeds: Vec<Query>,
+    watches: Vec<Query>,
     judge: Box<Judge>,
 }
 
 pub struct Delete {
     gone: AwaitGone,
     guards: Vec<Guard>,
-    shelf: Option<Shelf>,
+    policy: Policy,
+    containers: Option<Box<Containers>>,
+    section: Option<Section>,
     also_saved: Vec<Saved>,
     grace_seconds: Option<u32>,
     honours_keep_mark: bool,
@@ -49,11 +52,49 @@ pub struct Delete {
 }
 
 impl Delete {
-    pub fn new(object: &Arc<Object>) -> Self {
+    /// `cascade` is that of `object`. It is what the plan shows, the backup holds and the delete
+    /// checks again, and no delete can be made against its objection.
+    pub fn new(
+        object: &Arc<Object>,
+        cascade: &Cascade,
+        policy: &Policy,
+    ) -> Result<Self, Objection> {
+        if let Some(objection) = cascade.objection(policy) {
+            return Err(objection);
+        }
+        let mut delete = Self {
+            gone: AwaitGone::new(object).taking(cascade),
+            policy: policy.clone(),
+            ..Self::unsurveyed(object)
+        };
+        if cascade.must_orphan(object, policy) {
+            delete = delete.orphaning();
+        }
+        if cascade.may_gain_claims && !policy.delete_data.contains(&Data::Volume) {
+            delete.gone.follow_kind(&Resource::of::<PersistentVolumeClaim>());
+        }
+        let containers = cascade.objects().filter(|object| {
+            object.resource.is_container()
+                && !object.meta.is_terminating()
+                && cascade.link(object.uid()) != Some(Link::Container)
+        });
+        let objects: Vec<_> = containers.cloned().collect();
+        if !objects.is_empty() {
+            delete.containers = Some(
+                Containers { objects, catalog: cascade.catalog.clone(), expected: None }.into(),
+            );
+        }
+        Ok(delete)
+    }
+
+    /// For what we made ourselves or find during a run, and for a pod that is only being moved.
+    pub fn unsurveyed(object: &Arc<Object>) -> Self {
         Self {
             gone: AwaitGone::new(object),
             guards: Vec::new(),
-            shelf: Shelf::of(object),
+            policy: Policy { delete_data: Data::ALL.into(), ..Policy::default() },
+            containers: None,
+            section: Section::of(object),
             also_saved: Vec::new(),
             grace_seconds: None,
             honours_keep_mark: true,
@@ -63,9 +104,18 @@ impl Delete {
         }
     }
 
-    /// See [`AwaitGone::taking`]. What no controller would make again is backed up.
-    pub fn taking(self, dependents: impl IntoIterator<Item = Arc<Object>>) -> Self {
-        Self { gone: self.gone.taking(dependents), ..self }
+    /// Takes along objects that an earlier step makes its dependents, and so never orphans.
+    pub fn also_taking(mut self, dependents: impl IntoIterator<Item = Arc<Object>>) -> Self {
+        self.gone.takes.extend(dependents);
+        Self { propagation: PropagationPolicy::Background, ..self }
+    }
+
+    /// What a Namespace or a CRD may hold when its turn comes, beside its own cascade.
+    pub fn expecting(mut self, expected: impl Fn(&Object) -> bool + Send + Sync + 'static) -> Self {
+        if let Some(containers) = &mut self.containers {
+            containers.expected = Some(Arc::new(expected));
+        }
+        self
     }
 
     /// See [`AwaitGone::watching_all_namespaces`].
@@ -76,29 +126,29 @@ impl Delete {
     /// Judges just before the delete, and again whenever the object turns out to have changed.
     pub fn guard(
         mut self,
-        feeds: Vec<Query>,
-        judge: impl Fn(&Object, Live) -> Result<Verdict> + Send + Sync + 'static,
+        watches: Vec<Query>,
+        judge: impl Fn(&Object, &[Arc<Informer>]) -> Result<Verdict> + Send + Sync + 'static,
     ) -> Self {
         self.guards.reserve_exact(1);
-        self.guards.push(Guard { feeds, judge: Box::new(judge) });
+        self.guards.push(Guard { watches, judge: Box::new(judge) });
         self
     }
 
     /// Overrides where the object is backed up. None leaves it and its dependents out.
-    pub fn shelf(self, shelf: Option<Shelf>) -> Self {
-        Self { shelf, ..self }
+    pub fn backed_up_in(self, section: Option<Section>) -> Self {
+        Self { section, ..self }
     }
 
-    /// Backs up things that go along without being dependents, such as a CRD's instances.
+    /// Backs up these too, even if a controller made them.
     pub fn also_saving(mut self, objects: impl IntoIterator<Item = Arc<Object>>) -> Self {
         self.also_saved
-            .extend(objects.into_iter().filter_map(|object| Some((Shelf::of(&object)?, object))));
+            .extend(objects.into_iter().filter_map(|object| Some((Section::of(&object)?, object))));
         self
     }
 
     /// Keeps a record of dependents that hold results, and that must not be applied again.
     pub fn also_recording(mut self, objects: impl IntoIterator<Item = Arc<Object>>) -> Self {
-        self.also_saved.extend(objects.into_iter().map(|object| (Shelf::Finished, object)));
+        self.also_saved.extend(objects.into_iter().map(|object| (Section::Finished, object)));
         self
     }
 
@@ -125,6 +175,11 @@ impl Delete {
         Step::new(Verb::DELETE, &self.gone.object.clone(), reason, self)
     }
 
+    /// To wait for them, or to see a keep mark that one has gained.
+    fn follows_dependents(&self) -> bool {
+        self.waits || self.gone.has_planned_dependents()
+    }
+
     async fn judge(&self, context: &Context, current: &Object) -> Result<Verdict> {
         let planned = &self.gone.object.meta;
         let now = &current.meta;
@@ -140,33 +195,53 @@ impl Delete {
             if marks::is_kept(now) {
                 return Ok(Verdict::Spare(format!("it is marked {}", marks::KEEP)));
             }
-            for dependent in context.lineage().descendants(current) {
-                // Ask again, as an earlier step may have just released it from its owner.
-                let still =
-                    |fresh: Object| marks::is_kept(&fresh.meta) && fresh.meta.owner().is_some();
-                if marks::is_kept(&dependent.meta)
-                    && context.cluster().refresh(&dependent).await?.is_some_and(still)
-                {
-                    return Ok(Verdict::Spare(format!(
-                        "it would take along {dependent}, which is marked {}",
-                        marks::KEEP
-                    )));
-                }
+            if let Some(objection) = self.objection_now(context, current).await? {
+                return Ok(Verdict::Spare(objection.to_string()));
             }
         }
         for guard in &self.guards {
-            let feeds =
-                futures::future::try_join_all(guard.feeds.iter().map(|query| context.feed(query)))
-                    .await?;
-            if let Some(trouble) = feeds.iter().find_map(|feed| feed.trouble()) {
+            let informers = futures::future::try_join_all(
+                guard.watches.iter().map(|query| context.informer(query)),
+            )
+            .await?;
+            if let Some(trouble) = informers.iter().find_map(|informer| informer.trouble()) {
                 bail!(trouble);
             }
-            let verdict = (guard.judge)(current, &feeds)?;
+            let verdict = (guard.judge)(current, &informers)?;
             if verdict != Verdict::Proceed {
                 return Ok(verdict);
             }
         }
         Ok(Verdict::Proceed)
+    }
+
+    /// A dependent that has gained a keep mark, or data that has gained this owner, since the plan.
+    async fn objection_now(
+        &self,
+        context: &Context,
+        current: &Object,
+    ) -> Result<Option<Objection>> {
+        if self.propagation == PropagationPolicy::Orphan {
+            return Ok(None);
+        }
+        let dependents = context.owners().descendants(current);
+        let is_going = |uid| {
+            uid == *current.uid()
+                || dependents.iter().chain(self.takes()).any(|going| *going.uid() == uid)
+        };
+        for dependent in dependents
+            .iter()
+            .filter(|dependent| self.policy.objection_to(dependent, false).is_some())
+        {
+            // Ask again, as an earlier step may have just detached it from its owner.
+            if let Some(fresh) = context.cluster().refresh(dependent).await?
+                && fresh.meta.owner_references.iter().any(|owner| is_going(owner.uid.clone()))
+                && let Some(objection) = self.policy.objection_to(&fresh.into(), false)
+            {
+                return Ok(Some(objection));
+            }
+        }
+        Ok(None)
     }
 
     async fn remove(&self, context: &Context) -> Result<Removal> {
@@ -200,7 +275,7 @@ impl Delete {
 
     async fn send(&self, context: &Context, judged: &Object) -> Result<Removal, ApiError> {
         let params = DeleteParams {
-            dry_run: context.is_rehearsal(),
+            dry_run: false,
             grace_period_seconds: self.grace_seconds,
             preconditions: Some(Preconditions {
                 uid: Some(judged.uid().as_str().into()),
@@ -221,9 +296,12 @@ impl Delete {
         saved: &Object,
         newer: &Arc<Object>,
     ) -> Result<()> {
-        let edited = || restorable::restorable(saved).ok() != restorable::restorable(newer).ok();
-        let again = self.shelf.filter(|_| edited()).map(|shelf| (shelf, newer.clone()));
-        context.backup().save(context.cluster(), again.into_iter().collect()).await
+        match self.section {
+            Some(section) if restorable(saved).ok() != restorable(newer).ok() => {
+                context.backup().save(context.cluster(), vec![(section, newer.clone())]).await
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -253,15 +331,19 @@ impl Removal {
 
 #[async_trait]
 impl Action for Delete {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         vec![Right::on("delete", &self.gone.object)]
     }
 
-    fn feeds(&self) -> Vec<Query> {
-        let awaited = if self.waits { self.gone.queries() } else { Vec::new() };
+    fn watches(&self) -> Vec<Query> {
+        let awaited = if self.follows_dependents() { self.gone.queries() } else { Vec::new() };
         awaited
             .into_iter()
-            .chain(self.guards.iter().flat_map(|guard| guard.feeds.clone()))
+            .chain(self.guards.iter().flat_map(|guard| guard.watches.clone()))
             .collect()
     }
 
@@ -270,13 +352,13 @@ impl Action for Delete {
     }
 
     fn saves(&self) -> Vec<Saved> {
-        let Some(shelf) = self.shelf else { return self.also_saved.clone() };
+        let Some(section) = self.section else { return self.also_saved.clone() };
         let dependents = self
             .gone
             .takes
             .iter()
-            .filter_map(|object| Some((Shelf::of_dependent(object)?, object.clone())));
-        [(shelf, self.gone.object.clone())]
+            .filter_map(|object| Some((Section::of_dependent(object)?, object.clone())));
+        [(section, self.gone.object.clone())]
             .into_iter()
             .chain(dependents)
             .chain(self.also_saved.clone())
@@ -284,8 +366,12 @@ impl Action for Delete {
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if self.waits {
+        if self.follows_dependents() {
             self.gone.prepare(context).await?;
+        }
+        if let Some(containers) = &self.containers {
+            let shown: HashSet<_> = self.takes().iter().map(|object| object.uid()).collect();
+            Box::pin(containers.recheck(context, |uid| shown.contains(uid), &self.policy)).await?;
         }
         let removal = if self.gone.object.meta.is_terminating() {
             Removal::Begun
@@ -298,8 +384,8 @@ impl Action for Delete {
             Removal::Spared(reason) => return Ok(Outcome::Spared(reason)),
             removal => matches!(removal, Removal::Begun),
         };
-        if self.waits && !context.is_rehearsal() {
-            self.gone.wait(context, lingers).await?;
+        if self.waits {
+            context.await_effect(self.gone.wait(context, lingers)).await?;
         }
         Ok(Outcome::Done)
     }

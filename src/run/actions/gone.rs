@@ -5,34 +5,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
-use k8s_openapi::api::batch::v1::{CronJob, Job};
-use k8s_openapi::api::core::v1::{Namespace, Node, Pod, ReplicationController};
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod};
 use tokio::time::{Instant, timeout_at};
 
-use crate::cluster::{Feed, Query};
+use crate::cluster::{Informer, Query};
 use crate::error::Notice;
+use crate::inventory::{Cascade, Link};
 use crate::object::{Object, Resource, status};
+use crate::plan::Effect;
 use crate::run::{Action, Context, EXPLAIN_EVERY, Outcome, stuck};
-
-/// The kinds between a built-in workload and its pods, and the pods.
-pub fn dependents_of(resource: &Resource) -> Vec<Resource> {
-    let pods = Resource::of::<Pod>;
-    if resource.is::<Deployment>() {
-        vec![Resource::of::<ReplicaSet>(), pods()]
-    } else if resource.is::<CronJob>() {
-        vec![Resource::of::<Job>(), pods()]
-    } else if resource.is::<ReplicaSet>()
-        || resource.is::<ReplicationController>()
-        || resource.is::<StatefulSet>()
-        || resource.is::<DaemonSet>()
-        || resource.is::<Job>()
-    {
-        vec![pods()]
-    } else {
-        Vec::new()
-    }
-}
 
 /// On its own, it waits for something that another party deletes.
 pub struct AwaitGone {
@@ -48,20 +29,27 @@ impl AwaitGone {
         Self {
             object: object.clone(),
             takes: Vec::new(),
-            dependents: dependents_of(&object.resource),
+            dependents: object.resource.controlled_kinds(),
             everywhere: false,
         }
     }
 
-    /// What the plan saw that goes along. Dependents of these kinds are awaited too.
-    pub fn taking(mut self, dependents: impl IntoIterator<Item = Arc<Object>>) -> Self {
-        for dependent in dependents {
-            if !self.dependents.contains(&dependent.resource) {
-                self.dependents.push(dependent.resource.clone());
-            }
-            self.takes.push(dependent);
-        }
+    /// What goes along with it. Dependents of the kinds that it owns are awaited too; the end of a
+    /// Namespace or a CRD vouches for what that held.
+    pub fn taking(mut self, cascade: &Cascade) -> Self {
+        self.takes.extend(cascade.along().cloned());
+        cascade.linked(Link::Owner).for_each(|dependent| self.follow_kind(&dependent.resource));
         self
+    }
+
+    pub(super) fn has_planned_dependents(&self) -> bool {
+        !self.takes.is_empty() && !self.dependents.is_empty()
+    }
+
+    pub(super) fn follow_kind(&mut self, resource: &Resource) {
+        if !self.dependents.contains(resource) {
+            self.dependents.push(resource.clone());
+        }
     }
 
     /// Shares cluster-wide watches, rather than opening one for each namespace.
@@ -71,8 +59,8 @@ impl AwaitGone {
 
     /// The watch through which it follows objects of this kind.
     pub fn query(&self, resource: &Resource) -> Query {
-        let query =
-            Query::new(resource.clone(), self.object.namespace().filter(|_| !self.everywhere));
+        let namespace = if self.everywhere { None } else { self.object.namespace() };
+        let query = Query::new(resource.clone(), namespace);
         // Only these two have more than metadata to say about why they are stuck.
         if resource.is::<Pod>() || resource.is::<Namespace>() {
             query
@@ -87,49 +75,47 @@ impl AwaitGone {
         self.dependents.iter().chain(own).map(|resource| self.query(resource)).collect()
     }
 
-    /// Makes the lineage of the family current.
-    pub(super) async fn prepare(&self, context: &Context) -> Result<Vec<Arc<Feed>>> {
-        let mut feeds = Vec::new();
+    /// Makes the live view of its dependents current.
+    pub(super) async fn prepare(&self, context: &Context) -> Result<Vec<Arc<Informer>>> {
+        let mut informers = Vec::new();
         for query in self.queries() {
-            feeds.push(follow(context, &query).await?);
+            informers.push(follow(context, &query).await?);
         }
-        self.takes.iter().for_each(|dependent| context.lineage().remember(dependent));
-        Ok(feeds)
+        self.takes.iter().for_each(|dependent| context.owners().remember(dependent));
+        Ok(informers)
     }
 
     /// `lingers` says whether the object itself may still exist.
     pub(super) async fn wait(&self, context: &Context, mut lingers: bool) -> Result<()> {
-        let (lineage, uid) = (context.lineage(), self.object.uid());
+        let (owners, uid) = (context.owners(), self.object.uid());
         // So that a stop at any point finds the step marked as begun.
         context.stalled(vec![Notice::new(format!("{} has not gone yet", self.object))]);
-        let mut feeds = self.prepare(context).await?;
+        let mut informers = self.prepare(context).await?;
         if lingers {
-            feeds.push(follow(context, &self.query(&self.object.resource)).await?);
+            // For a user who may not list its kind, the looks below ask for it by name.
+            informers.extend(follow(context, &self.query(&self.object.resource)).await.ok());
         }
-        let changes = lineage.changes(uid);
+        let changes = owners.changes(uid);
         let (started, mut last_count) = (Instant::now(), usize::MAX);
         let mut next_look = started;
         loop {
             let changed = changes.notified();
             let look = Instant::now() >= next_look;
-            if lineage.knows(uid) {
-                lingers &= lineage.live(uid).is_some();
+            if owners.knows(uid) {
+                lingers &= owners.live(uid).is_some();
             } else if lingers && look {
-                // The feed never showed it: it went before the list, or it is newer than the feed.
+                // The informer never showed it: it went before the list, or it is newer than the informer.
                 lingers = context.cluster().refresh(&self.object).await?.is_some();
-                if lineage.knows(uid) {
+                if owners.knows(uid) {
                     continue;
                 }
             }
-            if !lingers && !lineage.has_descendants(uid) {
+            if !lingers && !owners.has_descendants(uid) {
                 return Ok(());
             }
             let remaining = || {
-                lineage
-                    .live(uid)
-                    .filter(|_| lingers)
-                    .into_iter()
-                    .chain(lineage.descendants(&self.object))
+                let itself = if lingers { owners.live(uid) } else { None };
+                itself.into_iter().chain(owners.descendants(&self.object))
             };
             if look {
                 next_look = Instant::now() + EXPLAIN_EVERY / 2;
@@ -141,28 +127,32 @@ impl AwaitGone {
                     context.progressed();
                 }
                 if started.elapsed() >= EXPLAIN_EVERY / 2 {
-                    explain(context, &feeds, remaining());
+                    explain(context, &informers, remaining());
                 }
             }
             if let Err(stopped) = context.wait(timeout_at(next_look, changed)).await {
-                explain(context, &feeds, remaining());
+                explain(context, &informers, remaining());
                 return Err(stopped);
             }
         }
     }
 }
 
-async fn follow(context: &Context, query: &Query) -> Result<Arc<Feed>> {
-    let feed = context.feed(query).await?;
-    context.lineage().follow(query, &feed);
-    Ok(feed)
+async fn follow(context: &Context, query: &Query) -> Result<Arc<Informer>> {
+    let informer = context.informer(query).await?;
+    context.owners().follow(query, &informer);
+    Ok(informer)
 }
 
-fn explain(context: &Context, feeds: &[Arc<Feed>], remaining: impl Iterator<Item = Arc<Object>>) {
-    let mut causes: Vec<_> = feeds.iter().filter_map(|feed| feed.trouble()).collect();
+fn explain(
+    context: &Context,
+    informers: &[Arc<Informer>],
+    remaining: impl Iterator<Item = Arc<Object>>,
+) {
+    let mut causes: Vec<_> = informers.iter().filter_map(|informer| informer.trouble()).collect();
     if causes.is_empty() {
         let node_is_down = |name: &str| {
-            let nodes = context.run.watches.feed(&Query::of::<Node>(None));
+            let nodes = context.run.informers.informer(&Query::of::<Node>(None));
             nodes.is_listed()
                 && nodes.named(None, name).is_none_or(|node| status::node_is_down(&node))
         };
@@ -177,7 +167,11 @@ fn explain(context: &Context, feeds: &[Arc<Feed>], remaining: impl Iterator<Item
 
 #[async_trait]
 impl Action for AwaitGone {
-    fn feeds(&self) -> Vec<Query> {
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+
+    fn watches(&self) -> Vec<Query> {
         self.queries()
     }
 
@@ -186,9 +180,7 @@ impl Action for AwaitGone {
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if !context.is_rehearsal() {
-            self.wait(context, true).await?;
-        }
+        context.await_effect(self.wait(context, true)).await?;
         Ok(Outcome::Done)
     }
 }

@@ -6,13 +6,12 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::cluster::EditOptions;
+use crate::backup::{Saved, Section};
+use crate::cluster::Right;
 use crate::error::Notice;
 use crate::object::Object;
-use crate::plan::rights::Right;
-use crate::plan::{Step, Verb};
-use crate::run::backup::{Saved, Shelf};
-use crate::run::{Action, Context, Outcome};
+use crate::plan::{Effect, Verb};
+use crate::run::{Action, Context, Outcome, Step};
 
 /// What to do to an object in its current state.
 pub enum Edit {
@@ -58,18 +57,21 @@ impl Patch {
 
 #[async_trait]
 impl Action for Patch {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         vec![Right::on("patch", &self.object).subresource(self.subresource)]
     }
 
     fn saves(&self) -> Vec<Saved> {
-        self.backed_up.then(|| (Shelf::Edited, self.object.clone())).into_iter().collect()
+        if self.backed_up { vec![(Section::Edited, self.object.clone())] } else { Vec::new() }
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let _slot = context.slot().await?;
-        let options =
-            EditOptions { subresource: self.subresource, dry_run: context.is_rehearsal() };
+
         let mut outcome = Outcome::Done;
         let change = |current: &Arc<Object>| match (self.edit)(current)? {
             Edit::Merge(patch) => Ok(Some(patch)),
@@ -80,9 +82,9 @@ impl Action for Patch {
             }
             Edit::Block(blocker) => bail!(blocker),
         };
-        let changed = context.cluster().edited(&self.object, options, change).await?;
-        if let Some(changed) = changed.filter(|_| !options.dry_run && self.subresource.is_none()) {
-            context.run.edited.lock().insert(changed.uid().clone(), changed.into());
+        let changed = context.cluster().edited(&self.object, self.subresource, change).await?;
+        if let (Some(changed), None) = (changed, self.subresource) {
+            context.run.note_edit(changed);
         }
         Ok(outcome)
     }

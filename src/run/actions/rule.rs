@@ -12,11 +12,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::{Change, Feed, Query, changes_in};
+use crate::cluster::Right;
+use crate::cluster::{Change, Informer, Query, changes_in};
 use crate::error::Notice;
-use crate::plan::Step;
-use crate::plan::rights::Right;
-use crate::run::{Action, Context, Outcome};
+use crate::plan::Effect;
+use crate::run::{Action, Context, Outcome, Step};
 
 /// How often a waiting rule is asked again with no event, and asked to explain itself.
 const TICK: Duration = Duration::from_millis(500);
@@ -26,14 +26,14 @@ pub trait Rule: Send + 'static {
     /// Says which of its steps has ended.
     type Ticket: Send;
 
-    fn feeds(&self) -> Vec<Query>;
+    fn watches(&self) -> Vec<Query>;
 
     /// What its steps may need, beyond those that the plan forecasts.
     fn rights(&self) -> Vec<Right> {
         Vec::new()
     }
 
-    /// Called for everything in the feeds before the first decision, then for each change.
+    /// Called for everything in the informers before the first decision, then for each change.
     fn observe(&mut self, change: &Change) -> Result<()>;
 
     /// A step that failed or was deferred leaves the run incomplete, unless it is issued again and done.
@@ -67,35 +67,37 @@ impl<Ticket> Default for Decision<Ticket> {
 
 /// The action that drives a rule.
 pub struct RunRule<R> {
-    feeds: Vec<Query>,
+    watches: Vec<Query>,
     rights: Vec<Right>,
     rule: Mutex<Option<R>>,
 }
 
 impl<R: Rule> RunRule<R> {
     pub fn new(rule: R) -> Self {
-        Self { feeds: rule.feeds(), rights: rule.rights(), rule: Some(rule).into() }
+        Self { watches: rule.watches(), rights: rule.rights(), rule: Some(rule).into() }
     }
 }
 
 #[async_trait]
 impl<R: Rule> Action for RunRule<R> {
+    fn effect(&self) -> Effect {
+        Effect::Issues
+    }
+
     fn rights(&self) -> Vec<Right> {
         self.rights.clone()
     }
 
-    fn feeds(&self) -> Vec<Query> {
-        self.feeds.clone()
+    fn watches(&self) -> Vec<Query> {
+        self.watches.clone()
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if context.is_rehearsal() {
-            return Ok(Outcome::Done);
-        }
         let mut rule = self.rule.lock().take().context("a rule runs only once")?;
-        let feeds = try_join_all(self.feeds.iter().map(|query| context.feed(query))).await?;
-        let mut changes = changes_in(&feeds);
-        let issue = async |(ticket, step)| (ticket, context.run_step(step).await);
+        let informers =
+            try_join_all(self.watches.iter().map(|query| context.informer(query))).await?;
+        let mut changes = changes_in(&informers);
+        let issue = async |(ticket, step)| (ticket, context.issue(step).await);
         let mut running = FuturesUnordered::new();
         let (mut explained, mut rested, mut rests) =
             (Instant::now(), Instant::now(), Rests::default());
@@ -110,7 +112,7 @@ impl<R: Rule> Action for RunRule<R> {
                 let now = Instant::now();
                 let pause = if now < rested { rested - now } else { TICK };
                 // A decision on a stale view could repeat a write or miss a newcomer.
-                if now >= rested && feeds.iter().all(|feed| feed.trouble().is_none()) {
+                if now >= rested && informers.iter().all(|informer| informer.trouble().is_none()) {
                     let decision = rule.decide(Timestamp::now())?;
                     rested = Instant::now() + rests.after(now.elapsed());
                     running.extend(decision.steps.into_iter().map(issue));
@@ -123,7 +125,7 @@ impl<R: Rule> Action for RunRule<R> {
                 }
                 if explained.elapsed() >= TICK {
                     explained = Instant::now();
-                    explain(context, &rule, &feeds);
+                    explain(context, &rule, &informers);
                 }
                 tokio::select! {
                     biased;
@@ -138,7 +140,7 @@ impl<R: Rule> Action for RunRule<R> {
             rule.ended(ticket, result);
         }
         if result.is_err() {
-            explain(context, &rule, &feeds);
+            explain(context, &rule, &informers);
         }
         result
     }
@@ -159,8 +161,8 @@ impl Rests {
     }
 }
 
-fn explain(context: &Context, rule: &impl Rule, feeds: &[Arc<Feed>]) {
-    let troubles: Vec<_> = feeds.iter().filter_map(|feed| feed.trouble()).collect();
+fn explain(context: &Context, rule: &impl Rule, informers: &[Arc<Informer>]) {
+    let troubles: Vec<_> = informers.iter().filter_map(|informer| informer.trouble()).collect();
     context.stalled(if troubles.is_empty() { rule.stalls(Timestamp::now()) } else { troubles });
     context.status(rule.status());
 }

@@ -1,23 +1,23 @@
-//! What the client and the executor tell the UI, so that neither has to print.
+//! What the executor tells the UI, so that it need not print.
 
 use std::sync::Arc;
 
+use super::StepReport;
 use crate::error::Notice;
-use crate::run::StepReport;
 
 #[derive(Debug)]
 pub enum Event {
-    /// A request and its result, for `-v`.
-    Request(String),
     Warning(Notice),
+    /// What holds the run before its first step.
+    Waiting(Notice),
     /// A step has ended, one way or another.
     Finished(StepReport),
     /// Sent on a timer during a run.
-    Progress(Progress),
+    Progress(RunProgress),
 }
 
 #[derive(Debug, Default)]
-pub struct Progress {
+pub struct RunProgress {
     pub ended: usize,
     pub total: usize,
     /// What the running steps say about themselves.

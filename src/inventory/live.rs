@@ -1,4 +1,4 @@
-//! Follows owners and their dependents across feeds, so that a step can wait for a whole family.
+//! Owners and their dependents as informers show them, so that a step can wait for a whole cascade.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -6,11 +6,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::cluster::{Change, Feed, Query};
+use super::can_collect;
+use crate::cluster::{Change, Informer, Query};
 use crate::object::{Object, Uid};
 
 #[derive(Default)]
-pub struct Lineage {
+pub struct LiveOwners {
     followed: Mutex<HashSet<Query>>,
     family: Arc<Mutex<Family>>,
 }
@@ -31,19 +32,19 @@ struct Member {
     changed: Option<Arc<Notify>>,
 }
 
-impl Lineage {
+impl LiveOwners {
     /// `query` must have no selector, or an object that stops matching would pass for gone.
-    pub fn follow(&self, query: &Query, feed: &Feed) {
+    pub fn follow(&self, query: &Query, informer: &Informer) {
         if self.followed.lock().insert(query.clone()) {
             let family = self.family.clone();
-            feed.subscribe(move |change| {
+            informer.subscribe(move |change| {
                 family.lock().apply(change);
                 true
             });
         }
     }
 
-    /// Records the owners that the plan saw, in case the object goes before any feed shows it.
+    /// Records the owners that the plan saw, in case the object goes before any informer shows it.
     pub fn remember(&self, object: &Object) {
         let mut family = self.family.lock();
         let member = family.member(object.uid());
@@ -58,7 +59,7 @@ impl Lineage {
         self.family.lock().member(root).changed.get_or_insert_default().clone()
     }
 
-    /// Whether a feed has ever shown the object.
+    /// Whether an informer has ever shown the object.
     pub fn knows(&self, uid: &Uid) -> bool {
         self.family
             .lock()
@@ -76,13 +77,12 @@ impl Lineage {
         self.family.lock().members.get(root).is_some_and(|member| !member.dependents.is_empty())
     }
 
-    /// The live ones that garbage collection would take. It never takes a cluster-wide object for
-    /// the sake of an owner in a namespace.
+    /// The live ones that garbage collection would take.
     pub fn descendants(&self, root: &Object) -> Vec<Arc<Object>> {
         let family = self.family.lock();
         let is_collected = |uid: &&Uid| {
             let live = family.members.get(uid).and_then(|member| member.live.as_ref());
-            root.namespace().is_none() || live.is_none_or(|object| object.namespace().is_some())
+            live.is_none_or(|dependent| can_collect(root, dependent))
         };
         let below = family.reach(root.uid(), |member| {
             member.dependents.iter().filter(is_collected).cloned().collect()
@@ -162,23 +162,23 @@ mod tests {
             .into()
     }
 
-    fn has_descendants_after(lineage: &Lineage, change: Change) -> bool {
-        lineage.family.lock().apply(&change);
-        lineage.has_descendants(&"deployment".into())
+    fn has_descendants_after(owners: &LiveOwners, change: Change) -> bool {
+        owners.family.lock().apply(&change);
+        owners.has_descendants(&"deployment".into())
     }
 
     #[test]
     fn pods_still_count_after_their_replica_set_has_gone() {
-        let (lineage, set, pod) =
-            (Lineage::default(), object("set", &["deployment"]), object("pod", &["set"]));
+        let (owners, set, pod) =
+            (LiveOwners::default(), object("set", &["deployment"]), object("pod", &["set"]));
         assert!(
-            !has_descendants_after(&lineage, Change::Applied(pod.clone())),
+            !has_descendants_after(&owners, Change::Applied(pod.clone())),
             "the link is not known yet"
         );
-        assert!(has_descendants_after(&lineage, Change::Applied(set.clone())));
-        assert!(has_descendants_after(&lineage, Change::Deleted(set)));
-        assert!(!has_descendants_after(&lineage, Change::Deleted(pod.clone())));
-        assert!(!has_descendants_after(&lineage, Change::Applied(pod)), "a stale event");
+        assert!(has_descendants_after(&owners, Change::Applied(set.clone())));
+        assert!(has_descendants_after(&owners, Change::Deleted(set)));
+        assert!(!has_descendants_after(&owners, Change::Deleted(pod.clone())));
+        assert!(!has_descendants_after(&owners, Change::Applied(pod)), "a stale event");
     }
 
     #[test]
@@ -188,26 +188,26 @@ mod tests {
             object.meta.namespace = Some("apps".into());
             Arc::new(object)
         };
-        let lineage = Lineage::default();
+        let owners = LiveOwners::default();
         for dependent in [
             in_namespace("pod", &["owner"]),
             object("role", &["owner"]),
             in_namespace("binding", &["role"]),
         ] {
-            lineage.family.lock().apply(&Change::Applied(dependent));
+            owners.family.lock().apply(&Change::Applied(dependent));
         }
-        let taken = |owner: Arc<Object>| format!("{:?}", lineage.descendants(&owner));
+        let taken = |owner: Arc<Object>| format!("{:?}", owners.descendants(&owner));
         assert_eq!(taken(in_namespace("owner", &[])), "[Thing apps/pod]");
         assert_eq!(taken(object("owner", &[])), "[Thing apps/pod, Thing role, Thing apps/binding]");
     }
 
     #[test]
     fn the_plan_supplies_a_link_that_no_feed_saw() {
-        let lineage = Lineage::default();
-        lineage.remember(&object("set", &["deployment"]));
-        assert!(has_descendants_after(&lineage, Change::Applied(object("pod", &["set"]))));
+        let owners = LiveOwners::default();
+        owners.remember(&object("set", &["deployment"]));
+        assert!(has_descendants_after(&owners, Change::Applied(object("pod", &["set"]))));
         assert!(
-            !has_descendants_after(&lineage, Change::Applied(object("pod", &[]))),
+            !has_descendants_after(&owners, Change::Applied(object("pod", &[]))),
             "it was released"
         );
     }

@@ -1,5 +1,7 @@
 //! Writes what is about to be deleted to a private folder.
 
+mod restorable;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::Write;
@@ -14,16 +16,17 @@ use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
 
-use super::restorable;
+pub(crate) use self::restorable::restorable;
 use crate::cluster::Cluster;
 use crate::error::Notice;
+use crate::kubectl::Kubectl;
 use crate::object::status::{job_ending, pod_is_finished};
 use crate::object::{Object, Uid};
-use crate::{text, yaml};
+use crate::yaml;
 
-/// A file of the backup.
+/// Where in the backup an object goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Shelf {
+pub enum Section {
     /// Applied first, then awaited.
     Prerequisites,
     Objects,
@@ -33,7 +36,7 @@ pub enum Shelf {
     Finished,
 }
 
-impl Shelf {
+impl Section {
     /// Where an object belongs, as far as its kind tells. None if its controller makes it again.
     pub fn of(object: &Object) -> Option<Self> {
         let is_derived = object.is::<Pod>()
@@ -55,7 +58,7 @@ impl Shelf {
     /// For something that goes along with its owner, which would make it again unless it holds data.
     pub fn of_dependent(object: &Object) -> Option<Self> {
         let holds_data = object.is::<Secret>() || object.is::<PersistentVolumeClaim>();
-        Self::of(object).filter(|_| holds_data || object.meta.controller().is_none())
+        if holds_data || object.meta.controller().is_none() { Self::of(object) } else { None }
     }
 
     fn file(self) -> &'static str {
@@ -67,7 +70,7 @@ impl Shelf {
     }
 }
 
-pub type Saved = (Shelf, Arc<Object>);
+pub type Saved = (Section, Arc<Object>);
 
 /// The folder is made with the first write. The default writes nothing.
 #[derive(Default)]
@@ -78,7 +81,7 @@ pub struct Backup {
     /// Held while writing, so that documents never interleave.
     writing: tokio::sync::Mutex<()>,
     saved: Mutex<HashSet<(Uid, String)>>,
-    shelves: Mutex<BTreeSet<Shelf>>,
+    sections: Mutex<BTreeSet<Section>>,
     /// The CRDs that were saved, as kubectl names them.
     definitions: Mutex<BTreeSet<String>>,
 }
@@ -117,13 +120,13 @@ impl Backup {
             |object: &Object| (object.uid().clone(), object.meta.resource_version.clone());
         objects.retain(|(_, object)| !self.saved.lock().contains(&version(object)));
         let objects = objects.into_iter().unique_by(|(_, object)| object.uid().clone());
-        let whole = objects.map(async |(shelf, object)| {
+        let whole = objects.map(async |(section, object)| {
             let whole = if object.has_body() {
                 Some(object)
             } else {
                 cluster.refresh(&object).await?.map(Arc::new)
             };
-            anyhow::Ok(whole.map(|object| (shelf, object)))
+            anyhow::Ok(whole.map(|object| (section, object)))
         });
         let objects = try_join_all(whole.collect_vec())
             .await
@@ -135,21 +138,21 @@ impl Backup {
         let mut files = BTreeMap::<_, String>::new();
         // Restored before their Service and its pods, webhooks would refuse what follows.
         let is_webhook = |object: &Object| object.resource.kind.ends_with("WebhookConfiguration");
-        for (shelf, object) in objects.iter().sorted_by_key(|(_, object)| is_webhook(object)) {
-            let value = if *shelf == Shelf::Finished {
+        for (section, object) in objects.iter().sorted_by_key(|(_, object)| is_webhook(object)) {
+            let value = if *section == Section::Finished {
                 restorable::record(object)
             } else {
                 restorable::restorable(object)
             };
-            files.entry(shelf.file()).or_default().extend(["---\n", &yaml::to_string(&value?)?]);
+            files.entry(section.file()).or_default().extend(["---\n", &yaml::to_string(&value?)?]);
         }
         for (file, documents) in files {
             self.append(Path::new(file), documents.into_bytes()).await?;
         }
-        self.shelves.lock().extend(objects.iter().map(|(shelf, _)| *shelf));
+        self.sections.lock().extend(objects.iter().map(|(section, _)| *section));
         self.saved.lock().extend(objects.iter().map(|(_, object)| version(object)));
-        let definitions = objects.iter().filter(|(shelf, object)| {
-            *shelf == Shelf::Prerequisites && object.is::<CustomResourceDefinition>()
+        let definitions = objects.iter().filter(|(section, object)| {
+            *section == Section::Prerequisites && object.is::<CustomResourceDefinition>()
         });
         self.definitions.lock().extend(definitions.map(|(_, crd)| format!("crd/{}", crd.name())));
         Ok(())
@@ -170,23 +173,31 @@ impl Backup {
         Ok(())
     }
 
-    /// The commands that bring the objects back. `connection` aims kubectl at the cluster.
-    pub fn restore_commands(&self, connection: &[String]) -> Vec<String> {
-        let connection: String =
-            connection.iter().map(|word| format!(" {}", text::shell_word(word))).collect();
-        let apply = |shelf: Shelf| {
-            let path = text::shell_word(&self.folder()?.join(shelf.file()).to_string_lossy());
-            let shelves = self.shelves.lock();
-            let in_file = shelves.iter().filter(|used| used.file() == shelf.file()).collect_vec();
-            let force = if in_file.contains(&&Shelf::Edited) { " --force-conflicts" } else { "" };
-            (!in_file.is_empty())
-                .then(|| format!("kubectl{connection} apply --server-side{force} -f {path}"))
+    /// The commands that bring the objects back.
+    pub fn restore_commands(&self) -> Vec<Kubectl> {
+        let Some(folder) = self.folder() else { return Vec::new() };
+        let (used, definitions) = (self.sections.lock(), self.definitions.lock());
+        let apply = |section: Section, flags: &[&str]| {
+            let path = folder.join(section.file());
+            Kubectl::new(["apply", "--server-side"])
+                .args(flags)
+                .args(["-f", &path.to_string_lossy()])
         };
+        let mut commands = Vec::new();
+        if used.contains(&Section::Prerequisites) {
+            commands.push(apply(Section::Prerequisites, &[]));
+        }
         // By name, since no one condition fits the whole file: a Namespace is usable at once.
-        let definitions = self.definitions.lock().iter().join(" ");
-        let wait = (!definitions.is_empty())
-            .then(|| format!("kubectl{connection} wait --for=condition=Established {definitions}"));
-        [apply(Shelf::Prerequisites), wait, apply(Shelf::Objects)].into_iter().flatten().collect()
+        if !definitions.is_empty() {
+            commands
+                .push(Kubectl::new(["wait", "--for", "condition=Established"]).args(&*definitions));
+        }
+        if used.contains(&Section::Edited) {
+            commands.push(apply(Section::Edited, &["--force-conflicts"]));
+        } else if used.contains(&Section::Objects) {
+            commands.push(apply(Section::Objects, &[]));
+        }
+        commands
     }
 }
 
