@@ -1,18 +1,31 @@
 //! The command line.
 
-use std::collections::HashMap;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::builder::NonEmptyStringValueParser;
-use kube::core::{Selector, SelectorExt};
-use teardown::cli::{BackupFlags, ChangeFlags, CommonFlags, Plugin, ScopeFlags, duration};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use itertools::Itertools;
+use kube::core::Selector;
+use teardown::cli::{BackupFlags, ChangeFlags, CommonFlags, DryRun, Plugin, ScopeFlags, duration};
 use teardown::error::Notice;
-use teardown::object::{Labels, selector};
+use teardown::inventory::Policy;
+use teardown::object::{Data, selector};
 
-use crate::planner::belonging_parser;
-use crate::target::{self, Target};
+use crate::model::target::{self, Target};
+use crate::model::{Logs, Options, Selection};
+
+/// What a job may own, as `--delete-unseen` names it.
+const OWNED_KINDS: [&str; 9] = [
+    "secrets",
+    "configmaps",
+    "persistentvolumeclaims",
+    "podgroups",
+    "jobs",
+    "deployments",
+    "replicasets",
+    "statefulsets",
+    "replicationcontrollers",
+];
 
 /// Free what TensorFlow and other training jobs leave behind.
 ///
@@ -31,15 +44,15 @@ pub struct Args {
     #[command(flatten, next_help_heading = "Selecting")]
     pub scope: ScopeFlags,
     #[command(flatten, next_help_heading = "Selecting")]
-    pub selection: Selection,
+    selection: SelectionFlags,
     #[command(flatten, next_help_heading = "How much goes")]
-    pub extent: Extent,
+    extent: ExtentFlags,
     #[command(flatten)]
     pub change: ChangeFlags,
     #[command(flatten)]
     pub backup: BackupFlags,
     /// Whose logs to save beside the backup before their pods go [default: failed]
-    #[arg(long, value_enum, value_name = "JOBS", help_heading = "Backup")]
+    #[arg(long, value_parser = logs_parser(), value_name = "JOBS", help_heading = "Backup")]
     logs: Option<Logs>,
     #[command(flatten)]
     pub common: CommonFlags,
@@ -54,12 +67,45 @@ impl Plugin for Args {
 }
 
 impl Args {
-    /// Whether the plan may delete a job itself, and not only what it holds.
-    pub fn deletes_jobs(&self) -> bool {
-        self.extent.delete_jobs || self.extent.delete_experiments || self.selection.is_forced()
+    pub fn options(&self) -> Result<Options> {
+        let (flags, extent) = (&self.selection, &self.extent);
+        let selection = Selection {
+            targets: flags.targets.clone(),
+            targets_by_name: flags
+                .targets
+                .iter()
+                .cloned()
+                .into_group_map_by(|target| target.name.clone()),
+            selector: flags.selector.clone(),
+            older_than: flags.older_than,
+            failed_older_than: flags.failed_older_than,
+            prefix: flags.prefix.clone(),
+            running: flags.running,
+            ignore_not_found: flags.ignore_not_found,
+        };
+        let policy = Policy {
+            delete_data: if extent.delete_data { Data::ALL.into() } else { Vec::new() },
+            delete_unseen: extent.delete_unseen.clone(),
+        };
+        Ok(Options {
+            selection,
+            policy,
+            logs: self.logs()?,
+            delete_jobs: extent.delete_jobs,
+            delete_experiments: extent.delete_experiments,
+            release_resumable: extent.release_resumable,
+            max_deletions: extent.max_deletions,
+        })
     }
 
-    pub fn logs(&self) -> Result<Logs> {
+    /// `--dry-run` and `--yes` count on both sides of a subcommand.
+    pub fn change_with(&self, after: &ChangeFlags) -> ChangeFlags {
+        let dry_run =
+            if after.dry_run == DryRun::None { self.change.dry_run } else { after.dry_run };
+        ChangeFlags { dry_run, yes: self.change.yes || after.yes }
+    }
+
+    fn logs(&self) -> Result<Logs> {
         match (self.logs, self.backup.no_backup) {
             (None | Some(Logs::None), true) => Ok(Logs::None),
             (Some(_), true) => {
@@ -85,73 +131,56 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Selection {
+struct SelectionFlags {
     /// Jobs or classic clusters, as `list` names them
     #[arg(value_name = "[KIND/]NAME", value_parser = Target::parse, conflicts_with = "prefix")]
-    pub targets: Vec<Target>,
+    targets: Vec<Target>,
     /// Only jobs whose labels match, and classic tasks whose labels or whose pods' labels do
     #[arg(short = 'l', long, global = true, value_parser = selector::parse)]
     selector: Option<Selector>,
     /// Only what finished this long ago, such as 90m or 7d
     #[arg(long, value_name = "AGE", value_parser = duration)]
-    pub older_than: Option<Duration>,
+    older_than: Option<Duration>,
     /// Another age for jobs that failed
     #[arg(long, value_name = "AGE", value_parser = duration)]
-    pub failed_older_than: Option<Duration>,
+    failed_older_than: Option<Duration>,
     /// Select Services, controllers and bare pods by how their names start, instead of by evidence
     #[arg(long, global = true, value_parser = NonEmptyStringValueParser::new())]
-    pub prefix: Option<String>,
+    prefix: Option<String>,
     /// Take down classic clusters, and jobs that you name, though they may still be training
     #[arg(long)]
-    pub running: bool,
+    running: bool,
     /// A NAME that matches nothing is not an error
     #[arg(long)]
-    pub ignore_not_found: bool,
-    #[arg(skip)]
-    pub targets_by_name: OnceLock<HashMap<String, Vec<Target>>>,
-}
-
-impl Selection {
-    pub fn is_by_name(&self) -> bool {
-        !self.targets.is_empty()
-    }
-
-    /// The user has named what goes, and said that it may still be at work.
-    pub fn is_forced(&self) -> bool {
-        self.running && self.is_by_name()
-    }
-
-    /// `labels` are worked out only if there is a selector.
-    pub fn matches(&self, labels: impl FnOnce() -> Labels) -> bool {
-        self.selector.as_ref().is_none_or(|selector| selector.matches(&labels()))
-    }
+    ignore_not_found: bool,
 }
 
 #[derive(clap::Args)]
-pub struct Extent {
+struct ExtentFlags {
     /// Delete finished jobs themselves, with all that they own
     #[arg(long)]
-    pub delete_jobs: bool,
+    delete_jobs: bool,
     /// Delete finished Katib Experiments; Katib erases their metrics
     #[arg(long)]
-    pub delete_experiments: bool,
+    delete_experiments: bool,
     /// Delete things even if a volume claim goes with them
     #[arg(long)]
-    pub delete_data: bool,
-    /// Delete jobs and Ray clusters even if you may not list these kinds; what they own goes, marked or not
-    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = belonging_parser())]
-    pub delete_unseen: Vec<String>,
+    delete_data: bool,
+    /// Delete things even if you may not list these kinds; what they own there goes, marked or not
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = OWNED_KINDS)]
+    delete_unseen: Vec<String>,
     /// Release or delete Experiments even if they could still be resumed
     #[arg(long)]
-    pub release_resumable: bool,
+    release_resumable: bool,
     /// Refuse a plan with more than N steps that remove something
     #[arg(long, value_name = "N")]
-    pub max_deletions: Option<usize>,
+    max_deletions: Option<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Logs {
-    Failed,
-    All,
-    None,
+fn logs_parser() -> impl TypedValueParser<Value = Logs> {
+    PossibleValuesParser::new(["failed", "all", "none"]).map(|word| match word.as_str() {
+        "failed" => Logs::Failed,
+        "all" => Logs::All,
+        _ => Logs::None,
+    })
 }

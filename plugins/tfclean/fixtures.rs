@@ -5,14 +5,17 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 use serde_json::{Value, json};
+use teardown::Plan;
+use teardown::cluster::{Discovery, Query, Served};
+use teardown::inventory::{Catalog, Cause, Gap, Inventory};
 use teardown::object::{Object, Resource};
-use teardown::plan::Plan;
 
 use crate::args::Args;
-use crate::list::Entry;
-use crate::snapshot::{Digest, PARTS, Snapshot, WORKLOAD_KINDS};
-use crate::workloads::KINDS;
-use crate::workloads::experiment::SUGGESTION;
+use crate::model::inventory::PARTS;
+use crate::model::kinds::KINDS;
+use crate::model::{Options, TrainingInventory, WORKLOAD_KINDS};
+use crate::plan::Found;
+use crate::plan::entry::Entry;
 
 const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -28,7 +31,9 @@ fn resource(kind: &str) -> Resource {
     let custom = KINDS.iter().map(|kind| (kind.group, kind.name)).chain(PARTS);
     let group = custom.filter(|(_, name)| *name == kind).map(|(group, _)| group).next();
     let built_in = WORKLOAD_KINDS.iter().find(|resource| resource.kind == kind).cloned();
-    built_in.unwrap_or_else(|| Resource::new(group.unwrap_or_default(), "v1", kind, kind))
+    built_in.unwrap_or_else(|| {
+        Resource::new(group.unwrap_or_default(), "v1", kind, &format!("{kind}s").to_lowercase())
+    })
 }
 
 /// Thirty days old, in namespace `ml`.
@@ -83,29 +88,33 @@ pub fn job(kind: &str, name: &str, types: &str) -> Value {
     with_status(object(kind, name, json!({})), conditions(types))
 }
 
-/// Among the arguments, `!Kind` stands for a kind that the user may not list.
-fn survey(objects: &[Value], arguments: &str) -> anyhow::Result<(Snapshot, Args)> {
+/// Among the arguments, `!JobKind` stands for a kind that the user may not list.
+fn survey(objects: &[Value], arguments: &str) -> anyhow::Result<(TrainingInventory, Options)> {
     let (unseen, words): (Vec<_>, Vec<_>) =
         arguments.split_whitespace().partition(|word| word.starts_with('!'));
     let args = Args::try_parse_from(["tfclean"].into_iter().chain(words))?;
-    let mut snapshot = Snapshot {
-        namespace: (!args.scope.all_namespaces).then(|| "ml".into()),
-        unseen: unseen.iter().map(|word| word[1..].to_owned()).collect(),
-        ..Snapshot::default()
-    };
-    let seen = KINDS.iter().filter(|kind| !snapshot.unseen.contains(kind.name));
-    snapshot.listed = seen.map(|kind| resource(kind.name)).chain([resource(SUGGESTION)]).collect();
-    for object in objects.iter().map(parsed) {
-        if !snapshot.unseen.contains(&object.resource.kind) {
-            snapshot.add(Digest::for_kind(&object.resource)(object)?);
-        }
+    let unseen = unseen.iter().map(|word| resource(&word[1..])).collect_vec();
+    let custom = KINDS.iter().map(|kind| kind.name).chain(PARTS.map(|(_, kind)| kind));
+    let kinds = custom.chain(["Service"]).unique().map(resource).chain(WORKLOAD_KINDS.clone());
+    let served = kinds.map(|resource| Served {
+        resource,
+        namespaced: true,
+        verbs: vec!["list".into(), "delete".into()],
+    });
+    let catalog =
+        Catalog::new(Discovery { served: served.collect(), ..Discovery::default() }.into());
+    let seen = objects.iter().map(parsed).filter(|object| !unseen.contains(&object.resource));
+    let mut all = Inventory::complete(catalog, seen)?;
+    for kind in unseen {
+        all.record(Query::new(kind.clone(), None), Some(Gap::new(&kind, None, Cause::Forbidden)));
     }
-    Ok((snapshot, args))
+    let namespace = if args.scope.all_namespaces { None } else { Some("ml") };
+    Ok((TrainingInventory::new(all, namespace), args.options()?))
 }
 
 pub fn try_plan(objects: &[Value], arguments: &str) -> anyhow::Result<Plan> {
-    let (snapshot, args) = survey(objects, arguments)?;
-    crate::plan::plan(&snapshot, &args, NOW)
+    let (inventory, options) = survey(objects, arguments)?;
+    crate::plan::plan(&inventory, &options, NOW)
 }
 
 pub fn plan(objects: &[Value], arguments: &str) -> Plan {
@@ -113,8 +122,8 @@ pub fn plan(objects: &[Value], arguments: &str) -> Plan {
 }
 
 pub fn listed(objects: &[Value]) -> Vec<Entry> {
-    let (snapshot, args) = survey(objects, "").expect("a snapshot");
-    crate::list::list(&snapshot, &args.selection, NOW).items
+    let (inventory, options) = survey(objects, "").expect("an inventory");
+    Found::new(&inventory, &options.selection).entries(NOW)
 }
 
 /// Each step as the first letter of its kind and its name.

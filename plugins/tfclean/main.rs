@@ -2,55 +2,26 @@
 
 mod actions;
 mod args;
-mod classic;
+mod commands;
 #[cfg(test)]
 mod fixtures;
-mod jobs;
-mod katib;
-mod list;
+mod model;
 mod plan;
-mod planner;
-mod snapshot;
 mod survey;
-mod target;
-mod workloads;
 
 use std::process::ExitCode;
 
 use args::{Args, Command};
-use jiff::Timestamp;
-use teardown::cli::{ChangeFlags, DryRun};
-use teardown::error::Notice;
 
 fn main() -> ExitCode {
     teardown::cli::main(async |args: &Args, session| {
-        args.logs()?;
-        let cluster = session.connect().await?;
-        let scope = args.scope.scope(&cluster)?;
+        let (scope, options) = (&args.scope, args.options()?);
         match &args.command {
-            None => {
-                let planner = async || {
-                    let snapshot = survey::for_plan(&cluster, scope, args).await?;
-                    plan::plan(&snapshot, args, Timestamp::now())
-                };
-                session.change(&cluster, &args.change, Some(&args.backup), planner).await
-            }
-            Some(Command::List) => {
-                let snapshot = session.read(survey::workloads(&cluster, scope)).await?;
-                session.list(list::list(&snapshot, &args.selection, Timestamp::now()))
-            }
+            None => commands::clean(session, scope, &options, &args.change, &args.backup).await,
+            Some(Command::List) => commands::list(session, scope, &options.selection).await,
             Some(Command::Resume { experiment, change }) => {
-                let no_namespace = || Notice::new("resume works in one namespace; pass -n").usage();
-                let namespace = scope.ok_or_else(no_namespace)?;
-                let planner = async || katib::resume(&cluster, namespace, experiment).await;
-                session.change(&cluster, &either(&args.change, change), None, planner).await
+                commands::resume(session, scope, experiment, &args.change_with(change)).await
             }
         }
     })
-}
-
-/// `--dry-run` and `--yes` count on both sides of a subcommand.
-fn either(before: &ChangeFlags, after: &ChangeFlags) -> ChangeFlags {
-    let dry_run = if after.dry_run == DryRun::None { before.dry_run } else { after.dry_run };
-    ChangeFlags { dry_run, yes: before.yes || after.yes }
 }

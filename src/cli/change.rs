@@ -31,13 +31,15 @@ impl Session {
         let mut plan = self.read(prepare(cluster, backup, &planner)).await?;
         self.ui.plan(&plan, &self.place(), asks && ui::can_ask())?;
         self.admit(&plan)?;
+        let verdict = plan.shortfall.clone().map_or(Ok(()), |shortfall| Err(shortfall.into()));
         if plan.steps().next().is_none() {
+            verdict?;
             self.ui.note(&plan.when_empty.unwrap_or_else(|| Notice::new("Nothing to do.")));
             return Ok(());
         }
         if flags.dry_run == DryRun::Client {
             self.ui.say("Dry run: nothing was changed.");
-            return Ok(());
+            return verdict;
         }
         let backup = match backup {
             Some(flags) if !self.report.dry_run => flags.open(self.plugin)?,
@@ -62,7 +64,7 @@ impl Session {
         }
         .await;
         self.stop.unless_aborted(tokio::time::timeout(UNLOCK_LIMIT, locks.unlock())).await;
-        result
+        result.and(verdict)
     }
 
     /// `context prod (https://…)`.
@@ -115,7 +117,7 @@ impl Session {
         let dry_run = self.report.dry_run;
         let options = run::Options {
             concurrency: self.flags.concurrency.into(),
-            idle_limit: self.flags.timeout.is_none().then_some(self.idle_limit),
+            idle_limit: if self.flags.timeout.is_some() { None } else { Some(self.idle_limit) },
             dry_run,
         };
         self.report.steps =

@@ -8,8 +8,8 @@ use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{CommonFlags, Plugin, signals};
-use crate::cluster::Cluster;
 use crate::cluster::config::Config;
+use crate::cluster::{ClientEvents, Cluster};
 use crate::error::{Exit, Notice};
 use crate::kubectl;
 use crate::plan::Table;
@@ -88,6 +88,12 @@ impl Session {
         Arc::new(move |event| ui.event(event))
     }
 
+    /// For the clients of other servers, such as a cloud's.
+    pub fn client_events(&self) -> ClientEvents {
+        let ui = self.ui.clone();
+        Arc::new(move |event| ui.client_event(event))
+    }
+
     /// Runs work that changes nothing, until a signal or a deadline.
     pub async fn read<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let limit = if self.flags.timeout.is_some() { Duration::MAX } else { self.idle_limit };
@@ -109,9 +115,14 @@ impl Session {
         let (os, architecture) = (std::env::consts::OS, std::env::consts::ARCH);
         let agent =
             format!("kubectl-{}/{} ({os}/{architecture})", self.plugin, env!("CARGO_PKG_VERSION"));
-        let ui = self.ui.clone();
-        let events = Arc::new(move |event| ui.client_event(event));
-        self.read(Cluster::connect(config, &agent, self.flags.concurrency.into(), events)).await
+
+        self.read(Cluster::connect(
+            config,
+            &agent,
+            self.flags.concurrency.into(),
+            self.client_events(),
+        ))
+        .await
     }
 
     pub fn list<Item: Serialize>(&mut self, listing: Listing<Item>) -> Result<()> {

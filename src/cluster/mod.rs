@@ -82,6 +82,11 @@ impl Cluster {
         Self { shared: self.shared.clone(), stop, mode }
     }
 
+    /// For taking back half of a change, in the moment that requests in flight get after a stop.
+    pub fn outlasting_stop(&self) -> Self {
+        self.handle(self.mode, CancellationToken::new())
+    }
+
     /// Sends a request that is safe to repeat.
     pub async fn send(&self, request: Request) -> Result<Bytes, ApiError> {
         self.send_for_tail(request, usize::MAX).await

@@ -132,9 +132,13 @@ impl<V> Inventory<V> {
         })
     }
 
-    /// The part of `whole` that the delete of `root` answers for. It ends at the other roots.
-    pub fn part_of(&self, whole: &Cascade, root: &Arc<Object>) -> Cascade {
-        self.walk([root], whole, |link, object| match whole.link(object.uid()) {
+    /// The part of `whole` that the deletes of `roots` answer for. It ends at the other roots.
+    pub fn part_of<'a>(
+        &self,
+        whole: &Cascade,
+        roots: impl IntoIterator<Item = &'a Arc<Object>>,
+    ) -> Cascade {
+        self.walk(roots, whole, |link, object| match whole.link(object.uid()) {
             None | Some(Link::Root) => false,
             Some(in_whole) => link == Link::Owner || in_whole == Link::Container,
         })
@@ -257,7 +261,6 @@ impl<V> Inventory<V> {
     }
 
     fn find_blind_spots(&self, cascade: &mut Cascade) {
-        let claims = Resource::of::<PersistentVolumeClaim>();
         for owner in cascade.going.iter().chain(&cascade.shared) {
             let spot = |gap: &Gap, can_orphan| BlindSpot {
                 owner: owner.clone(),
@@ -274,10 +277,14 @@ impl<V> Inventory<V> {
             }
             let gaps = self.gaps_among_dependents(owner.namespace());
             cascade.may_gain_claims |=
-                owner.resource.is_custom() && !gaps.iter().any(|gap| gap.resource == claims.plural);
+                owner.resource.is_custom() && !gaps.iter().any(Gap::is_in::<PersistentVolumeClaim>);
             let is_lone_root =
                 || cascade.links.get(owner.uid()) == Some(&Link::Root) && self.owns_nothing(owner);
-            for gap in gaps.iter() {
+            // One owner is enough to object, and a cascade may hold thousands.
+            let is_known = |gap: &&Gap| {
+                cascade.blind_spots.iter().any(|spot| !spot.can_orphan && spot.gap == **gap)
+            };
+            for gap in gaps.iter().filter(|gap| !is_known(gap)).collect_vec() {
                 match suspicion(owner, gap) {
                     Suspicion::Likely => cascade.blind_spots.push(spot(gap, false)),
                     Suspicion::Possible => cascade.blind_spots.push(spot(gap, is_lone_root())),
@@ -310,14 +317,16 @@ enum Suspicion {
 }
 
 fn suspicion(owner: &Object, gap: &Gap) -> Suspicion {
-    let is_among = |kinds: &[Resource]| kinds.iter().any(|kind| kind.to_string() == gap.resource);
-    let is_likely = if owner.resource.is_custom() {
-        is_among(&*USUAL_DEPENDENTS)
-    } else {
-        is_among(&owner.resource.controlled_kinds())
-            || (gap.is_in::<PersistentVolumeClaim>() && owner.may_own_claims())
+    let is_among = |kinds: &[Resource]| kinds.iter().any(|kind| gap.is_about(kind));
+    let is_likely = || {
+        if owner.resource.is_custom() {
+            is_among(&*USUAL_DEPENDENTS)
+        } else {
+            is_among(&owner.resource.controlled_kinds())
+                || (gap.is_in::<PersistentVolumeClaim>() && owner.may_own_claims())
+        }
     };
-    if is_likely || gap.cause == Cause::NotRead {
+    if gap.cause == Cause::NotRead || is_likely() {
         Suspicion::Likely
     } else if gap.is_in::<Secret>() || gap.is_in::<ConfigMap>() {
         Suspicion::Possible

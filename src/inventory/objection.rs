@@ -104,6 +104,12 @@ impl Cascade {
         (!gaps.is_empty()).then_some(Objection::Unseen { gaps })
     }
 
+    /// For a root that a controller will delete, which will not orphan its dependents for us.
+    pub fn without_orphaning(mut self) -> Self {
+        self.blind_spots.iter_mut().for_each(|spot| spot.can_orphan = false);
+        self
+    }
+
     /// Whether `root` must be deleted without its dependents, so that what we cannot see stays.
     pub fn must_orphan(&self, root: &Object, policy: &Policy) -> bool {
         self.blind_spots_against(policy)

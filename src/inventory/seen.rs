@@ -84,7 +84,15 @@ impl Gap {
     }
 
     pub fn is_in<K: k8s_openapi::Resource>(&self) -> bool {
-        self.resource == Resource::of::<K>().to_string()
+        self.names(K::URL_PATH_SEGMENT, K::GROUP)
+    }
+
+    pub fn is_about(&self, resource: &Resource) -> bool {
+        self.names(&resource.plural, &resource.group)
+    }
+
+    fn names(&self, plural: &str, group: &str) -> bool {
+        self.resource.split_once('.').unwrap_or((&self.resource, "")) == (plural, group)
     }
 
     /// `pods in namespace ml`.

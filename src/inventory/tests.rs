@@ -97,7 +97,7 @@ fn a_dependent_goes_once_all_its_owners_have() {
     assert_eq!((names(one.along()), names(one.shared())), (vec!["widow"], vec!["below", "both"]));
     let whole = cascade(&seen, &["a", "b"]);
     assert_eq!(names(whole.along()), ["below", "both", "widow"]);
-    assert_eq!(names(seen.part_of(&whole, get(&seen, "b")).along()), ["below", "both"]);
+    assert_eq!(names(seen.part_of(&whole, [get(&seen, "b")]).along()), ["below", "both"]);
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn a_container_takes_what_it_holds_even_if_it_is_only_collected() {
     assert_eq!(names(by_role.linked(Link::Owner)), ["widgets.example.com"]);
     assert_eq!(names(by_role.linked(Link::Container)), ["instance", "its-map"]);
     let whole = cascade(&seen, &["apps", "instance"]);
-    assert_eq!(seen.part_of(&whole, get(&seen, "apps")).along().count(), 0);
+    assert_eq!(seen.part_of(&whole, [get(&seen, "apps")]).along().count(), 0);
 
     let seen = forbid(seen, widgets());
     for root in ["role", "apps"] {
@@ -246,7 +246,7 @@ proptest! {
         let whole = seen.cascade(roots.iter().copied());
         let named = |cascade: &Cascade| cascade.objects().map(|object| object.name().to_owned()).collect_vec();
         prop_assert_eq!(&HashSet::from_iter(named(&whole)), &gone);
-        let parts = roots.iter().flat_map(|root| named(&seen.part_of(&whole, root)));
+        let parts = roots.iter().flat_map(|root| named(&seen.part_of(&whole, [*root])));
         prop_assert_eq!(parts.collect::<HashSet<_>>(), gone);
     }
 }

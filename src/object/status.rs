@@ -68,13 +68,15 @@ pub fn why_pending(status: &PodStatus) -> Option<String> {
     containers(status).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
         let reason = waiting.reason.as_ref().filter(|reason| *reason != "PodInitializing")?;
-        let detail = waiting.message.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+        let detail =
+            waiting.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
         Some(format!("cannot start {}: {reason}{detail}", container.name))
     })
 }
 
 fn pod_condition<'a>(status: &'a PodStatus, kind: &str, value: &str) -> Option<&'a PodCondition> {
-    status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == value)
+    let mut conditions = status.conditions.iter().flatten();
+    conditions.find(|condition| condition.type_ == kind && condition.status == value)
 }
 
 #[cfg(test)]

@@ -35,6 +35,8 @@ pub struct Plan<A> {
     pub sweep: bool,
     /// What to say if there are no steps.
     pub when_empty: Option<Notice>,
+    /// A part of the job that could not even be planned. The rest is done, and the run then fails with this.
+    pub shortfall: Option<Notice>,
 }
 
 impl<A> Default for Plan<A> {
@@ -50,6 +52,7 @@ impl<A> Default for Plan<A> {
             irreversible: false,
             sweep: false,
             when_empty: None,
+            shortfall: None,
         }
     }
 }

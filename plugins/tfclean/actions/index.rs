@@ -1,4 +1,4 @@
-//! Looks a feed's objects up by a key, so that a check before each write need not scan them all.
+//! Looks an informer's objects up by a key, so that a check before each write need not scan them all.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
@@ -6,7 +6,7 @@ use std::sync::{Arc, Once};
 
 use itertools::Itertools;
 use parking_lot::Mutex;
-use teardown::cluster::{Feed, Query};
+use teardown::cluster::{Informer, Query};
 use teardown::object::{Object, Uid};
 
 use super::Recheck;
@@ -14,7 +14,7 @@ use super::Recheck;
 pub struct Index<Key> {
     query: Query,
     keys: fn(&Object) -> Vec<Key>,
-    /// Whatever has ever had the key. The feed says which of them still exist and have it.
+    /// Whatever has ever had the key. The informer says which of them still exist and have it.
     candidates: Arc<Mutex<HashMap<Key, Candidates>>>,
     subscribed: Once,
 }
@@ -23,7 +23,9 @@ type Candidates = BTreeMap<Uid, Arc<Object>>;
 
 impl Index<Uid> {
     pub fn by_owner(query: Query) -> Arc<Self> {
-        Self::new(query, |it| it.meta.owner_references.iter().map(|it| it.uid.clone()).collect())
+        Self::new(query, |object| {
+            object.meta.owner_references.iter().map(|owner| owner.uid.clone()).collect()
+        })
     }
 }
 
@@ -39,22 +41,24 @@ impl<Key: Eq + Hash + Send + Sync + 'static> Index<Key> {
         objection: impl Fn(&Object) -> Option<String> + Send + Sync + 'static,
     ) -> Recheck {
         let index = self.clone();
-        Recheck::new(self.query.clone(), move |feed| {
-            keys.iter().flat_map(|key| index.get(feed, key)).find_map(|it| objection(&it))
+        Recheck::new(self.query.clone(), move |informer| {
+            keys.iter()
+                .flat_map(|key| index.get(informer, key))
+                .find_map(|object| objection(&object))
         })
     }
 
-    fn get(&self, feed: &Feed, key: &Key) -> Vec<Arc<Object>> {
-        self.subscribed.call_once(|| self.follow(feed));
-        // The lock is let go before the feed is asked, since the feed takes it while holding its own.
+    fn get(&self, informer: &Informer, key: &Key) -> Vec<Arc<Object>> {
+        self.subscribed.call_once(|| self.follow(informer));
+        // The lock is let go before the informer is asked, since the informer takes it while holding its own.
         let candidates = self.candidates.lock().get(key).cloned().unwrap_or_default();
-        let current = candidates.values().filter_map(|candidate| feed.current(candidate));
+        let current = candidates.values().filter_map(|candidate| informer.current(candidate));
         current.filter(|object| (self.keys)(object).contains(key)).collect_vec()
     }
 
-    fn follow(&self, feed: &Feed) {
+    fn follow(&self, informer: &Informer) {
         let (candidates, keys) = (self.candidates.clone(), self.keys);
-        feed.subscribe(move |change| {
+        informer.subscribe(move |change| {
             let (object, mut candidates) = (change.object(), candidates.lock());
             for key in keys(object) {
                 candidates.entry(key).or_default().insert(object.uid().clone(), object.clone());

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use teardown::cluster::{Feed, Query};
+use teardown::cluster::{Informer, Query};
 use teardown::object::{Object, marks};
 use teardown::run::actions::{Delete, Verdict};
 
-use crate::snapshot::Snapshot;
-use crate::workloads::Job;
+use crate::model::TrainingInventory;
+use crate::model::kinds::Job;
 
-type Objection = dyn Fn(&Feed) -> Option<String> + Send + Sync;
+type Objection = dyn Fn(&Informer) -> Option<String> + Send + Sync;
 
 #[derive(Clone)]
 pub struct Recheck {
@@ -22,19 +22,22 @@ impl Recheck {
     /// `objection` gives the reason, if there is one by now, to skip the step.
     pub fn new(
         query: Query,
-        objection: impl Fn(&Feed) -> Option<String> + Send + Sync + 'static,
+        objection: impl Fn(&Informer) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         Self { query, objection: Arc::new(objection) }
     }
 
     /// The job has not been resumed or restarted, nor marked to be kept.
-    pub fn still_finished(job: &Job, snapshot: &Snapshot) -> Self {
+    pub fn still_finished(job: &Job, inventory: &TrainingInventory) -> Self {
         let (planned, kind) = (job.object.clone(), job.kind);
-        Self::new(snapshot.query_for(&planned.resource), move |feed| {
-            let current = feed.current(&planned)?;
-            let phase = kind.progress(&current).phase;
-            let resumed = || format!("{current} {} now", phase.predicate());
-            marked(&current).or_else(|| (!phase.is_finished()).then(resumed))
+        Self::new(inventory.query_for(&planned.resource), move |informer| {
+            let current = informer.current(&planned)?;
+            let phase = kind.state(&current).phase;
+            if phase.is_finished() {
+                marked(&current)
+            } else {
+                marked(&current).or(Some(format!("{current} {} now", phase.predicate())))
+            }
         })
     }
 
@@ -43,17 +46,17 @@ impl Recheck {
         delete.guard(vec![query], move |_, live| {
             Ok(live
                 .iter()
-                .find_map(|feed| objection(feed))
+                .find_map(|informer| objection(informer))
                 .map_or(Verdict::Proceed, Verdict::Spare))
         })
     }
 
-    /// A feed that is out of date gives an error, not a verdict.
-    pub fn objection(&self, feed: &Feed) -> Result<Option<String>> {
-        if let Some(trouble) = feed.trouble() {
+    /// An informer that is out of date gives an error, not a verdict.
+    pub fn objection(&self, informer: &Informer) -> Result<Option<String>> {
+        if let Some(trouble) = informer.trouble() {
             bail!(trouble);
         }
-        Ok((self.objection)(feed))
+        Ok((self.objection)(informer))
     }
 }
 

@@ -1,0 +1,9 @@
+//! One file for each command: survey, plan, hand over.
+
+mod clean;
+mod list;
+mod resume;
+
+pub use self::clean::clean;
+pub use self::list::list;
+pub use self::resume::resume;
