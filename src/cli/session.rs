@@ -8,12 +8,13 @@ use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{CommonFlags, Plugin, signals};
-use crate::cluster::Cluster;
 use crate::cluster::config::Config;
+use crate::cluster::{ClientEvents, Cluster};
 use crate::error::{Exit, Notice};
-use crate::event::Events;
-use crate::run::{Report, Stop, StopCause};
-use crate::ui::{Table, Ui};
+use crate::kubectl;
+use crate::plan::Table;
+use crate::run::{Events, Report, Stop, StopCause};
+use crate::ui::Ui;
 
 pub struct Session {
     /// A plugin may adjust them before it connects.
@@ -82,9 +83,15 @@ impl Session {
         Ok(answer)
     }
 
-    pub fn events(&self) -> Events {
+    pub(super) fn events(&self) -> Events {
         let ui = self.ui.clone();
         Arc::new(move |event| ui.event(event))
+    }
+
+    /// For the clients of other servers, such as a cloud's.
+    pub fn client_events(&self) -> ClientEvents {
+        let ui = self.ui.clone();
+        Arc::new(move |event| ui.client_event(event))
     }
 
     /// Runs work that changes nothing, until a signal or a deadline.
@@ -99,6 +106,7 @@ impl Session {
         let config = Config::load(&self.flags.connection)?;
         self.report.context = config.context.clone().unwrap_or_default();
         self.report.server.clone_from(&config.server);
+        kubectl::aim_at(&config.kubectl_flags);
         self.connect_to(config).await
     }
 
@@ -107,8 +115,14 @@ impl Session {
         let (os, architecture) = (std::env::consts::OS, std::env::consts::ARCH);
         let agent =
             format!("kubectl-{}/{} ({os}/{architecture})", self.plugin, env!("CARGO_PKG_VERSION"));
-        self.read(Cluster::connect(config, &agent, self.flags.concurrency.into(), self.events()))
-            .await
+
+        self.read(Cluster::connect(
+            config,
+            &agent,
+            self.flags.concurrency.into(),
+            self.client_events(),
+        ))
+        .await
     }
 
     pub fn list<Item: Serialize>(&mut self, listing: Listing<Item>) -> Result<()> {
