@@ -1,16 +1,19 @@
-//! The command line.
+//! The command line, and the plain options that it comes to.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Result;
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
 use kube::core::Selector;
 use teardown::cli::{self, BackupFlags, ChangeFlags, CommonFlags, DryRun, Plugin, ScopeFlags};
+use teardown::error::Notice;
 
-use crate::model::finalizers;
-use crate::recipes::{Component, Workload};
-use crate::sources::add_on_selector;
+use crate::model::finalizers::Removable;
+use crate::model::recipes::{Component, WorkloadName};
+use crate::model::{CleanupOptions, DoctorOptions, Options, selector};
+use crate::survey::Selection;
 
 /// Remove an add-on completely, and nothing else.
 ///
@@ -33,23 +36,77 @@ pub struct Args {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten, next_help_heading = "Selecting")]
-    pub selection: Selection,
+    sources: SourceFlags,
     #[command(flatten, next_help_heading = "Selecting")]
     pub scope: ScopeFlags,
     #[command(flatten)]
-    pub options: Options,
+    guards: GuardFlags,
     #[command(flatten)]
     pub change: ChangeFlags,
     #[command(flatten)]
     pub backup: BackupFlags,
     #[command(flatten)]
-    pub common: CommonFlags,
+    common: CommonFlags,
 }
 
 impl Args {
+    /// What clap cannot check.
+    pub fn check(&self) -> Result<()> {
+        let fault = match self.command {
+            Some(_) if self.has_misplaced_flags() => {
+                Notice::new("list and doctor take no add-on, and their flags come after them")
+            }
+            Some(Command::Doctor(_)) if self.scope.namespace.is_some() => {
+                Notice::new("doctor looks at the whole cluster").hint("leave out -n")
+            }
+            None if self.scope.all_namespaces && self.sources.selector.is_none() => {
+                Notice::new("--all-namespaces works only with -l")
+                    .hint("name the add-on's namespace with -n")
+            }
+            None if self.scope.all_namespaces && self.scope.namespace.is_some() => {
+                Notice::new("--namespace and --all-namespaces exclude each other")
+            }
+            _ => return Ok(()),
+        };
+        Err(fault.usage())
+    }
+
+    pub fn selection(&self) -> Selection {
+        let flags = self.sources.clone();
+        Selection {
+            name: flags.name,
+            files: flags.filename,
+            recursive: flags.recursive,
+            kustomization: flags.kustomize,
+            selector: flags.selector,
+            recipe: flags.recipe,
+            ignore_not_found: flags.ignore_not_found,
+            namespace: self.scope.namespace.clone(),
+            all_namespaces: self.scope.all_namespaces,
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        let flags = &self.guards;
+        Options {
+            keep_crds: flags.keep_crds,
+            delete_custom_resources: flags.delete_custom_resources,
+            delete_data: flags.delete_data,
+            delete_namespace: flags.delete_namespace,
+            delete_unseen: flags.delete_unseen.clone(),
+            remove_network: flags.remove_network,
+            ignore_gitops: flags.ignore_gitops,
+            remove_finalizers: flags.finalizers.removable(),
+            no_hooks: flags.no_hooks,
+            run_hooks: flags.run_hooks,
+            keep_history: flags.keep_history,
+            cleanup: flags.cleanup.options(),
+        }
+    }
+
     /// Before a subcommand they would be ignored, and `--dry-run doctor --fix` would be no dry run.
-    pub fn has_misplaced_flags(&self) -> bool {
-        let Selection { name, filename, kustomize, selector, recipe, .. } = &self.selection;
+    fn has_misplaced_flags(&self) -> bool {
+        let SourceFlags { name, filename, kustomize, selector, recipe, .. } = &self.sources;
         let BackupFlags { backup_dir, no_backup, backup_secrets } = &self.backup;
         let given = [
             name.is_some(),
@@ -77,83 +134,85 @@ pub enum Command {
     /// Show the releases and recipes that can be uninstalled here
     List,
     /// Find what other tools have left broken, in the whole cluster
-    Doctor(Doctor),
+    Doctor(DoctorFlags),
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[group(skip)]
 #[command(group = ArgGroup::new("source").args(["name", "filename", "kustomize", "selector"]))]
 #[command(group = ArgGroup::new("add-on").required(true).multiple(true).args(["name", "filename", "kustomize", "selector", "recipe"]))]
-pub struct Selection {
+struct SourceFlags {
     /// helm/RELEASE, recipe/NAME, or a name that is only one of the two
     #[arg(value_parser = NonEmptyStringValueParser::new())]
-    pub name: Option<String>,
+    name: Option<String>,
     /// Manifests: a file, a folder, a URL, or - for stdin; repeatable
     #[arg(short, long, value_name = "FILE")]
-    pub filename: Vec<PathBuf>,
+    filename: Vec<PathBuf>,
     /// Read the folders given to -f recursively
     #[arg(short = 'R', long, requires = "filename")]
-    pub recursive: bool,
+    recursive: bool,
     /// A kustomization, built by `kubectl kustomize`
     #[arg(short, long, value_name = "DIR")]
-    pub kustomize: Option<PathBuf>,
+    kustomize: Option<PathBuf>,
     /// Objects of every kind whose labels match
-    #[arg(short = 'l', long, value_parser = add_on_selector)]
-    pub selector: Option<Selector>,
+    #[arg(short = 'l', long, value_parser = selector::parse)]
+    selector: Option<Selector>,
     /// A recipe of your own, alone or with one of the above
     #[arg(long, value_name = "FILE")]
-    pub recipe: Option<PathBuf>,
+    recipe: Option<PathBuf>,
     /// A NAME that does not exist is not an error
     #[arg(long)]
-    pub ignore_not_found: bool,
+    ignore_not_found: bool,
 }
 
-/// What changes the plan, once the add-on is known.
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Guards")]
-pub struct Options {
+struct GuardFlags {
     /// Leave the add-on's CRDs and their instances
     #[arg(long, conflicts_with = "delete_custom_resources")]
-    pub keep_crds: bool,
+    keep_crds: bool,
     /// Delete every instance of the add-on's CRDs, whoever made it
     #[arg(long)]
-    pub delete_custom_resources: bool,
+    delete_custom_resources: bool,
     /// Delete the add-on's claims and volumes, and remove a storage driver that is in use
     #[arg(long)]
-    pub delete_data: bool,
+    delete_data: bool,
     /// Delete the add-on's namespace with all else that is in it
     #[arg(long)]
-    pub delete_namespace: bool,
+    delete_namespace: bool,
+    /// Go on although these kinds cannot be listed; what goes along of them goes unseen, marked or not
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = cli::resource_name)]
+    delete_unseen: Vec<String>,
     /// Remove the cluster's network while other pods run
     #[arg(long)]
-    pub remove_network: bool,
+    remove_network: bool,
     /// Go on although Argo CD or Flux manages the add-on
     #[arg(long)]
-    pub ignore_gitops: bool,
+    ignore_gitops: bool,
     #[command(flatten)]
-    pub finalizers: FinalizerFlags,
+    finalizers: FinalizerFlags,
 
     /// Do not run the release's delete hooks
     #[arg(long, conflicts_with = "run_hooks", help_heading = "Helm")]
-    pub no_hooks: bool,
+    no_hooks: bool,
     /// Run the delete hooks although custom resources are being kept
     #[arg(long, help_heading = "Helm")]
-    pub run_hooks: bool,
+    run_hooks: bool,
     /// Mark the release as uninstalled, and leave its records
     #[arg(long, help_heading = "Helm")]
-    pub keep_history: bool,
+    keep_history: bool,
 
     #[command(flatten)]
-    pub cleanup: CleanupFlags,
+    cleanup: CleanupFlags,
 }
 
-#[derive(clap::Args, Clone, Default)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Node cleanup")]
 #[command(group = ArgGroup::new("how").multiple(true).requires("node_cleanup").args(["cleanup_env", "cleanup_command"]))]
-pub struct CleanupFlags {
+struct CleanupFlags {
     /// Run this workload's container once more on each of its nodes, to clean up; repeatable
-    #[arg(long, value_name = "KIND/NAME", value_parser = Workload::parse, requires = "how")]
-    node_cleanup: Vec<Workload>,
+    #[arg(long, value_name = "KIND/NAME", value_parser = WorkloadName::parse, requires = "how")]
+    node_cleanup: Vec<WorkloadName>,
     /// The variable that makes it clean up; repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
     cleanup_env: Vec<(String, String)>,
@@ -165,32 +224,35 @@ pub struct CleanupFlags {
     cleanup_timeout: Option<Duration>,
     /// The image that idles after the cleanup [default: the recipe's, or Kubernetes' pause image]
     #[arg(long, value_name = "IMAGE", value_parser = NonEmptyStringValueParser::new())]
-    pub pause_image: Option<String>,
+    pause_image: Option<String>,
     /// Finish without the nodes that are not ready, and drop the add-on's pods on them
     #[arg(long)]
-    pub skip_unreachable_nodes: bool,
+    skip_unreachable_nodes: bool,
     /// Run no cleanup helper, although a recipe or an earlier run calls for one
     #[arg(long, conflicts_with = "node_cleanup")]
-    pub no_node_cleanup: bool,
+    no_node_cleanup: bool,
 }
 
 /// One value to clap, which would take a `Vec` for many.
 type Words = Box<[String]>;
 
 impl CleanupFlags {
-    pub fn components(&self) -> impl Iterator<Item = Component> {
-        self.node_cleanup.iter().map(|workload| Component {
+    fn options(&self) -> CleanupOptions {
+        let components = self.node_cleanup.iter().map(|workload| Component {
             workload: workload.clone(),
             when: None,
             containers: Vec::new(),
             env: self.cleanup_env.iter().cloned().collect(),
             command: self.cleanup_command.clone().unwrap_or_default().into(),
-        })
-    }
-
-    pub fn timeout(&self) -> Duration {
-        let limit = self.cleanup_timeout.unwrap_or(Duration::from_secs(120));
-        if limit.is_zero() { Duration::MAX } else { limit }
+        });
+        let timeout = self.cleanup_timeout.unwrap_or(CleanupOptions::default().timeout);
+        CleanupOptions {
+            components: components.collect(),
+            timeout: if timeout.is_zero() { Duration::MAX } else { timeout },
+            pause_image: self.pause_image.clone(),
+            skip_unreachable_nodes: self.skip_unreachable_nodes,
+            disabled: self.no_node_cleanup,
+        }
     }
 }
 
@@ -205,35 +267,44 @@ fn words(text: &str) -> Result<Words, &'static str> {
     if words.is_empty() { Err("the command is empty") } else { Ok(words.into()) }
 }
 
-#[derive(clap::Args, Clone, Default)]
-pub struct FinalizerFlags {
+#[derive(clap::Args)]
+struct FinalizerFlags {
     /// Remove these finalizers, or all but Kubernetes' own, from objects in the plan that they hold
     #[arg(long, value_name = "NAME,...", num_args = 0..=1, require_equals = true, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
-    pub remove_finalizers: Option<Vec<String>>,
+    remove_finalizers: Option<Vec<String>>,
 }
 
 impl FinalizerFlags {
-    pub fn removes(&self, finalizer: &str) -> bool {
+    fn removable(&self) -> Removable {
         match self.remove_finalizers.as_deref() {
-            None => false,
-            Some([]) => !finalizers::is_built_in(finalizer),
-            Some(names) => names.iter().any(|name| name == finalizer),
+            None => Removable::None,
+            Some([]) => Removable::Custom,
+            Some(names) => Removable::Named(names.to_vec()),
         }
     }
 }
 
 #[derive(clap::Args)]
-pub struct Doctor {
+pub struct DoctorFlags {
     /// Turn the findings into a plan, and run it
     #[arg(long)]
     pub fix: bool,
     /// How long an object may be terminating before it counts as stuck
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = cli::duration)]
-    pub stuck_after: Duration,
+    stuck_after: Duration,
     #[command(flatten)]
-    pub finalizers: FinalizerFlags,
+    finalizers: FinalizerFlags,
     #[command(flatten)]
     pub change: ChangeFlags,
     #[command(flatten)]
     pub backup: BackupFlags,
+}
+
+impl DoctorFlags {
+    pub fn options(&self) -> DoctorOptions {
+        DoctorOptions {
+            stuck_after: self.stuck_after,
+            remove_finalizers: self.finalizers.removable(),
+        }
+    }
 }

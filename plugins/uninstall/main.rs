@@ -1,50 +1,39 @@
 //! `kubectl uninstall`: removes an add-on completely, and nothing else.
 //!
+//! Each folder uses only those after it:
+//!
 //! ```text
-//! sources (what it declares) → survey (what is there) → planner and guards (pure) → actions
+//! args → commands → plan → node_cleanup → actions → survey → model
 //! ```
 
 mod actions;
 mod args;
-mod doctor;
-mod guards;
-mod journal;
-mod list;
+mod commands;
+#[cfg(test)]
+mod fixtures;
 mod model;
 mod node_cleanup;
-mod planner;
-mod recipes;
-mod sources;
+mod plan;
 mod survey;
 
 use std::process::ExitCode;
 
 use args::{Args, Command};
-use sources::Source;
-use teardown::error::Notice;
+use commands::{doctor, list, uninstall};
 
 fn main() -> ExitCode {
-    teardown::cli::main(async |args: &Args, session| match &args.command {
-        Some(_) if args.has_misplaced_flags() => {
-            Err(Notice::new("list and doctor take no add-on, and their flags come after them")
-                .usage())
-        }
-        Some(Command::List) => {
-            let cluster = session.connect().await?;
-            let listing = session.read(list::list(&cluster, &args.scope)).await?;
-            session.list(listing)
-        }
-        Some(Command::Doctor(doctor)) => doctor::run(session, args, doctor).await,
-        None => {
-            let source = session.read(Source::load(&args.selection, &args.scope)).await?;
-            let cluster = session.connect().await?;
-            let planner = async || {
-                planner::plan(
-                    &survey::survey(&cluster, &source, &args.options).await?,
-                    &args.options,
-                )
-            };
-            session.change(&cluster, &args.change, Some(&args.backup), planner).await
+    teardown::cli::main(async |args: &Args, session| {
+        args.check()?;
+        match &args.command {
+            Some(Command::List) => list::run(session, &args.scope).await,
+            Some(Command::Doctor(flags)) if flags.fix => {
+                doctor::fix(session, &flags.options(), &flags.change, &flags.backup).await
+            }
+            Some(Command::Doctor(flags)) => doctor::report(session, &flags.options()).await,
+            None => {
+                let (selection, options) = (args.selection(), args.options());
+                uninstall::run(session, &selection, &options, &args.change, &args.backup).await
+            }
         }
     })
 }

@@ -1,24 +1,22 @@
 //! Runs a Helm hook, and removes it.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
 use serde_json::Value;
-use teardown::cluster::Query;
-use teardown::cluster::changes_in;
+use teardown::Step;
+use teardown::cluster::{Query, Right, changes_in};
 use teardown::error::Notice;
-use teardown::object::{Object, Resource, marks};
-use teardown::plan::rights::Right;
-use teardown::plan::{Step, Subject, Verb};
+use teardown::inventory::Catalog;
+use teardown::object::{Key, Object, Resource, marks};
+use teardown::plan::{Effect, Subject, Verb};
 use teardown::run::actions::{Create, Delete};
 use teardown::run::{Action, Context, Outcome};
 
 use super::hook_wait::{SKIP, await_end};
-use crate::model::{Key, is_disposable};
-use crate::sources::helm::{self, Event, Hook};
-use crate::sources::manifests::Manifest;
-use crate::survey::Catalog;
+use crate::model::helm::{self, Event, Hook};
+use crate::model::manifests::Manifest;
 
 /// Where a hook's object is, or will be.
 #[derive(Clone)]
@@ -26,18 +24,22 @@ pub struct HookTarget {
     pub key: Key,
     /// None for a kind that an earlier hook has yet to define.
     resource: Option<Resource>,
+    /// Differs from that where the manifest uses an alias.
+    as_written: Option<Resource>,
     api_version: String,
 }
 
 impl HookTarget {
     pub fn new(manifest: &Manifest, catalog: &Catalog, namespace: &str) -> Self {
-        let api_version = manifest.body["apiVersion"].as_str().unwrap_or_default().into();
-        match catalog.locate(&manifest.key, namespace) {
-            Some((resource, key)) => Self { key, resource: Some(resource), api_version },
-            None => {
-                let namespace = manifest.key.namespace.clone().or(Some(namespace.into()));
-                Self { key: Key { namespace, ..manifest.key.clone() }, resource: None, api_version }
-            }
+        let (written, located) = (&manifest.key, catalog.locate(&manifest.key, namespace));
+        let namespace = written.namespace.clone().or(Some(namespace.into()));
+        let (resource, key) = located.unzip();
+        let served = catalog.discovery.find(&written.group, &written.kind);
+        Self {
+            key: key.unwrap_or(Key { namespace, ..written.clone() }),
+            resource,
+            as_written: served.map(|kind| kind.resource.clone()),
+            api_version: manifest.api_version.clone(),
         }
     }
 
@@ -66,14 +68,17 @@ impl HookTarget {
     }
 
     pub fn remove(&self, reason: &str) -> Option<Step> {
-        let step = || Step::new(Verb::DELETE, self.subject(), reason, self.clone());
-        self.resource.as_ref().is_none_or(is_disposable).then(step)
+        self.is_disposable().then(|| Step::new(Verb::DELETE, self.subject(), reason, self.clone()))
+    }
+
+    pub fn is_disposable(&self) -> bool {
+        self.resource.as_ref().is_none_or(is_disposable)
     }
 
     fn needs(&self, verbs: &[&'static str]) -> Vec<Right> {
-        let right =
-            |verb, it: &Resource| Right::new(verb, it.clone(), self.key.namespace.as_deref());
-        self.resource.iter().flat_map(|it| verbs.iter().map(|verb| right(*verb, it))).collect()
+        let Some(resource) = &self.resource else { return Vec::new() };
+        let namespace = self.key.namespace.as_deref();
+        verbs.iter().map(|verb| Right::new(verb, resource.clone(), namespace)).collect()
     }
 
     /// Its resource and namespace as they are now. Hooks define and delete kinds.
@@ -84,34 +89,46 @@ impl HookTarget {
         }
         let discovery = context.cluster().discover().await?;
         let served = discovery.find(&self.key.group, &self.key.kind);
-        Ok(served.map(|it| (it.resource.clone(), namespace.filter(|_| it.namespaced))))
+        Ok(served
+            .map(|kind| (kind.resource.clone(), if kind.namespaced { namespace } else { None })))
     }
 
-    /// Deletes the hook's object. Returns a namesake that is not ours to delete.
-    async fn clear(&self, context: &Context) -> Result<Option<Object>> {
+    /// The object that has the hook's name now.
+    async fn live(&self, context: &Context) -> Result<Option<Object>> {
         let Some((resource, namespace)) = self.resolve(context).await? else { return Ok(None) };
-        match context.cluster().get(&resource, namespace, &self.key.name).await? {
-            Some(live)
-                if helm::is_hook(&live)
-                    && is_disposable(&resource)
-                    && !marks::is_kept(&live.meta) =>
-            {
-                Delete::new(&live.into()).shelf(None).perform(context).await.map(|_| None)
-            }
-            other => Ok(other),
-        }
+        Ok(context.cluster().get(&resource, namespace, &self.key.name).await?)
     }
+}
+
+fn is_replaceable(live: &Object) -> bool {
+    helm::is_hook(live) && is_disposable(&live.resource) && !marks::is_kept(&live.meta)
+}
+
+async fn delete(hook: Object, context: &Context) -> Result<()> {
+    Delete::unsurveyed(&hook.into()).backed_up_in(None).perform(context).await.map(drop)
+}
+
+/// Whether one can be deleted and made again without loss. Helm spares only CRDs.
+fn is_disposable(kind: &Resource) -> bool {
+    !(kind.is_container() || kind.is::<PersistentVolumeClaim>() || kind.is::<PersistentVolume>())
 }
 
 /// Removes the hook.
 #[async_trait]
 impl Action for HookTarget {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         self.needs(&["delete"])
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        self.clear(context).await.map(|_| Outcome::Done)
+        if let Some(live) = self.live(context).await?.filter(is_replaceable) {
+            delete(live, context).await?;
+        }
+        Ok(Outcome::Done)
     }
 }
 
@@ -123,11 +140,15 @@ struct RunHook {
 
 #[async_trait]
 impl Action for RunHook {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         self.target.needs(&["get", "create"])
     }
 
-    fn feeds(&self) -> Vec<Query> {
+    fn watches(&self) -> Vec<Query> {
         let namespace = self.target.key.namespace.as_deref();
         let own = self.target.resource.iter().filter(|kind| kind.is::<Job>() || kind.is::<Pod>());
         own.flat_map(|kind| [Query::new(kind.clone(), namespace), Query::of::<Pod>(namespace)])
@@ -136,38 +157,47 @@ impl Action for RunHook {
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let result = self.run(context).await;
-        for hook in self.after_failure.iter().filter(|_| result.is_err()) {
-            // The hook's own failure is what the user needs to hear of.
-            hook.clear(context).await.ok();
+        if result.is_err() {
+            for hook in &self.after_failure {
+                // The hook's own failure is what the user needs to hear of.
+                hook.perform(context).await.ok();
+            }
         }
         result.map(|()| Outcome::Done)
     }
 }
 
 impl RunHook {
+    /// A stale one is replaced, as under Helm's default policy `before-hook-creation`.
     async fn run(&self, context: &Context) -> Result<()> {
-        let (name, feeds) = (&self.target.key.name, self.feeds());
-        if let Some(namesake) = self.target.clear(context).await? {
-            let taken =
-                Notice::new(format!("{namesake} has the hook's name, and is not ours to replace"));
-            return if feeds.is_empty() { Ok(()) } else { Err(taken.hint(SKIP).into()) };
+        match self.target.live(context).await? {
+            None => self.create(context).await,
+            Some(stale) if is_replaceable(&stale) => {
+                delete(stale, context).await?;
+                context.await_effect(self.create(context)).await
+            }
+            Some(namesake) if namesake.is::<Job>() || namesake.is::<Pod>() => {
+                let taken = format!("{namesake} has the hook's name, and is not ours to replace");
+                bail!(Notice::new(taken).hint(SKIP))
+            }
+            Some(_) => Ok(()),
         }
+    }
+
+    async fn create(&self, context: &Context) -> Result<()> {
+        let (name, watches) = (&self.target.key.name, self.watches());
         let unserved = || Notice::new("the server does not have its kind").hint(SKIP);
         let (kind, namespace) = self.target.resolve(context).await?.with_context(unserved)?;
-        // The manifest is written for its own version, which need not be the preferred one.
+        // The manifest is written for its own group and version, which need not be the preferred ones.
+        let kind = self.target.as_written.as_ref().unwrap_or(&kind);
         let kind = Resource::new(&kind.group, self.manifest.version(), &kind.kind, &kind.plural);
-        let mut body = self.manifest.body.clone();
+        let mut body = self.manifest.body()?;
         body["metadata"]["namespace"] = Value::from(namespace);
-        if context.is_rehearsal() && context.cluster().get(&kind, namespace, name).await?.is_some()
-        {
-            return Ok(());
-        }
         let create = Create::new(kind, namespace, name, body);
-        let ([own, pods], false) = (&feeds[..], context.is_rehearsal()) else {
-            return create.create(context).await.map(drop);
-        };
-        let (own, pods) = (context.feed(own).await?, context.feed(pods).await?);
+        let [own, pods] = &watches[..] else { return create.create(context).await.map(drop) };
+        let (own, pods) = (context.informer(own).await?, context.informer(pods).await?);
         let changes = changes_in(&[own]);
-        await_end(context, &create.create(context).await?, changes, &pods).await
+        let hook = create.create(context).await?;
+        context.await_effect(await_end(context, &hook, changes, &pods)).await
     }
 }

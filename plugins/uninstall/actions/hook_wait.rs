@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::{Pod, PodStatus};
-use teardown::cluster::{Change, Changes, Feed};
+use teardown::cluster::{Change, Changes, Informer};
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::object::status::{JobEnding, containers, job_ending, why_pending};
 use teardown::run::{Context, EXPLAIN_EVERY};
 use tokio::time::Instant;
 
-use super::{next_change, pods};
+use super::pods;
+use super::wait::next_change;
 
 pub const SKIP: &str = "--no-hooks uninstalls without the hooks";
 
@@ -19,11 +20,12 @@ pub async fn await_end(
     context: &Context,
     hook: &Object,
     mut changes: Changes,
-    pods: &Feed,
+    pods: &Informer,
 ) -> Result<()> {
     let its_pods = || {
         let is_its = |pod: &Arc<Object>| {
-            pod.uid() == hook.uid() || pod.meta.owner().is_some_and(|it| it.uid == *hook.uid())
+            pod.uid() == hook.uid()
+                || pod.meta.owner().is_some_and(|owner| owner.uid == *hook.uid())
         };
         let mut all: Vec<_> = pods.objects().into_iter().filter(is_its).collect();
         all.sort_by_key(|pod| pod.meta.creation_timestamp);
@@ -32,9 +34,13 @@ pub async fn await_end(
     context.stalled(vec![Notice::new(format!("{hook} has not finished")).hint(SKIP)]);
     let mut next_look = Instant::now() + EXPLAIN_EVERY / 2;
     loop {
-        let change =
-            next_change(&mut changes, context).await?.filter(|it| it.object().uid() == hook.uid());
-        match (change.as_ref().map(|it| ending(it.object())).transpose()?.flatten(), &change) {
+        let change = next_change(&mut changes, context)
+            .await?
+            .filter(|change| change.object().uid() == hook.uid());
+        match (
+            change.as_ref().map(|change| ending(change.object())).transpose()?.flatten(),
+            &change,
+        ) {
             (Some(JobEnding::Complete), _) | (None, Some(Change::Deleted(_))) => return Ok(()),
             (Some(JobEnding::Failed(cause)), _) => {
                 let log = match its_pods().last() {
@@ -56,7 +62,7 @@ pub async fn await_end(
     }
 }
 
-/// The feed of pods may trail the Job's.
+/// The informer of pods may trail the Job's.
 async fn fresh(context: &Context, pod: &Arc<Object>) -> Arc<Object> {
     context.cluster().refresh(pod).await.ok().flatten().map_or(pod.clone(), Arc::new)
 }

@@ -17,7 +17,9 @@ pub fn failure(container: &ContainerStatus) -> Option<i32> {
 
 pub fn why_failed(pod: &Object) -> Option<String> {
     let status = pod.status().ok()?;
-    containers(&status).find_map(|it| Some(format!("{} exited with {}", it.name, failure(it)?)))
+    containers(&status).find_map(|container| {
+        Some(format!("{} exited with {}", container.name, failure(container)?))
+    })
 }
 
 /// The newest complaint about an object, such as why a Job has no pod.
@@ -31,7 +33,7 @@ pub async fn latest_warning(cluster: &Cluster, object: &Object) -> Option<String
 /// The end of the log of the pod's container that failed, as further lines for a message.
 pub async fn log_of_failure(cluster: &Cluster, pod: &Object) -> String {
     let status: PodStatus = pod.status().unwrap_or_default();
-    let Some(container) = containers(&status).find(|it| failure(it).is_some()) else {
+    let Some(container) = containers(&status).find(|container| failure(container).is_some()) else {
         return String::new();
     };
     let params = LogParams {

@@ -9,28 +9,30 @@ use itertools::Itertools;
 use kube::core::Selector;
 use teardown::cluster::Query;
 use teardown::error::Notice;
-use teardown::object::{Labels, Object};
+use teardown::object::{Key, Labels, Object};
+use teardown::plan::Effect;
 use teardown::run::{Action, Context, Outcome};
 use teardown::text;
 
-use crate::model::Key;
 use crate::survey::by_name;
 
 pub struct Verify(pub Vec<Arc<Object>>);
 
 #[async_trait]
 impl Action for Verify {
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if context.is_rehearsal() {
-            return Ok(Outcome::Done);
-        }
-        let wanted = self.0.iter().map(|it| (it.resource.clone(), Key::of(it))).collect_vec();
+        let addresses =
+            self.0.iter().map(|object| (object.resource.clone(), Key::of(object))).collect_vec();
         let narrowed = narrowed_lists(&self.0);
         let narrow = |query| narrowed.get(&query).cloned().unwrap_or(query);
-        let found = by_name::fetch_among(context.cluster(), wanted, narrow).await?.objects;
+        let found = by_name::fetch_among(context.cluster(), addresses, narrow).await?.objects;
         let deleted: HashSet<_> = self.0.iter().map(|object| object.uid()).collect();
         let (left, namesakes): (Vec<_>, Vec<_>) =
-            found.iter().partition(|it| deleted.contains(it.uid()));
+            found.iter().partition(|object| deleted.contains(object.uid()));
         if !namesakes.is_empty() {
             let message =
                 format!("something has made {} again; that stays", text::some_of(namesakes));

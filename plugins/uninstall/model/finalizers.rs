@@ -2,6 +2,26 @@
 
 use teardown::object::Object;
 
+/// The finalizers that the user lets us remove.
+#[derive(Clone, Default)]
+pub enum Removable {
+    #[default]
+    None,
+    /// All but Kubernetes' own.
+    Custom,
+    Named(Vec<String>),
+}
+
+impl Removable {
+    pub fn includes(&self, finalizer: &str) -> bool {
+        match self {
+            Self::None => false,
+            Self::Custom => !is_built_in(finalizer),
+            Self::Named(names) => names.iter().any(|name| name == finalizer),
+        }
+    }
+}
+
 /// The garbage collector or a controller of Kubernetes itself sees to it.
 pub fn is_built_in(finalizer: &str) -> bool {
     let domain = domain(finalizer);
@@ -17,6 +37,10 @@ pub fn is_built_in(finalizer: &str) -> bool {
 /// Those that some add-on's controller must remove.
 pub fn custom(object: &Object) -> impl Iterator<Item = &str> {
     object.meta.finalizers.iter().map(String::as_str).filter(|finalizer| !is_built_in(finalizer))
+}
+
+pub fn has_custom(object: &Object) -> bool {
+    custom(object).next().is_some()
 }
 
 pub fn domain(name: &str) -> &str {

@@ -1,27 +1,23 @@
-//! What objects say about an add-on. Nothing here does I/O.
+//! What an add-on is, and what objects say about it. Nothing here does I/O.
 
+mod add_on;
 pub mod authors;
-pub mod callers;
-mod definition;
+pub mod cleanup;
+mod evidence;
 pub mod finalizers;
-mod footprint;
-mod key;
-mod kinds;
+pub mod helm;
+pub mod journal;
+pub mod manifests;
+mod options;
+mod pods;
+mod profile;
 pub mod rbac;
-mod signature;
+pub mod recipes;
+pub mod selector;
+pub mod webhooks;
 
-use teardown::object::Object;
-
-pub use self::definition::{Crd, Definition};
-pub use self::footprint::{Footprint, PodState, is_workload, selector_of};
-pub use self::key::Key;
-pub use self::kinds::{is_container, is_custom, is_disposable, is_volume, stands_for_data};
-pub use self::signature::Signature;
-
-pub const SYSTEM_NAMESPACES: [&str; 4] =
-    ["default", "kube-system", "kube-public", "kube-node-lease"];
-
-/// The garbage collector follows a reference to an owner only within that owner's namespace.
-pub fn can_collect(owner: &Object, dependent: &Object) -> bool {
-    owner.namespace().is_none() || owner.namespace() == dependent.namespace()
-}
+pub use self::add_on::{AddOn, Candidate, Inventory, Origin, is_volume};
+pub use self::evidence::Evidence;
+pub use self::options::{CleanupOptions, DoctorOptions, Options};
+pub use self::pods::{PodState, PodSummary, is_workload, selector_of};
+pub use self::profile::Profile;

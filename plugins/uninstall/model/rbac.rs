@@ -1,14 +1,13 @@
 //! Roles and bindings, of either scope.
 
+use itertools::Itertools;
 use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{
     ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject,
 };
 use serde::Deserialize;
-use teardown::object::Object;
-
-use super::Key;
+use teardown::object::{Key, Object, Resource};
 
 pub struct Binding {
     pub role: Key,
@@ -24,8 +23,10 @@ impl Binding {
             role_ref: RoleRef,
             subjects: Option<Vec<Subject>>,
         }
-        let is_binding = object.is::<RoleBinding>() || object.is::<ClusterRoleBinding>();
-        let Fields { role_ref, subjects } = is_binding.then(|| object.parse().ok())??;
+        if !is_binding(&object.resource) {
+            return None;
+        }
+        let Fields { role_ref, subjects } = object.parse().ok()?;
         let role = match role_ref.kind.as_str() {
             "Role" => Key::named::<Role>(object.namespace(), &role_ref.name),
             _ => Key::named::<ClusterRole>(None, &role_ref.name),
@@ -48,7 +49,8 @@ impl Binding {
     /// What every user has is not what lets this one uninstall, so that group does not count.
     pub fn serves(&self, user: &UserInfo) -> bool {
         let name = user.username.as_deref().unwrap_or_default();
-        let groups = || user.groups.iter().flatten().filter(|it| *it != "system:authenticated");
+        let groups =
+            || user.groups.iter().flatten().filter(|group| *group != "system:authenticated");
         let names_user = |subject: &Subject| match subject.kind.as_str() {
             "User" => subject.name == name,
             "Group" => groups().any(|group| *group == subject.name),
@@ -64,26 +66,25 @@ pub fn account_of(user: &str) -> Option<Key> {
     Some(Key::named::<ServiceAccount>(Some(namespace), name))
 }
 
-pub fn is_role(object: &Object) -> bool {
-    object.is::<Role>() || object.is::<ClusterRole>()
+pub fn is_binding(kind: &Resource) -> bool {
+    kind.is::<RoleBinding>() || kind.is::<ClusterRoleBinding>()
 }
 
 /// Each API group and resource on which `role` allows one of `verbs`. Either may be `*`.
 pub fn allowed(role: &Object, verbs: &[&str]) -> Vec<(String, String)> {
     #[derive(Deserialize)]
     struct Fields {
-        rules: Option<Vec<PolicyRule>>,
+        rules: Vec<PolicyRule>,
     }
-    let rules = is_role(role).then(|| role.parse::<Fields>().ok()?.rules).flatten();
+    if !role.is::<Role>() && !role.is::<ClusterRole>() {
+        return Vec::new();
+    }
+    let rules = role.parse::<Fields>().into_iter().flat_map(|fields| fields.rules);
     let fitting = rules
-        .into_iter()
-        .flatten()
         .filter(|rule| rule.verbs.iter().any(|verb| verb == "*" || verbs.contains(&verb.as_str())));
     let pairs = |rule: PolicyRule| {
-        itertools::iproduct!(
-            rule.api_groups.unwrap_or_default(),
-            rule.resources.unwrap_or_default()
-        )
+        let groups = rule.api_groups.into_iter().flatten();
+        groups.cartesian_product(rule.resources.unwrap_or_default())
     };
     fitting.flat_map(pairs).collect()
 }

@@ -7,25 +7,28 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::core::params::{DeleteParams, PostParams};
-use teardown::cluster::Query;
+use teardown::Step;
+use teardown::cluster::{Query, Right};
 use teardown::error::Notice;
 use teardown::object::status::{node_is_down, node_of};
 use teardown::object::{Object, Resource};
-use teardown::plan::rights::Right;
-use teardown::plan::{Step, Subject, Verb};
+use teardown::plan::{Effect, Subject, Verb};
 use teardown::run::actions::{Delete, Edit, Patch};
 use teardown::run::{Action, Context, Outcome};
 
-use super::Component;
-use super::helper;
 use super::placement::{self, Placement};
-use crate::actions::{pods, until};
+use super::{Component, helper};
+use crate::actions::{pods, wait};
 
 /// Pod Security and a missing ServiceAccount refuse only the pod, never its controller.
 pub struct TryPod(pub Arc<Component>);
 
 #[async_trait]
 impl Action for TryPod {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         vec![Right::new("create", Resource::of::<Pod>(), self.0.workload().namespace.as_deref())]
     }
@@ -73,19 +76,23 @@ pub struct RemoveHelper(pub Arc<Component>);
 
 #[async_trait]
 impl Action for RemoveHelper {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         vec![Right::new("delete", self.0.resource.clone(), self.0.workload().namespace.as_deref())]
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         // The watch spares a round trip, but only the server can say that there is none.
-        let watched = context.feed(&self.0.helper_query()).await?.objects().pop();
+        let watched = context.informer(&self.0.helper_query()).await?.objects().pop();
         let helper = match watched.filter(|helper| self.0.is_helper(&helper.meta)) {
             None => find_helper(&self.0, context).await?,
             watched => watched,
         };
         match helper {
-            Some(helper) => Delete::new(&helper).shelf(None).perform(context).await,
+            Some(helper) => Delete::unsurveyed(&helper).backed_up_in(None).perform(context).await,
             None => Ok(Outcome::Done),
         }
     }
@@ -96,6 +103,10 @@ pub struct Park(pub Arc<Component>);
 
 #[async_trait]
 impl Action for Park {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let Some(helper) = find_helper(&self.0, context).await? else {
             return Ok(Outcome::Spared("there is none to park".into()));
@@ -104,14 +115,21 @@ impl Action for Park {
         let message =
             format!("{helper} is parked and keeps its rights, so that a rerun can finish");
         context.warn(Notice::new(message));
-        let pods = context.feed(&Query::of::<Pod>(helper.namespace())).await?;
-        let nodes = context.feed(&Query::of::<Node>(None)).await.ok();
+        context.await_effect(self.await_pods(context, &helper)).await?;
+        Ok(Outcome::Done)
+    }
+}
+
+impl Park {
+    async fn await_pods(&self, context: &Context, helper: &Object) -> Result<()> {
+        let pods = context.informer(&Query::of::<Pod>(helper.namespace())).await?;
+        let nodes = context.informer(&Query::of::<Node>(None)).await.ok();
         let is_down = |node: &str| {
             let node = nodes.as_ref().and_then(|nodes| nodes.named(None, node));
             node.is_some_and(|node| node_is_down(&node))
         };
         let can_stop = |pod: &Arc<Object>| {
-            self.0.is_helper(&pod.meta) && !node_of(pod).is_some_and(|it| is_down(&it))
+            self.0.is_helper(&pod.meta) && !node_of(pod).is_some_and(|node| is_down(&node))
         };
         context.stalled(vec![Notice::new(format!("{helper} still has pods"))]);
         // Until its controller has seen the change, it may make yet more pods.
@@ -121,61 +139,12 @@ impl Action for Park {
         while pods.objects().iter().any(can_stop) {
             context.sleep(Duration::from_millis(50)).await?;
         }
-        Ok(Outcome::Done)
+        Ok(())
     }
-}
 
-impl Park {
     async fn is_noticed(&self, context: &Context) -> Result<bool> {
         let Some(helper) = find_helper(&self.0, context).await? else { return Ok(true) };
-        Ok(context.is_rehearsal() || placement::pods_expected(&helper)?.is_some())
-    }
-}
-
-/// The same step, but that a dry run on the server leaves it out.
-pub fn unrehearsed(step: Step) -> Step {
-    let then = step.action.clone();
-    Step {
-        action: Arc::new(OnlyIf {
-            holds: Box::new(|context| !context.is_rehearsal()),
-            otherwise: Outcome::Done,
-            then,
-        }),
-        ..step
-    }
-}
-
-/// The same step, but that it is left out if the run ends before any cleaning.
-pub fn if_begun(step: Step, components: Vec<Arc<Component>>) -> Step {
-    let has_begun = |component: &Arc<Component>| {
-        let progress = component.progress.lock();
-        progress.begun || progress.done
-    };
-    let holds = Box::new(move |context: &Context| {
-        context.is_rehearsal() || components.iter().any(has_begun)
-    });
-    let otherwise = Outcome::Spared("the cleanup did not begin".into());
-    Step { action: Arc::new(OnlyIf { holds, otherwise, then: step.action.clone() }), ..step }
-}
-
-struct OnlyIf {
-    holds: Box<dyn Fn(&Context) -> bool + Send + Sync>,
-    then: Arc<dyn Action>,
-    otherwise: Outcome,
-}
-
-#[async_trait]
-impl Action for OnlyIf {
-    fn rights(&self) -> Vec<Right> {
-        self.then.rights()
-    }
-
-    async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if (self.holds)(context) {
-            self.then.perform(context).await
-        } else {
-            Ok(self.otherwise.clone())
-        }
+        Ok(placement::pods_expected(&helper)?.is_some())
     }
 }
 
@@ -201,6 +170,10 @@ impl Report {
 
 #[async_trait]
 impl Action for Report {
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         match self {
             Self::Cleaned => Ok(Outcome::Done),
@@ -230,16 +203,18 @@ struct Abandon(Arc<Object>);
 
 #[async_trait]
 impl Action for Abandon {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         vec![Right::on("delete", &self.0)]
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let pod = &self.0;
-        let stall = Notice::new(format!("{pod} has not been deleted yet"));
-        let pods = Query::of::<Pod>(pod.namespace());
-        until(context, &pods, pod, stall, |it| it.meta.is_terminating()).await?;
-        let params = DeleteParams { dry_run: context.is_rehearsal(), ..DeleteParams::background() };
+        wait::until_terminating(context, &Query::of::<Pod>(pod.namespace()), pod).await?;
+        let params = DeleteParams::background();
         let _slot = context.slot().await?;
         context.cluster().delete(pod, params.grace_period(0)).await?;
         Ok(Outcome::Done)

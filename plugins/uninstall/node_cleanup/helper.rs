@@ -5,14 +5,12 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::PodStatus;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use teardown::object::{Meta, Object};
+use teardown::object::Object;
 
 use crate::actions::pods;
-use crate::model::Key;
-use crate::recipes::Component;
+use crate::model::cleanup::HELPER_LABEL;
+use crate::model::recipes::Component;
 
-/// The only label of a helper and its pods, so that no other selector matches. Its value is the original's UID.
-pub(super) const LABEL: &str = "teardown/helper";
 /// No node has this label.
 pub(super) const PARKED: &str = "teardown/parked";
 /// The original's node affinity, to which each placement adds its own.
@@ -26,19 +24,10 @@ pub struct Pause {
     pub command: Vec<String>,
 }
 
-pub fn key_for(workload: &Key) -> Key {
-    Key { name: format!("{}-uninstall", workload.name), ..workload.clone() }
-}
-
-/// The UID of the workload that we made this helper for. None if we did not make it.
-pub fn original_of(meta: &Meta) -> Option<&str> {
-    meta.label(LABEL)
-}
-
 /// It is parked. The manifest is worked on as JSON, so that fields newer than this program survive.
 pub fn build(original: &Object, recipe: &Component, pause: &Pause) -> Result<Value> {
     let mut template = original.to_value()?["spec"]["template"].take();
-    let labels = json!({LABEL: original.uid()});
+    let labels = json!({HELPER_LABEL: original.uid()});
     let mut pod = template["spec"].take();
     let dropped = run_once(&mut pod, recipe, pause)
         .with_context(|| format!("cannot clean up after {original}"))?;
@@ -77,8 +66,11 @@ pub fn build(original: &Object, recipe: &Component, pause: &Pause) -> Result<Val
 fn run_once(pod: &mut Value, recipe: &Component, pause: &Pause) -> Result<Vec<String>> {
     let name_of = |container: &Value| container["name"].as_str().unwrap_or_default().to_owned();
     let all = pod["containers"].as_array().cloned().unwrap_or_default();
-    let first = all.first().map(name_of).filter(|_| recipe.containers.is_empty());
-    let chosen: Vec<_> = first.into_iter().chain(recipe.containers.clone()).collect();
+    let chosen = if recipe.containers.is_empty() {
+        all.iter().take(1).map(name_of).collect()
+    } else {
+        recipe.containers.clone()
+    };
     let mut steps = pod["initContainers"].as_array().cloned().unwrap_or_default();
     for name in &chosen {
         let container = all.iter().find(|container| name_of(container) == *name);
@@ -96,7 +88,9 @@ fn run_once(pod: &mut Value, recipe: &Component, pause: &Pause) -> Result<Vec<St
     let mut idle = Value::from(idle);
     if let Some(security) = idle.get_mut("securityContext") {
         remove(security, &["privileged"]);
-        security.get_mut("capabilities").into_iter().for_each(|it| remove(it, &["add"]));
+        if let Some(capabilities) = security.get_mut("capabilities") {
+            remove(capabilities, &["add"]);
+        }
     }
     idle["name"] = names.find(|name| !taken.contains(name)).into();
     idle["image"] = pause.image.as_str().into();
@@ -111,8 +105,9 @@ fn cleaning(container: &Value, recipe: &Component) -> Value {
     remove(&mut container, &probes);
     remove(&mut container, &["ports", "resizePolicy", "restartPolicy", "restartPolicyRules"]);
     let given = container["env"].as_array().into_iter().flatten();
-    let kept =
-        given.filter(|it| !it["name"].as_str().is_some_and(|name| recipe.env.contains_key(name)));
+    let kept = given.filter(|variable| {
+        !variable["name"].as_str().is_some_and(|name| recipe.env.contains_key(name))
+    });
     let added = recipe.env.iter().map(|(name, value)| json!({"name": name, "value": value}));
     container["env"] = kept.cloned().chain(added).collect();
     if !recipe.command.is_empty() {
@@ -123,10 +118,9 @@ fn cleaning(container: &Value, recipe: &Component) -> Value {
 }
 
 fn remove(object: &mut Value, fields: &[&str]) {
-    object
-        .as_object_mut()
-        .into_iter()
-        .for_each(|it| it.retain(|field, _| !fields.contains(&&**field)));
+    if let Some(object) = object.as_object_mut() {
+        object.retain(|field, _| !fields.contains(&field.as_str()));
+    }
 }
 
 /// One of its pods, for a dry run.
@@ -166,5 +160,5 @@ pub fn ending(pod: &Object) -> Result<Option<Ending>> {
         return Ok(Some(Ending::Cleaned));
     }
     let has_failed = statuses.iter().any(|container| pods::failure(container).is_some());
-    Ok(has_failed.then(|| pods::why_failed(pod)).flatten().map(Ending::Failed))
+    Ok(if has_failed { pods::why_failed(pod).map(Ending::Failed) } else { None })
 }

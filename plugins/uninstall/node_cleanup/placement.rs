@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use teardown::object::Object;
 
-use super::helper::{AFFINITY, LABEL, PARKED, REQUIRED, original_of};
+use super::helper::{AFFINITY, PARKED, REQUIRED};
+use crate::model::cleanup::{HELPER_LABEL, original_of};
 
 /// Where a helper runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,9 +25,10 @@ pub enum Placement {
 impl Placement {
     /// The merge patch that brings it about. None if `helper` is so placed already.
     pub fn patch_for(&self, helper: &Object) -> Result<Option<Value>> {
+        // A term on a field takes one value, as in the DaemonSet controller's own.
         let by_name = |operator, node| json!({"key": "metadata.name", "operator": operator, "values": [node]});
         let original =
-            helper.meta.annotation(AFFINITY).and_then(|it| serde_json::from_str(it).ok());
+            helper.meta.annotation(AFFINITY).and_then(|terms| serde_json::from_str(terms).ok());
         let mut terms: Vec<Value> = original.unwrap_or_default();
         let mut apart = Value::Null;
         let mut spec = match self {
@@ -36,11 +38,15 @@ impl Placement {
             Self::Parked => json!({"replicas": 0}),
             Self::Replicas(count) => json!({"replicas": count}),
             Self::Except(nodes) => {
-                terms.extend((terms.is_empty() && !nodes.is_empty()).then(|| json!({})));
-                for term in terms.iter_mut().filter(|_| !nodes.is_empty()) {
-                    let own = term["matchFields"].as_array().into_iter().flatten().cloned();
-                    term["matchFields"] =
-                        own.chain(nodes.iter().map(|node| by_name("NotIn", node))).collect();
+                if !nodes.is_empty() {
+                    if terms.is_empty() {
+                        terms.push(json!({}));
+                    }
+                    for term in &mut terms {
+                        let own = term["matchFields"].as_array().into_iter().flatten().cloned();
+                        term["matchFields"] =
+                            own.chain(nodes.iter().map(|node| by_name("NotIn", node))).collect();
+                    }
                 }
                 json!({"template": {"spec": {"nodeSelector": {PARKED: null}}}})
             }
@@ -49,24 +55,27 @@ impl Placement {
                     .iter()
                     .map(|node| json!({"matchFields": [by_name("In", node)]}))
                     .collect();
-                let own = json!({"matchLabels": {LABEL: original_of(&helper.meta)}});
+                let own = json!({"matchLabels": {HELPER_LABEL: original_of(&helper.meta)}});
                 apart = json!({REQUIRED: [{"labelSelector": own, "topologyKey": "kubernetes.io/hostname"}]});
                 json!({"replicas": nodes.len()})
             }
         };
         if *self != Self::Parked {
-            let nodes =
-                (!terms.is_empty()).then(|| json!({REQUIRED: {"nodeSelectorTerms": terms}}));
+            let nodes = if terms.is_empty() {
+                Value::Null
+            } else {
+                json!({REQUIRED: {"nodeSelectorTerms": terms}})
+            };
             spec["template"]["spec"]["affinity"] =
                 json!({"nodeAffinity": nodes, "podAntiAffinity": apart});
         }
-        Ok((!is_applied(&spec, &helper.spec()?)).then(|| json!({"spec": spec})))
+        Ok(if is_applied(&spec, &helper.spec()?) { None } else { Some(json!({"spec": spec})) })
     }
 }
 
 fn is_applied(patch: &Value, current: &Value) -> bool {
     let all_applied =
-        |fields: &Map<_, _>| fields.iter().all(|(name, it)| is_applied(it, &current[name]));
+        |fields: &Map<_, _>| fields.iter().all(|(name, value)| is_applied(value, &current[name]));
     patch.as_object().map_or(patch == current, all_applied)
 }
 
@@ -79,6 +88,6 @@ pub fn pods_expected(helper: &Object) -> Result<Option<usize>> {
         desired_number_scheduled: usize,
     }
     let status: Status = helper.status()?;
-    Ok((status.observed_generation >= helper.meta.generation)
-        .then_some(status.desired_number_scheduled))
+    let is_current = status.observed_generation >= helper.meta.generation;
+    Ok(if is_current { Some(status.desired_number_scheduled) } else { None })
 }

@@ -9,21 +9,21 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use teardown::cluster::Change;
-use teardown::object::Object;
+use teardown::object::{Key, Object};
 use teardown::run::Outcome;
 use teardown::run::actions::Rule;
 
 use super::helper::{self, Pause};
-use super::machine::{Limits, Machine};
 use super::placement::Placement;
-use super::{Agents, Component, Place, Progress};
-use crate::model::Key;
-use crate::planner::tests::object;
-use crate::recipes::{self, Workload};
+use super::rule::{CleanupRule, Limits};
+use super::{Agents, Component};
+use crate::fixtures::object;
+use crate::model::cleanup::CleanupProgress;
+use crate::model::recipes::{self, WorkloadName};
 
 fn helper_for(template: Value, containers: &[&str]) -> anyhow::Result<Value> {
     let recipe = recipes::Component {
-        workload: Workload::parse("ds/agent").unwrap(),
+        workload: WorkloadName::parse("ds/agent").unwrap(),
         when: None,
         containers: containers.iter().map(ToString::to_string).collect(),
         env: [("CLEAN".into(), "true".into())].into(),
@@ -99,10 +99,10 @@ fn a_placement_narrows_each_of_the_originals_terms() {
 
 const START: Timestamp = Timestamp::UNIX_EPOCH;
 
-/// A machine for `agent`, which ran on `nodes`, and whose helper has been started and wants no pods.
-fn machine(nodes: &[&str]) -> Machine {
+/// A rule for `agent`, which ran on `nodes`, and whose helper has been started and wants no pods.
+fn rule(nodes: &[&str]) -> CleanupRule {
     let workload = Key::new("apps", "DaemonSet", Some("apps"), "agent");
-    let places = nodes.iter().map(|node| (node.to_string(), Place::Pending)).collect();
+    let places = nodes.iter().map(ToString::to_string).collect();
     let helper = object(
         "DaemonSet",
         "agent-uninstall",
@@ -116,20 +116,13 @@ fn machine(nodes: &[&str]) -> Machine {
         parked: None,
         in_the_way: None,
         how: String::new(),
-        progress: Progress {
-            workload,
-            uid: "agent".into(),
-            per_node: true,
-            places,
-            ..Progress::default()
-        }
-        .into(),
+        progress: CleanupProgress::new(workload, "agent".into(), true, places).into(),
     };
     let limits =
         Limits { timeout: Duration::from_secs(120), skips_unreachable: false, sees_nodes: false };
-    let mut machine = Machine::new(component.into(), limits);
-    machine.observe(&Change::Applied(helper)).unwrap();
-    machine
+    let mut rule = CleanupRule::new(component.into(), limits);
+    rule.observe(&Change::Applied(helper)).unwrap();
+    rule
 }
 
 fn agent_on(node: &str) -> Arc<Object> {
@@ -156,33 +149,33 @@ fn run_on(node: &str, exit_code: u8) -> Arc<Object> {
 
 #[test]
 fn a_helper_that_wants_no_pods_is_no_success_and_the_deadline_is_a_failure() {
-    let mut machine = machine(&["n1"]);
-    assert!(!machine.decide(START).unwrap().done);
+    let mut rule = rule(&["n1"]);
+    assert!(!rule.decide(START).unwrap().done);
 
-    let late = machine.decide(START + Duration::from_secs(120)).unwrap();
+    let late = rule.decide(START + Duration::from_secs(120)).unwrap();
 
     assert_eq!((late.done, late.steps[0].1.subject.name.as_str()), (false, "agent on n1"));
-    let error = machine.decide(START).err().unwrap().to_string();
+    let error = rule.decide(START).err().unwrap().to_string();
     assert_eq!(error, "the cleanup timed out after 2m: 1 node left");
 }
 
 #[test]
 fn an_agent_that_will_not_stop_holds_up_the_others_for_half_the_time() {
-    let mut machine = machine(&["n1", "n2"]);
-    machine.observe(&Change::Applied(agent_on("n1"))).unwrap();
+    let mut rule = rule(&["n1", "n2"]);
+    rule.observe(&Change::Applied(agent_on("n1"))).unwrap();
     let mut starts_at =
-        |seconds| machine.decide(START + Duration::from_secs(seconds)).unwrap().steps.len();
+        |seconds| rule.decide(START + Duration::from_secs(seconds)).unwrap().steps.len();
     assert_eq!([0, 59, 60, 61].map(&mut starts_at), [0, 0, 1, 0]);
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(crate::fixtures::seeded(256))]
 
     #[test]
     fn it_is_done_only_when_every_node_that_had_an_agent_is_clean(
         events in prop::collection::vec((0..3usize, 0..5u8), 1..25),
     ) {
-        let mut machine = machine(&["n0"]);
+        let mut rule = rule(&["n0"]);
         let (mut needed, mut running, mut clean) = (HashSet::from([0]), HashSet::new(), HashSet::new());
         let mut reported = Vec::new();
         for (index, event) in events {
@@ -194,11 +187,13 @@ proptest! {
                 _ => (Change::Applied(run_on(&node, 1)), false),
             };
             needed.insert(index);
-            machine.observe(&change).unwrap();
-            let Ok(decision) = machine.decide(START) else { break };
+            rule.observe(&change).unwrap();
+            let Ok(decision) = rule.decide(START) else { break };
             for (ticket, step) in decision.steps {
-                reported.extend((step.verb.0 == "clean").then_some(step.subject.name));
-                machine.ended(ticket, Ok(Outcome::Done));
+                if step.verb.0 == "clean" {
+                    reported.push(step.subject.name);
+                }
+                rule.ended(ticket, Ok(Outcome::Done));
             }
             prop_assert_eq!(decision.done, running.is_empty() && needed == clean);
         }

@@ -1,197 +1,68 @@
-//! Reads what the planner needs in rounds: the cluster's outline, then the add-on and its surroundings.
+//! Reads what the planner needs in rounds: the cluster's outline, the add-on, then its surroundings.
 
 pub mod by_name;
-mod catalog;
-mod components;
-mod coverage;
-mod declared;
-mod entry;
-mod misplaced;
-mod recipe;
-pub mod releases;
-mod selected;
+mod cleanup;
+pub mod doctor;
+mod files;
+pub mod installed;
+mod outline;
+mod records;
+mod selection;
+mod sources;
 mod surroundings;
-mod world;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures::future::try_join_all;
 use itertools::Itertools;
-use k8s_openapi::api::authentication::v1::UserInfo;
-use teardown::cluster::{Cluster, Query};
-use teardown::error::Notice;
-use teardown::object::Object;
+use k8s_openapi::api::core::v1::Namespace;
+use teardown::cluster::Cluster;
+use teardown::object::Key;
 
-pub use self::catalog::Catalog;
-pub use self::components::Wanted;
-pub use self::recipe::{edited_map, settings_objects};
+pub use self::selection::{Selection, Target};
+use self::sources::Search;
 pub use self::surroundings::leases;
-pub use self::world::World;
-use crate::args::Options;
-use crate::journal::{Facts, Journal, REFUGE};
-use crate::model::{Crd, callers, is_custom};
-use crate::recipes::{Recipe, Settings};
-use crate::sources::Source;
-use crate::sources::helm::{Neighbours, Release};
+use crate::model::helm::OtherReleases;
+use crate::model::journal::{FALLBACK_NAMESPACE, Facts, Journal};
+use crate::model::{AddOn, Candidate, Options, Origin};
 
-#[derive(Default)]
-pub struct Snapshot {
-    /// What the user calls the add-on, if anything.
-    pub name: Option<String>,
-    pub label: String,
-    /// Names its journal.
-    pub identity: String,
-    /// Where its release is, and its objects that name no namespace.
-    pub namespace: String,
-    pub release: Option<Arc<Release>>,
-    pub recipe: Option<Recipe>,
-    pub settings: Settings,
-    /// The workloads whose hosts need cleaning.
-    pub components: Vec<Wanted>,
-    pub candidates: Vec<Candidate>,
-    /// What is declared and has gone, as its manifest gives it.
-    pub absent: Vec<Object>,
-    pub world: World,
-    pub catalog: Catalog,
-    pub neighbours: Neighbours,
-    /// What an unfinished run wrote down, and in which namespaces.
-    pub facts: Facts,
-    pub journals: Vec<String>,
-    /// Who we are, where the add-on has bindings and the server tells.
-    pub caller: Option<UserInfo>,
-    pub blockers: Vec<Notice>,
-    pub warnings: Vec<Notice>,
-}
-
-/// A live object that the source leads to.
-#[derive(Clone)]
-pub struct Candidate {
-    pub object: Arc<Object>,
-    pub origin: Origin,
-    pub reason: String,
-    /// What the source itself has against removing it.
-    pub objection: Option<String>,
-}
-
-impl Candidate {
-    pub fn new(object: &Arc<Object>, origin: Origin, reason: impl Into<String>) -> Self {
-        Self { object: object.clone(), origin, reason: reason.into(), objection: None }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// A manifest or a release has it.
-    Declared,
-    /// One of the release's hooks.
-    Hook,
-    /// Its labels or its name match.
-    Matched,
-    /// An instance of a CRD that goes.
-    Instance,
-    /// Only evidence leads to it, which the run destroys.
-    Found,
-}
-
-impl Snapshot {
-    /// The candidates, and what is declared and has gone.
-    pub fn parts(&self) -> impl Iterator<Item = &Object> + Clone {
-        self.candidates.iter().map(|candidate| &*candidate.object).chain(&self.absent)
-    }
-
-    /// The namespaces that the add-on has objects in.
-    pub fn homes(&self) -> BTreeSet<String> {
-        let used = self.parts().filter_map(|object| object.meta.namespace.clone());
-        used.chain([self.namespace.clone()]).collect()
-    }
-
-    fn meet_neighbours(&mut self, records: &World) {
-        let own = self.release.as_ref();
-        let custom = self.world.all().filter(|object| is_custom(&object.resource));
-        let unrecorded =
-            self.world.every::<Crd>().filter(|crd| own.is_some_and(|it| it.may_have_brought(crd)));
-        let names = custom.chain(unrecorded).map(|it| it.name());
-        let names = names.chain(self.parts().map(Object::name)).collect();
-        self.neighbours = Neighbours::new(records.all(), records.is_whole(), own, &names);
-        if !records.is_whole() {
-            let unseen = "you may not list Helm's records everywhere, so another release may \
-                          ship some of these objects too";
-            self.warnings.push(Notice::new(unseen));
-        }
-    }
-
-    /// Lists at once. If that brings the CRDs, the catalog learns from them.
-    async fn read(&mut self, cluster: &Cluster, queries: Vec<Query>) -> Result<()> {
-        let definitions = Query::of::<Crd>(None);
-        let are_news = queries.contains(&definitions) && self.world.lacks(&definitions);
-        self.world.read(cluster, queries).await?;
-        Ok(self.catalog.define(self.world.every::<Crd>().filter(|_| are_news))?)
-    }
-
-    async fn read_definitions(&mut self, cluster: &Cluster) -> Result<()> {
-        self.read(cluster, vec![Query::of::<Crd>(None)]).await
-    }
-
-    fn add(&mut self, candidate: Candidate) {
-        self.world.insert(candidate.object.clone());
-        self.candidates.push(candidate);
-    }
-}
-
-pub async fn survey(cluster: &Cluster, source: &Source, options: &Options) -> Result<Snapshot> {
-    source.scope.scope(cluster)?;
-    let namespace = source.namespace(cluster).to_owned();
-    let identity = source.identity(&namespace);
-    let looks_at_every_kind =
-        source.recipe.is_some() || !source.selectors.is_empty() || options.delete_namespace;
-    let ((catalog, world), records, history, (facts, journals)) = tokio::try_join!(
-        outline(cluster, looks_at_every_kind.then(|| Query::of::<Crd>(None))),
-        releases::current(cluster, None, &namespace),
-        releases::history(cluster, &namespace, source.release.as_deref()),
-        read_journals(cluster, &namespace, &identity),
+pub async fn survey(cluster: &Cluster, target: &Target, options: &Options) -> Result<AddOn> {
+    let namespace = target.namespace(cluster);
+    let identity = target.identity(namespace);
+    let needs_crds =
+        options.delete_namespace || target.sources.iter().any(|source| source.needs_crds());
+    let (inventory, records, history, (facts, journals)) = tokio::try_join!(
+        outline::read(cluster, needs_crds),
+        records::current(cluster, None, namespace),
+        records::history(cluster, namespace),
+        read_journals(cluster, namespace, &identity),
     )?;
-    let release = releases::open(cluster, history, &records).await?;
-    let (release, recipe) = releases::pair_with_recipe(cluster, source, release, &records).await?;
-    let mut snapshot = Snapshot {
-        name: source.title(),
-        label: source.label(),
+    let mut add_on = AddOn {
+        name: target.name.clone(),
+        label: target.label(),
         identity,
-        namespace,
-        release: release.map(Arc::new),
-        recipe,
-        world,
-        catalog,
+        namespace: namespace.into(),
+        inventory,
         facts,
         journals,
-        ..Snapshot::default()
+        ..AddOn::default()
     };
-    declared::read(cluster, source, &mut snapshot).await?;
-    selected::read(cluster, source, &mut snapshot).await?;
-    if let Some(recipe) = snapshot.recipe.clone() {
-        recipe::read(cluster, &recipe, &mut snapshot).await?;
+    let search = Search { cluster, records, history };
+    for source in &target.sources {
+        source.find(&search, &mut add_on).await?;
     }
-    let is_missing = source.release.is_some() || snapshot.candidates.is_empty();
-    if is_missing && snapshot.release.is_none() && snapshot.journals.is_empty() {
-        releases::excuse_absence(source, &snapshot.namespace, &records)?;
+    add_journaled(cluster, &mut add_on).await?;
+    cleanup::read(cluster, &options.cleanup, &mut add_on).await?;
+    if options.delete_namespace {
+        add_release_namespace(&mut add_on);
     }
-    components::read(cluster, &options.cleanup, &mut snapshot).await?;
-    declared::add_release_namespace(&mut snapshot, options);
-    surroundings::read(cluster, &mut snapshot).await?;
-    snapshot.meet_neighbours(&records);
-    Ok(snapshot)
-}
-
-/// The kinds, what extends the API server, and `definitions` if they are sure to be needed.
-pub async fn outline(cluster: &Cluster, definitions: Option<Query>) -> Result<(Catalog, World)> {
-    let (discovery, world) = tokio::try_join!(
-        async { cluster.discover().await.context("cannot ask the server for its kinds") },
-        World::of(cluster, callers::queries().into_iter().chain(definitions)),
-    )?;
-    let mut catalog = Catalog::new(discovery);
-    catalog.define(world.every::<Crd>())?;
-    Ok((catalog, world))
+    surroundings::read(cluster, &mut add_on).await?;
+    add_on.other_releases = OtherReleases::new(
+        search.records.objects(),
+        search.records.gaps().is_empty(),
+        add_on.release.clone(),
+    );
+    add_on.warnings.extend(add_on.other_releases.warning());
+    Ok(add_on)
 }
 
 async fn read_journals(
@@ -199,11 +70,37 @@ async fn read_journals(
     namespace: &str,
     identity: &str,
 ) -> Result<(Facts, Vec<String>)> {
-    // A journal only ever moves to the refuge, so that one is the newer.
-    let places = [REFUGE, namespace].into_iter().unique().map(async |place| {
+    // A journal only ever moves to the fallback, so that one is the newer.
+    let places = [FALLBACK_NAMESPACE, namespace].into_iter().unique().map(async |place| {
         let facts = Journal::new(place, identity).read(cluster).await?;
         anyhow::Ok(facts.map(|facts| (facts, place.to_owned())))
     });
     let (facts, places): (Vec<_>, _) = try_join_all(places).await?.into_iter().flatten().unzip();
     Ok((facts.into_iter().next().unwrap_or_default(), places))
+}
+
+/// What an earlier run found by evidence that it has since destroyed.
+async fn add_journaled(cluster: &Cluster, add_on: &mut AddOn) -> Result<()> {
+    let journaled = add_on.facts.found.clone();
+    let keys = journaled.iter().map(|found| found.key.clone()).collect_vec();
+    outline::define(cluster, &mut add_on.inventory, &keys).await?;
+    by_name::read(cluster, add_on, &keys).await?;
+    for found in journaled {
+        if let Some(live) = add_on.inventory.get(&found.key).filter(|live| *live.uid() == found.uid)
+        {
+            add_on.candidates.push(Candidate::new(live, Origin::Found, found.reason));
+        }
+    }
+    Ok(())
+}
+
+/// Helm records nothing about a namespace that it created, so only the user can say that it goes.
+fn add_release_namespace(add_on: &mut AddOn) {
+    if let Some(release) = &add_on.release
+        && release.mark().namespace == add_on.namespace
+        && let Some(namespace) =
+            add_on.inventory.get(&Key::named::<Namespace>(None, &add_on.namespace))
+    {
+        add_on.candidates.push(Candidate::new(namespace, Origin::Found, "the release's namespace"));
+    }
 }

@@ -1,95 +1,99 @@
 //! Reads what removing the add-on would affect, and no more than its kinds call for.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use anyhow::Result;
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet, StatefulSet};
 use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{
-    Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Service,
-};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use k8s_openapi::api::node::v1::RuntimeClass;
-use k8s_openapi::api::rbac::v1::{ClusterRoleBinding, RoleBinding};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::{CSIDriver, StorageClass};
 use kube::core::params::PostParams;
-use teardown::cluster::{Cluster, Query};
-use teardown::object::Resource;
-use teardown::run::actions::dependents_of;
+use teardown::cluster::{Cluster, Detail, Query};
+use teardown::object::{Crd, Resource};
 
-use super::Snapshot;
-use super::coverage::without_overlaps;
-use crate::model::{Crd, Definition, Footprint, is_container, is_custom};
+use super::outline;
+use crate::model::{AddOn, Inventory, PodSummary, rbac};
 
-/// Beyond this many, one list of each kind for the whole cluster is cheaper.
-const FEW_NAMESPACES: usize = 3;
-
-/// A kind that the add-on has, and a namespace that it has it in.
-pub type Presence = (Resource, Option<String>);
+/// Each kind that the add-on has, in each namespace that it has it in.
+type OwnKinds = HashSet<Query>;
 
 /// What manifests foretell can be read while their objects are, which saves a round trip.
-pub async fn read_ahead(
-    cluster: &Cluster,
-    presences: &HashSet<Presence>,
-    snapshot: &mut Snapshot,
-) -> Result<()> {
-    let definitions = needs_definitions(presences, snapshot).then(|| Query::of::<Crd>(None));
-    let queries = presences.iter().flat_map(around).chain(definitions).collect();
-    read_with_caller(cluster, queries, presences, snapshot).await
+pub async fn read_ahead(cluster: &Cluster, kinds: OwnKinds, add_on: &mut AddOn) -> Result<()> {
+    let mut queries = kinds.iter().flat_map(around).collect_vec();
+    if needs_crds(&kinds, add_on) {
+        // They say in which version to list the other kinds.
+        queries.push(outline::crds());
+    } else {
+        queries.extend(every_kind(&kinds, &add_on.inventory));
+    }
+    read_with_user(cluster, queries, &kinds, add_on).await
 }
 
 /// The rest, now that the add-on's objects are known.
-pub async fn read(cluster: &Cluster, snapshot: &mut Snapshot) -> Result<()> {
-    let presences = snapshot.parts().map(|it| (it.resource.clone(), it.meta.namespace.clone()));
-    let presences = presences.collect();
-    if needs_definitions(&presences, snapshot) {
-        snapshot.read_definitions(cluster).await?;
+pub async fn read(cluster: &Cluster, add_on: &mut AddOn) -> Result<()> {
+    let kinds =
+        add_on.parts().map(|part| Query::new(part.resource.clone(), part.namespace())).collect();
+    if needs_crds(&kinds, add_on) {
+        add_on.inventory.read(cluster, [outline::crds()]).await?;
     }
-    let mut queries = presences.iter().flat_map(around).collect_vec();
-    queries.extend(taken_along(snapshot)?);
-    let agents = snapshot.parts().filter(|part| part.is::<DaemonSet>());
-    if agents.filter_map(Footprint::of).any(|pods| pods.is_network()) {
+    let mut queries = kinds.iter().flat_map(around).collect_vec();
+    queries.extend(every_kind(&kinds, &add_on.inventory));
+    let roots = add_on
+        .candidates
+        .iter()
+        .map(|candidate| &candidate.object)
+        .chain(add_on.records())
+        .cloned()
+        .collect_vec();
+    for container in roots.iter().filter(|root| root.resource.is_container()) {
+        queries.extend(add_on.inventory.queries_for_contents(container));
+    }
+    let agents = add_on.parts().filter(|part| part.is::<DaemonSet>());
+    if agents.filter_map(PodSummary::of).any(|pods| pods.is_network()) {
         queries.push(Query::of::<Pod>(None));
     }
-    read_with_caller(cluster, queries, &presences, snapshot).await?;
-    let homes = snapshot.homes();
-    let Snapshot { world, catalog, .. } = snapshot;
-    world.narrow(cluster, &homes, |kind| catalog.is_namespaced(kind)).await
+    read_with_user(cluster, queries, &kinds, add_on).await?;
+    add_on.inventory.narrow(cluster, &add_on.namespaces()).await?;
+    add_on.inventory.read_cascade(cluster, &roots).await
 }
 
 pub fn leases() -> Query {
     Query::of::<Lease>(None).field_not("metadata.namespace", "kube-node-lease")
 }
 
-async fn read_with_caller(
+/// The add-on's bindings may be what gives us our own rights.
+async fn read_with_user(
     cluster: &Cluster,
     queries: Vec<Query>,
-    presences: &HashSet<Presence>,
-    snapshot: &mut Snapshot,
+    kinds: &OwnKinds,
+    add_on: &mut AddOn,
 ) -> Result<()> {
-    let is_binding = |kind: &Resource| kind.is::<RoleBinding>() || kind.is::<ClusterRoleBinding>();
-    let asks = snapshot.caller.is_none() && presences.iter().any(|(kind, _)| is_binding(kind));
-    let user = async { if asks { caller(cluster).await } else { Ok(None) } };
-    let ((), user) = tokio::try_join!(snapshot.read(cluster, without_overlaps(queries)), user)?;
-    snapshot.caller = user.or(snapshot.caller.take());
+    if add_on.user.is_some() || !kinds.iter().any(|kind| rbac::is_binding(&kind.resource)) {
+        return add_on.inventory.read(cluster, queries).await;
+    }
+    ((), add_on.user) =
+        tokio::try_join!(add_on.inventory.read(cluster, queries), who_am_i(cluster))?;
     Ok(())
 }
 
-/// A cluster's CRDs can add up to hundreds of megabytes, and many add-ons have nothing to do with them.
-fn needs_definitions(presences: &HashSet<Presence>, snapshot: &Snapshot) -> bool {
-    let mut kinds = presences.iter().map(|(kind, _)| kind);
-    kinds.clone().any(|kind| is_custom(kind) || is_container(kind))
-        || (kinds.any(Resource::is::<Service>) && snapshot.catalog.may_have_conversions())
-        || snapshot.release.as_ref().is_some_and(|release| release.latest.has_subcharts())
+fn needs_crds(kinds: &OwnKinds, add_on: &AddOn) -> bool {
+    let mut kinds = kinds.iter().map(|kind| &kind.resource);
+    kinds.clone().any(|kind| kind.is_custom() || kind.is_container())
+        || (kinds.any(Resource::is::<Service>)
+            && add_on.inventory.catalog().kinds().any(|kind| kind.may_convert))
+        || add_on.release.as_ref().is_some_and(|release| release.latest.has_subcharts())
 }
 
 /// What objects of one kind call for.
-fn around((kind, namespace): &Presence) -> Vec<Query> {
-    let (here, owned) = (namespace.as_deref(), dependents_of(kind));
+fn around(own: &Query) -> Vec<Query> {
+    let (kind, here) = (&own.resource, own.namespace.as_deref());
+    let owned = kind.controlled_kinds();
     let mut queries = Vec::new();
     if kind.is::<Pod>() || !owned.is_empty() {
         let between = owned.into_iter().filter(|kind| !kind.is::<Pod>());
@@ -123,42 +127,22 @@ fn around((kind, namespace): &Presence) -> Vec<Query> {
     queries
 }
 
-/// What the add-on's CRDs and Namespaces hold, and whatever custom resources may own.
-fn taken_along(snapshot: &Snapshot) -> Result<Vec<Query>> {
-    let mut queries = Vec::new();
-    // Where every kind is listed, None being the whole cluster.
-    let mut scanned = BTreeSet::new();
-    for object in snapshot.candidates.iter().map(|candidate| &candidate.object) {
-        if object.is::<Crd>() {
-            queries.extend(Definition::of(object)?.resource().map(|it| Query::new(it, None)));
-            scanned.insert(None);
-        } else if object.is::<Namespace>() {
-            let kinds = snapshot.catalog.namespaced();
-            queries.extend(kinds.map(|kind| Query::new(kind, Some(object.name()))));
-        } else if is_custom(&object.resource) {
-            scanned.insert(object.namespace());
-        }
-    }
-    if scanned.len() > FEW_NAMESPACES {
-        scanned = [None].into();
-    }
-    // A CRD that something owns may go along, and then its instances are judged by their authors.
-    let owned = snapshot.world.every::<Crd>().filter(|crd| crd.meta.owner().is_some());
-    for crd in owned.filter(|_| scanned.contains(&None)) {
-        queries.extend(Definition::of(crd)?.resource().map(|it| Query::new(it, None)));
-    }
-    for (scope, kind) in scanned.into_iter().cartesian_product(snapshot.catalog.stored()) {
-        if kind.namespaced || scope.is_none() {
-            let query = Query::new(kind.resource.clone(), scope);
-            let says_more = query.resource.is::<Pod>() || query.resource.is::<PersistentVolume>();
-            queries.push(if says_more { query } else { query.metadata_only() });
-        }
-    }
-    Ok(queries)
+/// Any kind may be a dependent. An operator may also put its finalizer on anything, and run pods anywhere.
+fn every_kind(kinds: &OwnKinds, inventory: &Inventory) -> Vec<Query> {
+    let mut queries =
+        inventory.queries_for_dependents(kinds.iter().map(|own| own.namespace.as_deref()));
+    let of_operator =
+        kinds.iter().filter(|own| own.resource.is_custom() || own.resource.is::<Crd>());
+    let reached = inventory.queries_for_dependents(of_operator.map(|own| own.namespace.as_deref()));
+    queries.extend(reached.into_iter().map(|query| {
+        let says_more = query.resource.is::<Pod>() || query.resource.is::<PersistentVolume>();
+        query.in_detail(if says_more { Detail::Whole } else { Detail::Metadata })
+    }));
+    queries
 }
 
-/// None on servers before 1.28, which do not tell.
-async fn caller(cluster: &Cluster) -> Result<Option<UserInfo>> {
+/// As `kubectl auth whoami`. None on servers before 1.28, which do not tell.
+async fn who_am_i(cluster: &Cluster) -> Result<Option<UserInfo>> {
     let body = serde_json::to_vec(&SelfSubjectReview::default())?;
     let requests = Resource::of::<SelfSubjectReview>().requests(None);
     match cluster

@@ -1,0 +1,5 @@
+//! One file for each command: survey, plan, hand over.
+
+pub mod doctor;
+pub mod list;
+pub mod uninstall;

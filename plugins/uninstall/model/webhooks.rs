@@ -1,0 +1,102 @@
+//! Objects that make the API server call a Service: webhooks, APIServices and converting CRDs.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use kube::core::Expression;
+use serde::Deserialize;
+use serde_json::Value;
+use teardown::cluster::Query;
+use teardown::object::{Crd, Key, Malformed, Object};
+
+use super::Inventory;
+
+/// Lists those that break the cluster if they outlive their Service.
+pub fn queries() -> [Query; 3] {
+    // The API server makes one for each group that it serves itself.
+    let local = ["true", "onstart"].map(String::from).into();
+    let not_local = Expression::NotIn("kube-aggregator.kubernetes.io/automanaged".into(), local);
+    [
+        Query::of::<ValidatingWebhookConfiguration>(None),
+        Query::of::<MutatingWebhookConfiguration>(None),
+        Query::of::<APIService>(None).labels(not_local),
+    ]
+}
+
+/// A webhook configuration, or an APIService, which is treated as one with a single entry.
+pub fn is_webhook(object: &Object) -> bool {
+    object.is::<ValidatingWebhookConfiguration>()
+        || object.is::<MutatingWebhookConfiguration>()
+        || object.is::<APIService>()
+}
+
+/// Those that were read in full, which the API server's own APIServices are not.
+pub fn among(inventory: &Inventory) -> impl Iterator<Item = &Arc<Object>> {
+    let configurations = inventory
+        .seen::<MutatingWebhookConfiguration>()
+        .chain(inventory.seen::<ValidatingWebhookConfiguration>());
+    configurations.chain(inventory.seen::<APIService>()).filter(|webhook| webhook.has_body())
+}
+
+/// The CRDs that convert through a Service, each with that.
+pub fn conversions(inventory: &Inventory) -> impl Iterator<Item = (&Arc<Object>, Key)> {
+    inventory.seen::<Crd>().filter_map(|crd| Some((crd, backends(crd).ok()?.pop()??)))
+}
+
+/// The Service behind each entry. None for an entry that calls no Service of this cluster.
+pub fn backends(object: &Object) -> Result<Vec<Option<Key>>, Malformed> {
+    #[derive(Default, Deserialize)]
+    struct Converting {
+        #[serde(default)]
+        conversion: Value,
+    }
+    if object.is::<APIService>() {
+        Ok(vec![backend(&object.spec()?)])
+    } else if object.is::<Crd>() {
+        Ok(vec![backend(&object.spec::<Converting>()?.conversion["webhook"]["clientConfig"])])
+    } else {
+        Ok(entries(object)?.iter().map(backend_of_entry).collect())
+    }
+}
+
+pub fn entries(configuration: &Object) -> Result<Vec<Value>, Malformed> {
+    #[derive(Deserialize)]
+    struct Configuration {
+        webhooks: Option<Vec<Value>>,
+    }
+    Ok(configuration.parse::<Configuration>()?.webhooks.unwrap_or_default())
+}
+
+pub fn backend_of_entry(webhook: &Value) -> Option<Key> {
+    backend(&webhook["clientConfig"])
+}
+
+fn backend(client: &Value) -> Option<Key> {
+    let service = &client["service"];
+    if let Some(name) = service["name"].as_str() {
+        return Some(Key::named::<Service>(service["namespace"].as_str(), name));
+    }
+    let url: http::Uri = client["url"].as_str()?.parse().ok()?;
+    let host = url.host()?.trim_end_matches('.').trim_end_matches(".cluster.local");
+    let (name, namespace) = host.strip_suffix(".svc")?.split_once('.')?;
+    Some(Key::named::<Service>(Some(namespace), name))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_url_counts_only_if_it_is_a_services_name() {
+        let called = |url| backend(&json!({"url": url})).map(|key| key.to_string());
+        assert_eq!(called("https://hook.edge.svc:8443/x").unwrap(), "Service edge/hook");
+        assert_eq!(called("https://hook.edge.svc.cluster.local/").unwrap(), "Service edge/hook");
+        assert_eq!(called("https://hook.edge.svc.example.test/"), None);
+    }
+}

@@ -1,0 +1,236 @@
+//! What is wrong, and the plan that fixes it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Namespace, NamespaceStatus, Node, ServiceSpec};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use serde_json::Value;
+use teardown::error::Notice;
+use teardown::kubectl::Kubectl;
+use teardown::object::{Crd, Key, Object, Resource, marks, status};
+use teardown::plan::Verb;
+use teardown::run::actions::AwaitGone;
+use teardown::run::stuck;
+use teardown::{Plan, Step, text};
+
+use super::{guards, uninstall};
+use crate::actions;
+use crate::actions::finalizers::RemoveFinalizers;
+use crate::model::helm::ReleaseName;
+use crate::model::{AddOn, DoctorOptions, Options, finalizers, webhooks};
+use crate::survey::doctor::Health;
+
+pub struct Finding {
+    pub object: Arc<Object>,
+    pub problem: String,
+    pub fix: Fix,
+}
+
+pub enum Fix {
+    Repair(Step),
+    RemoveFinalizers(Step),
+    Uninstall(ReleaseName),
+    /// Nothing that we may do.
+    Advice(String),
+}
+
+impl Fix {
+    pub fn hint(&self) -> String {
+        match self {
+            Self::Repair(_) | Self::RemoveFinalizers(_) => "--fix".into(),
+            Self::Uninstall(ReleaseName { name, namespace }) => {
+                Kubectl::new(["uninstall", &format!("helm/{name}")])
+                    .in_namespace(Some(namespace))
+                    .into()
+            }
+            Self::Advice(advice) => advice.clone(),
+        }
+    }
+}
+
+/// Fails rather than find nothing where the server did not answer.
+pub fn diagnose(
+    health: &Health,
+    options: &DoctorOptions,
+    now: Timestamp,
+) -> Result<(Vec<Finding>, Vec<Notice>)> {
+    let (inventory, mut findings) = (&health.inventory, Vec::new());
+    for webhook in webhooks::among(inventory).chain(inventory.seen::<Crd>()) {
+        findings.extend(dead_calls(health, webhook)?);
+    }
+    let overdue = |object: &Object| {
+        let waited = object.meta.deletion_timestamp.map(|due| now.duration_since(due).try_into());
+        waited
+            .and_then(Result::ok)
+            .is_some_and(|waited: std::time::Duration| waited >= options.stuck_after)
+    };
+    let (stuck, recent): (Vec<_>, Vec<_>) = health
+        .terminating
+        .iter()
+        .partition(|object| overdue(object) || has_failed_to_empty(object));
+    findings.extend(stuck.into_iter().map(|object| held(health, object, options, now)));
+    findings.extend(health.stuck_releases.iter().map(|(release, record)| Finding {
+        object: record.clone(),
+        problem: format!("{release} is stuck uninstalling"),
+        fix: Fix::Uninstall(release.clone()),
+    }));
+
+    let failed = inventory
+        .gaps()
+        .into_iter()
+        .filter(|gap| !gap.is_forbidden())
+        .map(|gap| Notice::new(gap.to_string()));
+    let down = inventory.catalog().discovery.warnings();
+    if findings.is_empty()
+        && let Some(failure) = failed.chain(down).next()
+    {
+        bail!(failure);
+    }
+    let mut warnings = inventory.warnings();
+    let recent = text::some_of(recent.into_iter().filter(|object| finalizers::has_custom(object)));
+    if !recent.is_empty() {
+        let message = format!("a finalizer holds {recent}, but not for long enough to count");
+        warnings.push(Notice::new(message).hint("look again later, or pass --stuck-after=0"));
+    }
+    Ok((findings, warnings))
+}
+
+fn dead_calls(health: &Health, webhook: &Arc<Object>) -> Result<Vec<Finding>> {
+    let services = webhooks::backends(webhook)?
+        .into_iter()
+        .flatten()
+        .filter(|service| !health.unread.contains(service));
+    let (missing, present): (BTreeSet<_>, _) =
+        services.partition(|service| health.inventory.get(service).is_none());
+    let verb = if webhook.is::<Crd>() { "converts through" } else { "calls" };
+    let finding = |problem, fix| Finding { object: webhook.clone(), problem, fix };
+    let mut findings = Vec::new();
+    if !missing.is_empty() {
+        let problem = format!("{verb} {}, which does not exist", text::some_of(&missing));
+        let step = if webhook.is::<Crd>() {
+            Some(actions::webhooks::stop_converting(webhook, &missing))
+        } else {
+            actions::webhooks::removal(webhook, &missing)?
+        };
+        let fix = match step {
+            Some(step) if !marks::is_kept(&webhook.meta) => Fix::Repair(Step {
+                reason: format!("{}, which does not exist", step.reason),
+                ..step
+            }),
+            _ => Fix::Advice(format!("it is marked {}", marks::KEEP)),
+        };
+        findings.push(finding(problem, fix));
+    }
+    for service in present.iter().filter(|service| !may_answer(health, service)) {
+        let problem = format!("{verb} {service}, which has no ready endpoints");
+        findings.push(finding(problem, Fix::Advice("it may be restarting; check its pods".into())));
+    }
+    Ok(findings)
+}
+
+fn may_answer(health: &Health, service: &Key) -> bool {
+    let namespace = service.namespace.as_deref();
+    let spec = health.inventory.get(service).and_then(|service| service.spec::<ServiceSpec>().ok());
+    let is_its = |slice: &&Arc<Object>| {
+        (slice.namespace(), slice.meta.label("kubernetes.io/service-name"))
+            == (namespace, Some(&*service.name))
+    };
+    let slices = health
+        .inventory
+        .seen::<EndpointSlice>()
+        .filter(is_its)
+        .flat_map(|slice| slice.parse::<Value>());
+    let mut endpoints =
+        slices.flat_map(|slice| slice["endpoints"].as_array().cloned().unwrap_or_default());
+    spec.is_some_and(|spec| spec.external_name.is_some())
+        || health.inventory.gap(&Resource::of::<EndpointSlice>(), namespace).is_some()
+        || endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false)
+}
+
+fn has_failed_to_empty(object: &Object) -> bool {
+    if !object.is::<Namespace>() {
+        return false;
+    }
+    let status = object.status::<NamespaceStatus>().ok();
+    let mut conditions = status.and_then(|status| status.conditions).into_iter().flatten();
+    conditions.any(|condition| condition.status == "True" && condition.type_.ends_with("Failure"))
+}
+
+fn held(health: &Health, object: &Arc<Object>, options: &DoctorOptions, now: Timestamp) -> Finding {
+    let node_is_down = |name: &str| {
+        let node = health.inventory.get(&Key::named::<Node>(None, name));
+        node.is_some_and(|node| status::node_is_down(node))
+    };
+    let Notice { message, hint } = stuck::explain(object, node_is_down, now);
+    let cause = message.trim_start_matches(&format!("{object} "));
+    let problem =
+        format!("terminating for {}: it {cause}", text::age(object.meta.deletion_timestamp, now));
+    let removable = object
+        .meta
+        .finalizers
+        .iter()
+        .filter(|finalizer| options.remove_finalizers.includes(finalizer))
+        .cloned()
+        .collect_vec();
+    let custom = finalizers::custom(object).join(",");
+    let fix = if !removable.is_empty() && !marks::is_kept(&object.meta) {
+        Fix::RemoveFinalizers(RemoveFinalizers::step(object, removable, false))
+    } else if !custom.is_empty() {
+        let flag = text::shell_word(&custom);
+        Fix::Advice(format!(
+            "if its controller has gone for good: --fix --remove-finalizers={flag}"
+        ))
+    } else if object.is::<Namespace>() {
+        Fix::Advice("it goes by itself once that is fixed".into())
+    } else {
+        Fix::Advice(hint)
+    };
+    Finding { object: object.clone(), problem, fix }
+}
+
+/// `stuck` are the releases that the findings name.
+pub fn plan(
+    (findings, warnings): (Vec<Finding>, Vec<Notice>),
+    stuck: &[AddOn],
+    options: &Options,
+) -> Result<Plan> {
+    let mut plan = Plan::default();
+    plan.warnings = warnings;
+    plan.when_empty = Some(Notice::new("Nothing that --fix can fix."));
+    // Dead webhooks may refuse whatever else is to be done.
+    let repaired = plan.join([]);
+    for Finding { object, problem, fix } in findings {
+        let hint = fix.hint();
+        match fix {
+            Fix::Repair(step) => {
+                let repair = plan.add(step);
+                plan.order(repair, repaired);
+            }
+            Fix::RemoveFinalizers(step) => {
+                let freed = plan.add(step.after([repaired]));
+                let wait =
+                    Step::new(Verb::WAIT, &object, "until it has gone", AwaitGone::new(&object));
+                plan.add(wait.after([freed]));
+            }
+            Fix::Uninstall(name) => {
+                let is_named = |add_on: &&AddOn| {
+                    add_on.release.as_ref().is_some_and(|release| release.name == name)
+                };
+                let Some(add_on) = stuck.iter().find(is_named) else { continue };
+                match uninstall::plan(add_on, options)?.blockers.first() {
+                    Some(blocker) => {
+                        let obstacle = blocker.message.replace('\n', " ");
+                        plan.keep(&object, format!("{problem}; {obstacle}; {hint}"));
+                    }
+                    None => uninstall::add_to(&mut plan, guards::ALL, add_on, options, repaired)?,
+                }
+            }
+            Fix::Advice(_) => plan.keep(&object, format!("{problem}; {hint}")),
+        }
+    }
+    Ok(plan)
+}

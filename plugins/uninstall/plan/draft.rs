@@ -1,0 +1,275 @@
+//! What goes and what stays, as the guards see it, and the loop that settles it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::Service;
+use teardown::inventory::{Cascade, Link, Policy, can_collect};
+use teardown::object::{Key, Object, Uid};
+
+use super::protection;
+use super::verdict::Verdict;
+use crate::model::{AddOn, Candidate, Evidence, Inventory, Options, Profile};
+
+/// It is asked in every round, and only its verdicts of the last round are reported.
+pub type Guard = fn(&Draft) -> Result<Vec<Verdict>>;
+
+pub struct Draft<'a> {
+    pub add_on: &'a AddOn,
+    pub inventory: &'a Inventory,
+    pub options: &'a Options,
+    pub profile: Profile<'a>,
+    pub policy: Policy,
+    /// The candidates of the add-on's sources.
+    named: HashMap<Uid, Candidate>,
+    /// Those, and what the guards have added since something last came to stay.
+    candidates: HashMap<Uid, Candidate>,
+    staying: BTreeMap<Key, Staying>,
+    /// All that goes. Its roots are the members: what gets a delete of its own.
+    pub going: Cascade,
+    /// The profile's, with what is learned from all that goes.
+    pub evidence: Evidence,
+}
+
+pub struct Staying {
+    pub object: Arc<Object>,
+    pub reason: String,
+    /// By [`Verdict::Keep`] rather than [`Verdict::Spare`].
+    pub is_kept: bool,
+}
+
+impl<'a> Draft<'a> {
+    /// Applies the guards' verdicts until none is news, and returns the last ones.
+    ///
+    /// In a round every guard sees the same draft, so their order does not matter. Nothing comes to
+    /// stay while more may be added, as that can turn a stranger into a part of the add-on. What
+    /// stays never goes again, so the loop ends.
+    pub fn settle(
+        add_on: &'a AddOn,
+        options: &'a Options,
+        guards: &[Guard],
+    ) -> Result<(Self, Vec<Verdict>)> {
+        let mut draft = Self::new(add_on, options);
+        loop {
+            draft.update();
+            let verdicts: Vec<_> =
+                guards.iter().map(|guard| guard(&draft)).flatten_ok().try_collect()?;
+            let (mut added, mut kept, mut spared) = (Vec::new(), Vec::new(), Vec::new());
+            for verdict in &verdicts {
+                match verdict {
+                    Verdict::Remove(candidate) => {
+                        match protection::of(&candidate.object, add_on, options) {
+                            Some(reason) => spared.push((reason, &candidate.object)),
+                            None => added.push(candidate),
+                        }
+                    }
+                    Verdict::Keep(object, reason) => kept.push((reason.clone(), object)),
+                    Verdict::Spare(object, reason) => spared.push((reason.clone(), object)),
+                    Verdict::Block(_) | Verdict::Warn(_) | Verdict::Irreversible => {}
+                }
+            }
+            if !(draft.add(added) || draft.leave(kept, true) || draft.leave(spared, false)) {
+                return Ok((draft, verdicts));
+            }
+        }
+    }
+
+    fn new(add_on: &'a AddOn, options: &'a Options) -> Self {
+        let (mut named, mut staying) = (HashMap::new(), BTreeMap::new());
+        for candidate in add_on.candidates.iter().unique_by(|candidate| candidate.object.uid()) {
+            let object = candidate.object.clone();
+            match protection::of(&object, add_on, options).or(candidate.objection.clone()) {
+                Some(reason) => drop(
+                    staying.insert(Key::of(&object), Staying { object, reason, is_kept: true }),
+                ),
+                None => drop(named.insert(object.uid().clone(), candidate.clone())),
+            }
+        }
+        let (profile, mut policy) = (Profile::of(add_on), options.policy());
+        // What its own API served can be reached by nobody once that has gone.
+        policy.delete_unseen.extend(profile.dead_apis.iter().map(|(group, _)| group.clone()));
+        Self {
+            add_on,
+            inventory: &add_on.inventory,
+            options,
+            profile,
+            policy,
+            candidates: named.clone(),
+            named,
+            staying,
+            going: Cascade::default(),
+            evidence: Evidence::default(),
+        }
+    }
+
+    /// Returns whether any was news.
+    fn add(&mut self, mut added: Vec<&Candidate>) -> bool {
+        added.retain(|new| {
+            let known = self.candidates.get(new.object.uid());
+            !self.stays(&new.object)
+                && !self.is_member(&new.object)
+                && known.is_none_or(|known| known.origin.is_broad() && !new.origin.is_broad())
+        });
+        added.sort_by_key(|new| (new.origin, &new.reason));
+        for new in added.iter().unique_by(|new| new.object.uid()) {
+            self.candidates.insert(new.object.uid().clone(), (*new).clone());
+        }
+        !added.is_empty()
+    }
+
+    /// Returns whether any was news. What was added may have depended on their going, so it is forgotten.
+    fn leave(&mut self, mut objects: Vec<(String, &Arc<Object>)>, is_kept: bool) -> bool {
+        objects.retain(|(_, object)| !self.stays(object));
+        if objects.is_empty() {
+            return false;
+        }
+        for (reason, object) in objects.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)) {
+            self.named.remove(object.uid());
+            self.staying.entry(Key::of(object)).or_insert(Staying {
+                object: object.clone(),
+                reason,
+                is_kept,
+            });
+        }
+        self.candidates.clone_from(&self.named);
+        true
+    }
+
+    fn update(&mut self) {
+        self.going = self.cascade();
+        let mut evidence = self.profile.evidence.clone();
+        let absent = self.add_on.absent.iter().filter(|object| object.is::<Service>());
+        for object in self.going.objects().map(Arc::as_ref).chain(absent) {
+            evidence.learn_going(object);
+        }
+        evidence
+            .services
+            .retain(|service| self.inventory.get(service).is_none_or(|live| self.goes(live)));
+        self.evidence = evidence;
+    }
+
+    /// A candidate that only a broad rule led to is no member if its owners take it along.
+    fn cascade(&self) -> Cascade {
+        let staying: HashSet<_> = self.staying().map(|staying| staying.object.uid()).collect();
+        let candidates =
+            self.candidates.values().sorted_by_cached_key(|candidate| Key::of(&candidate.object));
+        let (mut owned, mut members): (Vec<_>, Vec<_>) = candidates.partition(|candidate| {
+            candidate.origin.is_broad() && candidate.object.meta.owner().is_some()
+        });
+        loop {
+            let roots = members.iter().map(|member| &member.object);
+            let going =
+                self.inventory.cascade_without(roots, |object| staying.contains(object.uid()));
+            owned.retain(|candidate| going.link(candidate.object.uid()) != Some(Link::Owner));
+            let left: HashSet<_> = owned.iter().map(|candidate| candidate.object.uid()).collect();
+            let owners_left = |candidate: &&Candidate| {
+                self.inventory
+                    .owners_above(&candidate.object)
+                    .filter(|owner| left.contains(owner.uid()))
+                    .count()
+            };
+            let highest = owned.iter().copied().min_set_by_key(owners_left);
+            if highest.is_empty() {
+                return going;
+            }
+            let promoted: HashSet<_> = highest.iter().map(|member| member.object.uid()).collect();
+            owned.retain(|candidate| !promoted.contains(candidate.object.uid()));
+            members.extend(highest);
+        }
+    }
+}
+
+/// What the guards ask.
+impl Draft<'_> {
+    pub fn members(&self) -> impl Iterator<Item = &Arc<Object>> + Clone {
+        self.going.linked(Link::Root)
+    }
+
+    /// Why `object` gets a delete of its own. None if it does not.
+    pub fn member(&self, object: &Object) -> Option<&Candidate> {
+        if self.is_member(object) { self.candidates.get(object.uid()) } else { None }
+    }
+
+    pub fn is_member(&self, object: &Object) -> bool {
+        self.going.link(object.uid()) == Some(Link::Root)
+    }
+
+    pub fn has_member(&self, key: &Key) -> bool {
+        self.inventory.get(key).is_some_and(|object| self.is_member(object))
+    }
+
+    /// Whether a source names it, and it does not stay.
+    pub fn is_named(&self, object: &Object) -> bool {
+        self.named.contains_key(object.uid())
+    }
+
+    pub fn goes(&self, object: &Object) -> bool {
+        self.going.contains(object.uid())
+    }
+
+    /// Whether it goes as a member's dependent, and not just because it is in a Namespace or a CRD.
+    pub fn goes_with_owner(&self, object: &Object) -> bool {
+        self.going.link(object.uid()) == Some(Link::Owner)
+    }
+
+    /// Whether it is a member or [goes with one](Self::goes_with_owner).
+    pub fn is_own(&self, object: &Object) -> bool {
+        self.is_member(object) || self.goes_with_owner(object)
+    }
+
+    pub fn going_of<K: k8s_openapi::Resource>(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.going.objects().filter(|object| object.is::<K>())
+    }
+
+    pub fn staying(&self) -> impl Iterator<Item = &Staying> {
+        self.staying.values()
+    }
+
+    pub fn stays(&self, object: &Object) -> bool {
+        self.staying.contains_key(&Key::of(object))
+    }
+
+    pub fn is_kept(&self, object: &Object) -> bool {
+        self.staying.get(&Key::of(object)).is_some_and(|staying| staying.is_kept)
+    }
+
+    /// What stays, and must first lose its references to owners that go.
+    pub fn detached(&self) -> impl Iterator<Item = &Arc<Object>> {
+        let objects = self.staying().map(|staying| &staying.object);
+        objects.filter(|object| !self.goes(object) && self.going_owners(object).next().is_some())
+    }
+
+    /// The owners that go and would take `object` along, then theirs, and so on.
+    pub fn going_above<'s>(&'s self, object: &'s Object) -> Vec<&'s Arc<Object>> {
+        let (mut found, mut met) = (Vec::new(), HashSet::from([object.uid()]));
+        let mut pending = self.going_owners(object).collect_vec();
+        while let Some(owner) = pending.pop() {
+            if met.insert(owner.uid()) {
+                pending.extend(self.going_owners(owner));
+                found.push(owner);
+            }
+        }
+        found
+    }
+
+    fn going_owners<'s>(&'s self, object: &'s Object) -> impl Iterator<Item = &'s Arc<Object>> {
+        let owners = object
+            .meta
+            .owner_references
+            .iter()
+            .filter_map(|owner| self.inventory.by_uid(&owner.uid));
+        owners.filter(|owner| self.goes(owner) && can_collect(owner, object))
+    }
+
+    /// The members that are deleted without their dependents. A live controller puts back an owner
+    /// reference that we remove, so those are the custom resources above what is detached.
+    pub fn orphaning(&self) -> HashSet<&Uid> {
+        let owners = self.detached().flat_map(|object| self.going_above(object));
+        owners
+            .filter(|owner| owner.resource.is_custom() && self.is_member(owner))
+            .map(|owner| owner.uid())
+            .collect()
+    }
+}

@@ -1,0 +1,110 @@
+//! A Namespace takes along all that is in it, whether we delete it or the garbage collector does.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use teardown::object::Object;
+use teardown::text;
+
+use super::owners::is_users_secret;
+use crate::model::{Origin, finalizers, helm, is_volume};
+use crate::plan::draft::Draft;
+use crate::plan::protection::{IS_BUILT_IN, claim_on, is_built_in};
+use crate::plan::verdict::Verdict;
+
+pub fn going(draft: &Draft) -> Result<Vec<Verdict>> {
+    let mut verdicts = Vec::new();
+    for namespace in draft.going_of::<Namespace>() {
+        let mut inside = draft.inventory.contents(namespace);
+        inside.retain(|object| !draft.inventory.is_incidental(object));
+        if let Some(reason) = reason_to_keep(draft, namespace, &inside) {
+            verdicts.push(Verdict::keep(namespace, reason));
+            continue;
+        }
+        // By the namespace's turn, nothing would be left to remove the finalizer.
+        for object in inside.into_iter().filter(|object| !draft.is_own(object)) {
+            if finalizers::custom(object).any(|finalizer| draft.evidence.owns_finalizer(finalizer))
+            {
+                verdicts.push(Verdict::remove(
+                    object,
+                    Origin::Contained,
+                    format!("in {namespace}"),
+                ));
+            }
+        }
+        if draft.options.delete_namespace {
+            verdicts.push(Verdict::Irreversible);
+        }
+    }
+    Ok(verdicts)
+}
+
+fn reason_to_keep(draft: &Draft, namespace: &Object, inside: &[&Arc<Object>]) -> Option<String> {
+    if namespace.meta.is_terminating() {
+        None
+    } else if is_built_in(namespace) {
+        Some(IS_BUILT_IN.into())
+    } else if draft.options.keep_history && namespace.name() == draft.add_on.namespace {
+        Some("it holds the release's history".into())
+    } else {
+        what_stays(draft, inside)
+            .or_else(|| dead_api(draft))
+            .or_else(|| gap(draft, namespace))
+            .or_else(|| strangers(draft, inside))
+    }
+}
+
+/// This keeps the namespace whatever `--delete-namespace` says.
+fn what_stays(draft: &Draft, inside: &[&Arc<Object>]) -> Option<String> {
+    inside.iter().find_map(|object| {
+        if draft.policy.protects_data_in(object) && !draft.is_member(object) {
+            Some(format!("it holds {object}; --delete-data deletes that"))
+        } else if draft.stays(object) || claim_on(object, draft.add_on).is_some() {
+            Some(format!("it holds {object}, which stays"))
+        } else {
+            None
+        }
+    })
+}
+
+/// The namespace controller waits for every API, so one that stays dead stalls the delete.
+fn dead_api(draft: &Draft) -> Option<String> {
+    let mut failing = draft.inventory.catalog().discovery.failing.iter();
+    let (group, version) = failing.find(|api| !draft.profile.dead_apis.contains(api))?;
+    Some(format!("the API {group}/{version} does not answer, so it could not be emptied"))
+}
+
+fn gap(draft: &Draft, namespace: &Object) -> Option<String> {
+    let gap = draft
+        .inventory
+        .gaps_among_contents(namespace)
+        .into_iter()
+        .find(|gap| !draft.policy.accepts(gap))?;
+    Some(format!(
+        "its {} could not be listed; --delete-unseen={} deletes it",
+        gap.resource,
+        gap.plural()
+    ))
+}
+
+fn strangers(draft: &Draft, inside: &[&Arc<Object>]) -> Option<String> {
+    if draft.options.delete_namespace {
+        return None;
+    }
+    let is_ours = |object: &Arc<Object>| {
+        let is_precious = object.is::<Secret>() || is_volume(object);
+        helm::is_record(object)
+            || (draft.is_own(object) && !is_users_secret(draft, object))
+            || (object.meta.is_terminating() && !finalizers::has_custom(object))
+            || (!is_precious && draft.evidence.is_by_product(draft.inventory.top(object).object))
+    };
+    let foreign = inside
+        .iter()
+        .filter(|object| !is_ours(object))
+        .sorted_by_key(|object| object.meta.owner().is_some());
+    let names =
+        text::some_of(foreign.map(|object| format!("{} {}", object.resource.kind, object.name())));
+    (!names.is_empty()).then(|| format!("it also holds {names}; --delete-namespace deletes it"))
+}

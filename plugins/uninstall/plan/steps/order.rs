@@ -1,0 +1,281 @@
+//! The dependency graph. What does not depend on each other runs at once.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::Itertools;
+use teardown::object::{Crd, Key, Object};
+use teardown::plan::{Start, StepId, Subject, Verb};
+use teardown::run::actions::AwaitGone;
+use teardown::{Plan, Step};
+
+use super::builder::Builder;
+use super::journal::Journals;
+use super::points::{Point, SourceSteps};
+use super::stage::{self, Stage, Stages};
+use super::{cleanup, own_rights};
+use crate::actions;
+use crate::actions::leftovers::{Leftovers, unless_taken_over};
+use crate::actions::verify::Verify;
+use crate::model::{AddOn, finalizers, is_workload, webhooks};
+use crate::plan::cleanup::Cleanup;
+use crate::plan::draft::Draft;
+
+/// Kinds that matter only to the pods that name them, or to pods with rights in the API.
+const NAMED_BY_PODS: [&str; 12] = [
+    "ConfigMap",
+    "Secret",
+    "Service",
+    "ServiceAccount",
+    "Role",
+    "RoleBinding",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "Ingress",
+    "PodDisruptionBudget",
+    "HorizontalPodAutoscaler",
+    "PriorityClass",
+];
+
+/// The add-on's sources that have steps of their own.
+fn sources(add_on: &AddOn) -> Vec<&dyn SourceSteps> {
+    let release = add_on.release.as_deref().map(|release| release as &dyn SourceSteps);
+    let recipe = add_on.recipe.as_ref().map(|recipe| recipe as &dyn SourceSteps);
+    release.into_iter().chain(recipe).collect()
+}
+
+pub fn add(plan: &mut Plan, draft: &Draft, start: StepId) -> Result<()> {
+    let add_on = draft.add_on;
+    let trims = trims(draft)?;
+    if draft.members().next().is_none()
+        && trims.is_empty()
+        && add_on.records().is_empty()
+        && add_on.journals.is_empty()
+    {
+        return Ok(());
+    }
+    let (cleanup, sources) = (Cleanup::of(draft)?, sources(add_on));
+    let by_source = sources.iter().flat_map(|source| source.removes(draft)).collect_vec();
+    let stages = stage::assign(draft, &cleanup, &by_source)?;
+    let journals = Journals::new(draft, &cleanup, &stages);
+    let builder = Builder::new(plan, draft, &cleanup);
+    Order { builder, draft, sources, stages, trims, journals }.add_steps(start)
+}
+
+/// The steps that take the add-on's entries out of shared webhook configurations.
+fn trims(draft: &Draft) -> Result<Vec<(Stage, Step)>> {
+    let mut trims = Vec::new();
+    for webhook in webhooks::among(draft.inventory) {
+        if !draft.is_member(webhook)
+            && !draft.stays(webhook)
+            && let Some(step) = actions::webhooks::removal(webhook, &draft.evidence.services)?
+        {
+            trims.push((stage::stage_of_webhook(draft, webhook)?, step));
+        }
+    }
+    Ok(trims)
+}
+
+struct Order<'a> {
+    builder: Builder<'a>,
+    draft: &'a Draft<'a>,
+    sources: Vec<&'a dyn SourceSteps>,
+    stages: Stages<'a>,
+    trims: Vec<(Stage, Step)>,
+    journals: Journals,
+}
+
+impl<'a> Order<'a> {
+    fn add_steps(mut self, start: StepId) -> Result<()> {
+        let mut at = self.webhooks(Stage::DeadWebhook, start);
+        at = cleanup::try_pods(&mut self.builder, at);
+        at = self
+            .builder
+            .add_all(self.journals.write(Verb::WRITE_JOURNAL, "what a rerun would need"), at);
+        at = cleanup::make_helpers(&mut self.builder, at);
+        at = self.point(Point::BeforeRemoval, at)?;
+        at = self.set_off_operator(at)?;
+        at = self.stage(Stage::CustomResource, at);
+        at = self.finalized(at);
+        at = self.webhooks(Stage::Webhook, at);
+        let (removed, swept) = self.workloads_and_support(at);
+        let quiet = self.builder.plan.join([removed, swept]);
+        at = self.point(Point::AfterWorkloads, quiet)?;
+        at = self.stage(Stage::Late, at);
+        at = self.stage(Stage::Namespace, at);
+        at = self.point(Point::AfterNamespaces, at)?;
+        // With no step between them, the two last looks are taken at once.
+        let verified = self.verify(if at == quiet { removed } else { at });
+        at = self.builder.plan.join([at, verified]);
+        at = self.point(Point::AfterCheck, at)?;
+        at = self.stage(Stage::LastNamespace, at);
+        at = self.builder.add_all(self.journals.remove(), at);
+        let last = self.members(Stage::OwnRights);
+        own_rights::add_steps(&mut self.builder, last, at);
+        self.builder.finish();
+        Ok(())
+    }
+
+    fn members(&self, stage: Stage) -> Vec<&'a Arc<Object>> {
+        self.stages.get(&stage).cloned().unwrap_or_default()
+    }
+
+    fn point(&mut self, point: Point, after: StepId) -> Result<StepId> {
+        self.sources
+            .iter()
+            .try_fold(after, |at, source| source.add_steps(point, &mut self.builder, at))
+    }
+
+    /// Removes a stage's members side by side. Returns the point at which all have gone.
+    fn stage(&mut self, stage: Stage, after: StepId) -> StepId {
+        let ends = self
+            .members(stage)
+            .into_iter()
+            .map(|member| self.builder.remove(member, &[after]))
+            .collect();
+        self.builder.all_done(ends, after)
+    }
+
+    fn clean_nodes(&mut self, after: StepId) -> StepId {
+        let reason = "the result on each node, however the cleanup ends";
+        cleanup::clean(
+            &mut self.builder,
+            self.journals.write(Verb("update", "updated"), reason),
+            after,
+        )
+    }
+
+    /// In a dead operator's place we first do its work, while all that it made is still there.
+    fn set_off_operator(&mut self, mut at: StepId) -> Result<StepId> {
+        if self.builder.cleanup.operator.is_dead() {
+            at = self.point(Point::BeforeCustomResources, at)?;
+            at = self.clean_nodes(at);
+            Ok(self.stage(Stage::Trigger, at))
+        } else {
+            at = self.stage(Stage::Trigger, at);
+            self.point(Point::BeforeCustomResources, at)
+        }
+    }
+
+    fn webhooks(&mut self, stage: Stage, after: StepId) -> StepId {
+        let deleted = self.stage(stage, after);
+        let trims =
+            self.trims.iter().filter(|(own, _)| *own == stage).map(|(_, step)| step.clone());
+        let trimmed = self.builder.add_all(trims, after);
+        self.builder.plan.join([deleted, trimmed])
+    }
+
+    /// Also waits for other people's objects that the controller is in the middle of letting go.
+    fn finalized(&mut self, after: StepId) -> StepId {
+        let (draft, deleted) = (self.draft, self.stage(Stage::Finalized, after));
+        if draft.profile.controller_is_gone || !self.stages.contains_key(&Stage::Workload) {
+            return deleted;
+        }
+        let leaving = draft.inventory.objects().filter(|object| {
+            object.meta.is_terminating()
+                && !draft.goes(object)
+                && finalizers::has_custom(object)
+                && finalizers::custom(object)
+                    .all(|finalizer| draft.evidence.owns_finalizer(finalizer))
+        });
+        let reason = "it is terminating, and needs the add-on's controller to finish";
+        let waits =
+            leaving.map(|object| Step::new(Verb::WAIT, object, reason, AwaitGone::new(object)));
+        let awaited = self.builder.add_all(waits, after);
+        self.builder.plan.join([deleted, awaited])
+    }
+
+    /// Each piece of configuration waits only for the pods that may use it. Returns the points at
+    /// which those have gone, and at which whatever the pods made at the last moment has.
+    fn workloads_and_support(&mut self, after: StepId) -> (StepId, StepId) {
+        let (draft, cleanup) = (self.draft, self.builder.cleanup);
+        let with_rights: HashSet<_> =
+            draft.profile.grants.iter().map(|(account, _)| account).collect();
+        let (mut users, mut controllers) = (HashMap::<&Key, Vec<StepId>>::new(), vec![after]);
+        let mut stopped = after;
+        for stage in [Stage::Workload, Stage::Network] {
+            let mut ends = vec![stopped];
+            let cleans = !cleanup.components.is_empty() && !cleanup.operator.is_dead();
+            if cleans && cleanup.has_network() == (stage == Stage::Network) {
+                // A helper needs all that its original did.
+                let cleaned = self.clean_nodes(stopped);
+                controllers.push(cleaned);
+                ends.push(cleaned);
+            }
+            for workload in self.members(stage) {
+                let gone = self.builder.remove(workload, &[stopped]);
+                let pods = draft.profile.pods_of(workload);
+                if pods.is_none_or(|pods| with_rights.contains(&pods.account)) {
+                    controllers.push(gone);
+                }
+                for used in pods.into_iter().flat_map(|pods| &pods.uses) {
+                    users.entry(used).or_default().push(gone);
+                }
+                ends.push(gone);
+            }
+            stopped = self.builder.plan.join(ends);
+        }
+        let swept = self.leftovers(stopped);
+        // A webhook that came back would refuse these deletes.
+        let has_webhooks = draft.members().any(|member| webhooks::is_webhook(member));
+        let quiet = if has_webhooks { swept } else { self.builder.plan.join(controllers) };
+        let mut ends = vec![stopped, quiet];
+        for object in self.members(Stage::Support) {
+            let is_named =
+                NAMED_BY_PODS.contains(&&*object.resource.kind) && !object.resource.is_custom();
+            let mut firsts = users.remove(&Key::of(object)).unwrap_or_default();
+            firsts.push(if is_named { quiet } else { swept });
+            ends.push(self.builder.remove(object, &firsts));
+        }
+        (self.builder.plan.join(ends), swept)
+    }
+
+    fn leftovers(&mut self, after: StepId) -> StepId {
+        let draft = self.draft;
+        let mut planned = Vec::new();
+        for member in self.members(Stage::Lease).into_iter().filter_map(|lease| draft.member(lease))
+        {
+            let lease = &member.object;
+            if let Some(delete) = self.builder.delete(lease, &self.builder.cascade(lease)) {
+                planned
+                    .push(unless_taken_over(delete, &self.builder.evidence).step(&member.reason));
+            }
+        }
+        if planned.is_empty() && !draft.going.objects().any(|object| is_workload(object)) {
+            return after;
+        }
+        let leftovers = Leftovers {
+            evidence: self.builder.evidence.clone(),
+            planned: planned.clone(),
+            staying: draft.staying().map(|staying| Key::of(&staying.object)).collect(),
+            namespaces: draft.add_on.namespaces(),
+        };
+        let look = self.builder.plan.add(leftovers.step(&draft.add_on.label).after([after]));
+        for forecast in planned {
+            self.builder.plan.add(forecast.start(Start::ByRule(look)));
+        }
+        look
+    }
+
+    fn verify(&mut self, after: StepId) -> StepId {
+        let draft = self.draft;
+        let later = [Stage::Lease, Stage::LastNamespace, Stage::OwnRights];
+        let stages = self.stages.iter().filter(|(stage, _)| !later.contains(stage));
+        // The end of a CRD vouches for its instances.
+        let is_vouched_for = |object: &Object| {
+            let crd = Key::named::<Crd>(None, &object.resource.to_string());
+            draft.has_member(&crd)
+                || (draft.evidence.owns_kind_of(object) && draft.inventory.get(&crd).is_none())
+        };
+        let members = stages.flat_map(|(_, members)| members).copied();
+        let objects = members.filter(|member| !is_vouched_for(member)).cloned().collect_vec();
+        if objects.is_empty() {
+            return after;
+        }
+        let subject = Subject::new("AddOn", &draft.add_on.label);
+        let step =
+            Step::new(Verb::CHECK, subject, "nothing is left or terminating", Verify(objects));
+        self.builder.plan.add(step.after([after]))
+    }
+}

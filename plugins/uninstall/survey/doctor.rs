@@ -1,0 +1,72 @@
+//! Reads what the doctor looks at.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use teardown::cluster::{Cluster, Query};
+use teardown::inventory::{self, Seen};
+use teardown::object::{Crd, Key, Object, Resource};
+
+use super::{by_name, outline, records};
+use crate::model::helm::{self, ReleaseName};
+use crate::model::{Inventory, webhooks};
+
+pub struct Health {
+    /// What calls Services, those Services with their endpoints, and the nodes.
+    pub inventory: Inventory,
+    /// Services that we may not read, and so must not take for missing.
+    pub unread: BTreeSet<Key>,
+    pub terminating: Vec<Arc<Object>>,
+    /// Each release that is `uninstalling`, with its newest record.
+    pub stuck_releases: Vec<(ReleaseName, Arc<Object>)>,
+}
+
+pub async fn read(cluster: &Cluster) -> Result<Health> {
+    let (mut inventory, records) = tokio::try_join!(
+        outline::read(cluster, true),
+        records::current(cluster, None, &cluster.config().namespace)
+    )?;
+    let backends = webhooks::among(&inventory)
+        .chain(inventory.seen::<Crd>())
+        .map(|webhook| webhooks::backends(webhook));
+    let services: BTreeSet<_> = backends.flatten_ok().flatten_ok().try_collect()?;
+
+    let slices =
+        services.iter().map(|service| Query::of::<EndpointSlice>(service.namespace.as_deref()));
+    let addresses = services.iter().map(|key| (Resource::of::<Service>(), key.clone())).collect();
+    let kinds = inventory.catalog().lasting().map(|kind| kind.resource.clone()).collect_vec();
+    let ((), fetched, lists) = tokio::try_join!(
+        inventory.read(cluster, slices.chain([Query::of::<Node>(None)])),
+        by_name::fetch(cluster, addresses),
+        try_join_all(kinds.into_iter().map(|kind| terminating(cluster, kind))),
+    )?;
+    let unread = fetched.add_to(&mut inventory)?.into_iter().collect();
+    let mut terminating = Vec::new();
+    for (query, list) in lists {
+        match list {
+            Seen::All(objects) => terminating.extend(objects),
+            Seen::Unknown(gap) => inventory.record(query, Some(gap)),
+        }
+    }
+    let newest = helm::newest(records.objects()).into_iter();
+    let stuck = newest.filter(|record| record.meta.label("status") == Some("uninstalling"));
+    let stuck_releases =
+        stuck.map(|record| (ReleaseName::of_record(record), record.clone())).collect();
+    Ok(Health { inventory, unread, terminating, stuck_releases })
+}
+
+async fn terminating(cluster: &Cluster, kind: Resource) -> Result<(Query, Seen<Vec<Arc<Object>>>)> {
+    let says_more = kind.is::<Pod>() || kind.is::<Namespace>();
+    let query = Query::new(kind, None);
+    let query = if says_more { query } else { query.metadata_only() };
+    let keep = |object: Object| {
+        Ok(Some(object).filter(|object| object.meta.is_terminating()).map(Arc::new))
+    };
+    let list = inventory::list(cluster, &query, keep).await?;
+    Ok((query, list))
+}
