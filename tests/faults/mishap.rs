@@ -1,8 +1,8 @@
 //! What goes wrong, and at which request.
 
 use std::fs;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use serde_json::json;
@@ -62,46 +62,68 @@ pub struct Ambush {
     pub mishap: Option<Mishap>,
     /// The ordinal of the first request that it strikes.
     at: usize,
+    /// The least that `at` may be.
+    earliest: usize,
     /// How many requests in a row.
     length: usize,
 }
 
+pub struct Ambushed {
+    pub output: Output,
+    pub requests: Vec<Request>,
+    /// Whether the mishap really happened to the run.
+    pub struck: bool,
+}
+
 impl Ambush {
     pub fn none() -> Self {
-        Self { mishap: None, at: 0, length: 0 }
+        Self { mishap: None, at: 0, earliest: 0, length: 0 }
     }
 
     /// `requests` are those of an undisturbed run. Writes are few, so they get better odds.
     pub fn seeded(seed: u64, requests: &[Request], cloud: Option<&Cloud>) -> Self {
-        let mishaps = if cloud.is_some() { &MISHAPS[..7] } else { &MISHAPS };
+        let mut mishaps = if cloud.is_some() { &MISHAPS[..7] } else { &MISHAPS }.to_vec();
+        if !requests.iter().any(Request::is_watch) {
+            mishaps.retain(|mishap| *mishap != Mishap::ExpiredWatch);
+        }
         let (mishap, mut random) =
             (mishaps[seed as usize % mishaps.len()], fastrand::Rng::with_seed(seed));
         let writes_only = random.u8(..4) > 0;
-        let targets = requests.iter().filter(|request| match mishap {
+        let may_strike = |request: &&Request| match mishap {
             Mishap::ExpiredWatch => request.is_watch(),
-            _ => !writes_only || is_write(request, cloud),
-        });
-        let at = random.choice(targets.collect::<Vec<_>>()).map_or(0, |request| request.ordinal);
-        Self { mishap: Some(mishap), at, length: random.usize(1..=4) }
+            // A server that has never answered is taken for a wrong address, so these two come later.
+            Mishap::ServerRestart => is_write(request, cloud),
+            Mishap::Silence => request.ordinal > 0 || cloud.is_some(),
+            _ => true,
+        };
+        let candidates: Vec<_> = requests.iter().filter(may_strike).collect();
+        let writes: Vec<_> =
+            candidates.iter().copied().filter(|request| is_write(request, cloud)).collect();
+        let targets = if writes_only && !writes.is_empty() { &writes } else { &candidates };
+        let at = random.choice(targets).expect("a request to strike").ordinal;
+        Self {
+            mishap: Some(mishap),
+            earliest: candidates[0].ordinal,
+            at,
+            length: random.usize(1..=4),
+        }
     }
 
-    /// A signal may come before its handler is in place, or after the end.
+    /// For when the run had fewer requests than the undisturbed one. None if it cannot come sooner.
+    pub fn sooner(self) -> Option<Self> {
+        (self.at > self.earliest).then_some(Self { at: self.earliest.midpoint(self.at), ..self })
+    }
+
+    /// All but a signal must be ridden out. An interrupt may find the last write in flight.
     pub fn allows(&self, exit: i32) -> bool {
         match self.mishap {
             Some(Mishap::Kill) => [0, -9].contains(&exit),
             Some(Mishap::Interrupt) => [0, 130].contains(&exit),
-            // These are errors only before the server has answered for the first time.
-            Some(Mishap::Silence | Mishap::ServerRestart) => [0, 1].contains(&exit),
             _ => exit == 0,
         }
     }
 
-    pub fn run(
-        self,
-        cluster: &Cluster,
-        command: Command,
-        cloud: Option<&Cloud>,
-    ) -> (Output, Vec<Request>) {
+    pub fn run(self, cluster: &Cluster, command: Command, cloud: Option<&Cloud>) -> Ambushed {
         let logins = cluster.home().write("logins", "");
         let logins_so_far = move || fs::metadata(&logins).map_or(0, |file| file.len() as usize);
         let (struck, expired_login) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -137,6 +159,15 @@ impl Ambush {
                 }
             }
         };
+        let injected = Arc::new(AtomicBool::new(false));
+        let decide = {
+            let injected = injected.clone();
+            move |request: &Request| {
+                let fault = decide(request);
+                injected.fetch_or(!matches!(fault, Fault::Pass), SeqCst);
+                fault
+            }
+        };
         let relay = match cloud {
             Some(cloud) => Relay::start(&cloud.url, decide),
             None => cluster.relay(decide),
@@ -150,17 +181,23 @@ impl Ambush {
             .args(["--request-timeout", patience])
             .deadline(Duration::from_secs(300))
             .spawn();
-        while running.is_running() {
-            if strikes.recv_timeout(Duration::from_millis(20)).is_ok() {
+        let mut disturbed = false;
+        while !disturbed && running.is_running() {
+            if strikes.recv_timeout(Duration::from_millis(20)).is_ok() && running.is_running() {
                 match self.mishap {
                     Some(Mishap::Kill) => _ = running.kill(),
                     Some(Mishap::Interrupt) => _ = running.interrupt(),
                     _ => cluster.restart_api_server(),
                 }
-                break;
+                disturbed = true;
             }
         }
-        (running.wait(), relay.requests())
+        let output = running.wait();
+        let struck = match self.mishap {
+            Some(Mishap::Kill) => output.code == -9,
+            _ => disturbed || injected.load(SeqCst),
+        };
+        Ambushed { output, requests: relay.requests(), struck }
     }
 }
 

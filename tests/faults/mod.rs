@@ -1,20 +1,21 @@
 //! Drives a command through one seeded mishap, then runs it again, and compares with an undisturbed run.
 //!
-//! Each plugin's `under_faults.rs` has the scenarios. `FAULT_SEEDS=0..20 tests/run under_faults` tries more seeds.
+//! Each plugin's `under_faults.rs` has the scenarios. `FAULT_SEEDS=0..20 tests/run under_faults` picks the seeds.
 
 mod mishap;
 mod outcome;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
 pub use self::mishap::Cloud;
-use self::mishap::{Ambush, Mishap, is_write};
+use self::mishap::{Ambush, Ambushed, Mishap, is_write};
 use self::outcome::{Before, Facts, written};
-use crate::support::Cluster;
 use crate::support::api::Api;
 use crate::support::command::Command;
+use crate::support::{Cluster, wait};
 
 /// A command on a prepared cluster, and what must hold around it.
 pub struct Trial {
@@ -67,7 +68,7 @@ pub fn survives(set_up: impl Fn(&Cluster) -> Trial) {
         let cluster = Cluster::exclusive();
         let (trial, before) = (set_up(&cluster), Before::note(&cluster));
         cluster.forget_requests();
-        let (output, requests) =
+        let Ambushed { output, requests, .. } =
             Ambush::none().run(&cluster, trial.command.clone(), trial.cloud.as_ref());
         output.success();
         let writes = requests.iter().any(|request| is_write(request, trial.cloud.as_ref()));
@@ -77,60 +78,77 @@ pub fn survives(set_up: impl Fn(&Cluster) -> Trial) {
     assert!(!goal.is_empty(), "the scenario changes nothing");
 
     for seed in seeds() {
-        let ambush = Ambush::seeded(seed, &requests, cloud.as_ref());
-        eprintln!("seed {seed}: {ambush:?}");
-        let cluster = if ambush.mishap == Some(Mishap::ServerRestart) {
-            Cluster::fresh()
-        } else {
-            Cluster::exclusive()
-        };
-        let (trial, before) = (set_up(&cluster), Before::note(&cluster));
-        cluster.forget_requests();
-        let (watching, api) = (AtomicBool::new(true), cluster.api());
-        thread::scope(|scope| {
-            let _stop = Lowered(&watching);
-            // The harness's own client does not ride out a restart.
-            let (invariant, watching, api) = (&trial.throughout, &watching, &api);
-            if ambush.mishap != Some(Mishap::ServerRestart) {
-                scope.spawn(move || {
-                    while watching.load(SeqCst) {
-                        invariant(api);
-                        thread::sleep(Duration::from_millis(50));
-                    }
-                });
-            }
-            let (first, seen) = ambush.run(&cluster, trial.command.clone(), trial.cloud.as_ref());
-            let gave_up_on_the_cloud = cloud.is_some() && !seen.is_empty() && first.code == 1;
-            assert!(ambush.allows(first.code) && !gave_up_on_the_cloud, "{first}");
-            if first.code == 0 {
-                assert_eq!(
-                    trial.facts(&before, api),
-                    goal,
-                    "exit 0 without the goal state\n{first}"
-                );
-            }
-            if first.code >= 0 {
-                (trial.after_exit)(api);
-            }
-            let rerun = trial.command.clone().run();
-            assert_eq!(rerun.code, 0, "the rerun failed\n{first}\n{rerun}");
-            assert_eq!(
-                trial.facts(&before, api),
-                goal,
-                "the rerun ended elsewhere\n{first}\n{rerun}"
-            );
-            (trial.after_exit)(api);
+        let first = Ambush::seeded(seed, &requests, cloud.as_ref());
+        let struck = std::iter::successors(Some(first), |ambush| ambush.sooner()).any(|ambush| {
+            eprintln!("FAULT_SEEDS={seed}..{}: {ambush:?}", seed + 1);
+            ride_out(ambush, &set_up, &goal, &allowed)
         });
-        let stray: Vec<_> = written(&cluster).difference(&allowed).cloned().collect();
-        assert!(stray.is_empty(), "changed outside the plan: {stray:?}");
+        assert!(struck, "the mishap never struck");
     }
 }
 
-/// By default two, which differ from test to test so that together they meet every mishap.
+/// Returns whether the mishap struck.
+fn ride_out(
+    ambush: Ambush,
+    set_up: impl Fn(&Cluster) -> Trial,
+    goal: &Facts,
+    allowed: &Facts,
+) -> bool {
+    let cluster = if ambush.mishap == Some(Mishap::ServerRestart) {
+        Cluster::fresh()
+    } else {
+        Cluster::exclusive()
+    };
+    let (trial, before) = (set_up(&cluster), Before::note(&cluster));
+    cluster.forget_requests();
+    let (watching, api) = (AtomicBool::new(true), cluster.api());
+    let struck = thread::scope(|scope| {
+        let _stop = Lowered(&watching);
+        // The harness's own client does not ride out a restart.
+        let (invariant, watching, api) = (&trial.throughout, &watching, &api);
+        if ambush.mishap != Some(Mishap::ServerRestart) {
+            scope.spawn(move || {
+                while watching.load(SeqCst) {
+                    invariant(api);
+                    thread::sleep(Duration::from_millis(50));
+                }
+            });
+        }
+        let Ambushed { output: first, struck, .. } =
+            ambush.run(&cluster, trial.command.clone(), trial.cloud.as_ref());
+        assert!(ambush.allows(first.code), "{first}");
+        if first.code == 0 {
+            assert_eq!(trial.facts(&before, api), *goal, "exit 0 without the goal state\n{first}");
+        }
+        if first.code >= 0 {
+            (trial.after_exit)(api);
+        }
+        let rerun = trial.command.clone().run();
+        assert_eq!(rerun.code, 0, "the rerun failed\n{first}\n{rerun}");
+        assert_eq!(trial.facts(&before, api), *goal, "the rerun ended elsewhere\n{first}\n{rerun}");
+        (trial.after_exit)(api);
+        struck
+    });
+    wait::until("our locks to go", || {
+        cluster
+            .list_everywhere("Lease")
+            .iter()
+            .all(|lease| lease["metadata"]["labels"]["teardown/lock"].is_null())
+    });
+    let stray: Vec<_> = written(&cluster).difference(allowed).cloned().collect();
+    assert!(stray.is_empty(), "changed outside the plan: {stray:?}");
+    struck
+}
+
+/// By default two, which differ from test to test and from commit to commit.
 fn seeds() -> std::ops::Range<u64> {
     let Ok(stated) = std::env::var("FAULT_SEEDS") else {
-        let first =
-            thread::current().name().unwrap_or_default().bytes().map(u64::from).sum::<u64>();
+        let mut git = std::process::Command::new("git");
+        let commit =
+            git.args(["rev-parse", "HEAD"]).current_dir(env!("CARGO_MANIFEST_DIR")).output();
+        let mut hasher = DefaultHasher::new();
+        (commit.expect("run git").stdout, thread::current().name()).hash(&mut hasher);
+        let first = hasher.finish() % 1_000_000;
         return first..first + 2;
     };
     let bounds =

@@ -89,3 +89,23 @@ fn backups_go_to_the_state_folder() {
             .starts_with(state.join("kubectl-teardown/backups"))
     );
 }
+
+#[test]
+fn a_backup_of_the_first_release_still_restores() {
+    let cluster = Cluster::exclusive();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/0.1.0/backup");
+    let apply = |file| cluster.kubectl("apply --server-side -f").arg(folder.join(file)).succeeds();
+
+    apply("prerequisites.yaml");
+    cluster.kubectl("wait --for=condition=Established crd/widgets.example.com").succeeds();
+    apply("objects.yaml");
+
+    let restored = cluster.within("widgets");
+    assert_eq!(restored.get("ConfigMap", "settings")["data"], json!({"mode": "0644", "on": "yes"}));
+    assert_eq!(restored.get("Deployment", "operator")["spec"]["replicas"], 0);
+    cluster
+        .kubectl("get widgets/first -n widgets -o jsonpath={.spec.size}")
+        .succeeds()
+        .stdout_has("3");
+    assert!(restored.names("Job").is_empty(), "a finished job is only on record");
+}

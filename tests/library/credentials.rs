@@ -1,11 +1,13 @@
-//! Exec credential plugins.
+//! Credential plugins and auth-providers.
 
 use std::fs;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
 use super::{as_kubectl, edit_kubeconfig, usual};
 use crate::support::Cluster;
+use crate::support::relay::Fault;
 
 const API: &str = "client.authentication.k8s.io/v1";
 
@@ -116,4 +118,22 @@ fn a_plain_http_server_gets_no_credential() {
         .run()
         .exits(1);
     assert!(runs(&cluster).is_empty());
+}
+
+#[test]
+fn an_oidc_token_is_used_and_its_refresh_token_never_spent() {
+    let cluster = Cluster::shared();
+    let issuer = cluster.relay(|_| Fault::status(500));
+    let use_token = |token: &str| {
+        let config = json!({"id-token": token, "refresh-token": "once-only", "client-id": "kubectl", "client-secret": "s", "idp-issuer-url": issuer.url()});
+        let user = json!({"auth-provider": {"name": "oidc", "config": config}});
+        edit_kubeconfig(&cluster, |config| config.set("/users/0/user", user));
+    };
+    use_token(&cluster.admin().token);
+    cluster.kubectl("tfclean list").succeeds();
+
+    use_token(&format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":1000}"#)));
+    let expired = cluster.kubectl("tfclean list").run().exits(1).never_prints("once-only");
+    expired.stderr_has("run again: kubectl get --raw /version --context=test");
+    assert_eq!(issuer.connections(), 0);
 }

@@ -198,3 +198,26 @@ fn control_characters_from_the_cluster_are_escaped() {
             .never_prints("\u{9b}");
     }
 }
+
+#[test]
+fn a_hint_acts_on_the_cluster_and_as_the_user_of_the_run() {
+    let cluster = Cluster::shared();
+    cluster.create(service("tf-ps0").finalizer("example.com/hold"));
+    let (user, elsewhere) = (cluster.tenant(), json!({"server": "https://127.0.0.1:9"}));
+    cluster.grant(&user, [rule("*", "*", "*")]);
+    let config = Object::from(cluster.kubeconfig())
+        .set("/clusters/-", json!({"name": "other", "cluster": elsewhere}))
+        .set("/contexts/-", json!({"name": "other", "context": {"cluster": "other"}}))
+        .set("/current-context", "other");
+    cluster.home().write("my config", config.to_string());
+    let run = cluster.kubectl("tfclean --yes --timeout 3s -o json --context test --kubeconfig");
+    let report = run.args(["my config", "--as", &user.name]).run().exits(1).json();
+
+    let hint = report["steps"][0]["causes"][0]["hint"].as_str().unwrap();
+    cluster.forget_requests();
+    let shell =
+        cluster.command("sh", "-c").env("KUBECONFIG", "/dev/null").env("KUBE_EDITOR", "true");
+    shell.arg(&hint[hint.find("kubectl ").unwrap()..]).cwd("/").succeeds();
+    let read = cluster.requests().into_iter().find(|request| request.name == "tf-ps0").unwrap();
+    assert_eq!(read.impersonated["username"], user.name);
+}

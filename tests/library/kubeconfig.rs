@@ -3,9 +3,11 @@
 use base64::prelude::*;
 use itertools::Itertools;
 use serde_json::json;
+use tokio_rustls::TlsAcceptor;
 
 use super::{as_kubectl, edit_kubeconfig, usual};
 use crate::support::command::Command;
+use crate::support::net::{self, Listener};
 use crate::support::objects::*;
 use crate::support::proxy::Proxy;
 use crate::support::{Cluster, pki};
@@ -234,4 +236,55 @@ fn a_server_may_be_trusted_by_its_own_certificate() {
 
     assert_eq!(trust(&own), usual(&cluster));
     assert_eq!(trust(&pki::server_identity().certificate), None);
+}
+
+#[test]
+fn a_pinned_certificate_must_not_have_expired() {
+    let cluster = Cluster::shared();
+    let connect = |identity: pki::Identity| {
+        let tls = TlsAcceptor::from(pki::server_config(&identity));
+        let server = Listener::start(move |stream| {
+            let handshake = tls.accept(stream);
+            async move {
+                let teapot = async |_| {
+                    Ok(http::Response::builder().status(418).body(net::body("".into()))?)
+                };
+                if let Ok(stream) = handshake.await {
+                    net::serve_http(stream, teapot).await;
+                }
+            }
+        });
+        let authority = cluster.home().write("pinned.pem", identity.certificate);
+        let list = cluster.kubectl("tfclean list --certificate-authority").arg(authority);
+        list.server(&format!("https://127.0.0.1:{}", server.port)).run().exits(1)
+    };
+
+    connect(pki::self_signed(2200)).stderr_has("418");
+    connect(pki::self_signed(2020)).stderr_has("expired").never_prints("418 I");
+}
+
+#[test]
+fn a_binary_tag_and_a_latin1_comment_are_read_as_kubectl_reads_them() {
+    let cluster = Cluster::shared();
+    let authority = BASE64_STANDARD.encode(BASE64_STANDARD.encode(pki::ca_pem()));
+    let lines = authority.as_bytes().chunks(76).map(String::from_utf8_lossy).join("\n      ");
+    let (server, token, namespace) = (cluster.url(), &cluster.admin().token, cluster.namespace());
+    let config = format!(
+        "current-context: a\ncontexts: [{{name: a, context: {{cluster: a, user: a, namespace: {namespace}}}}}]\n\
+         users: [{{name: a, user: {{token: '{token}'}}}}]\nclusters:\n- name: a\n  cluster:\n    server: {server}\n    \
+         certificate-authority-data: !!binary |\n      {lines}\n"
+    );
+    cluster.home().write("kubeconfig", &config);
+    assert_eq!(as_kubectl(&cluster, |run| run), usual(&cluster));
+    cluster.home().write("kubeconfig", [b"# caf\xe9\n", config.as_bytes()].concat());
+    cluster.kubectl("tfclean list").succeeds();
+}
+
+#[test]
+fn a_file_that_never_ends_is_refused() {
+    let cluster = Cluster::shared();
+    for flag in ["--kubeconfig", "--certificate-authority"] {
+        let output = cluster.kubectl("tfclean list").args([flag, "/dev/zero"]).run();
+        output.exits(2).stderr_has("/dev/zero: it is larger than 64 MB");
+    }
 }

@@ -141,7 +141,9 @@ impl Command {
         let (keyboard, terminal) = open_terminal().expect("open a pseudo-terminal");
         let stream = || terminal.try_clone().expect("share the terminal");
         let mut setsid = process::Command::new("setsid");
-        setsid.arg("--ctty").arg(&self.program).stdin(stream()).stdout(stream()).stderr(stream());
+        // A shell starts background jobs with SIGINT ignored, and children inherit that.
+        setsid.args(["--ctty", "env", "--default-signal=INT"]).arg(&self.program);
+        setsid.stdin(stream()).stdout(stream()).stderr(stream());
         let mut command = self.configure(setsid);
         if !self.environment.contains_key("TERM") {
             command.env("TERM", "xterm-256color");

@@ -24,7 +24,8 @@ pub type Client = legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 pub type Body = BoxBody<Bytes, hyper::Error>;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("start a runtime"));
-static TLS: LazyLock<TlsAcceptor> = LazyLock::new(|| pki::server_config().into());
+static TLS: LazyLock<TlsAcceptor> =
+    LazyLock::new(|| pki::server_config(&pki::server_identity()).into());
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)

@@ -57,8 +57,19 @@ pub fn client_config() -> ClientConfig {
     builder.expect("TLS versions").with_root_certificates(roots).with_no_client_auth()
 }
 
-pub fn server_config() -> Arc<ServerConfig> {
-    let identity = server_identity();
+/// A server's certificate that is its own authority, as `openssl req -x509` makes them.
+pub fn self_signed(valid_until_year: i32) -> Identity {
+    let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).expect("a valid host name");
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.not_after = rcgen::date_time_ymd(valid_until_year, 1, 1);
+    let key = new_key();
+    Identity {
+        certificate: params.self_signed(&key).expect("sign a certificate").pem(),
+        key: key.serialize_pem(),
+    }
+}
+
+pub fn server_config(identity: &Identity) -> Arc<ServerConfig> {
     let certificate =
         CertificateDer::from_pem_slice(identity.certificate.as_bytes()).expect("a PEM certificate");
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes()).expect("a PEM key");

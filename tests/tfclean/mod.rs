@@ -1,5 +1,6 @@
 //! `kubectl tfclean` on the jobs of training operators. No operator runs: the tests set each status.
 
+mod cascade;
 mod cron;
 mod fixtures;
 mod jobs;

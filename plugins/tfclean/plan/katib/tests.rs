@@ -138,9 +138,12 @@ fn an_experiment_stays_while_the_jobs_of_its_trials_are_unseen() {
     let objects = changed(experiment(GOAL, "Never", "tpe"), |it| {
         it[3]["spec"]["runSpec"] = json!({"kind": "TFJob"});
     });
-    for blind in ["!TFJob", "!Secret"] {
-        assert_eq!(steps(&objects, &format!("--delete-experiments {blind}")), RELEASE);
-    }
+    assert_eq!(steps(&objects, "--delete-experiments !TFJob"), RELEASE);
+    assert_eq!(
+        steps(&objects, "--delete-experiments !Secret"),
+        "",
+        "its Deployment may own one too"
+    );
     assert_eq!(steps(&objects, "--delete-experiments !RayJob"), "delete Experiment e");
 }
 
