@@ -10,8 +10,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::{Value, json};
 use teardown::object::{Object, Resource};
 
-use crate::survey::Snapshot;
-use crate::world::Item;
+use crate::survey::NodeInventory;
+use crate::world::IndexEntry;
 
 pub const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 pub const POOL: &str = "eks.amazonaws.com/nodegroup";
@@ -118,10 +118,11 @@ pub fn budget(name: &str, app: &str, limit: Value) -> Draft {
     Draft::new::<PodDisruptionBudget>(name, Some("apps")).spec(selector).spec(limit)
 }
 
-pub fn snapshot(drafts: impl IntoIterator<Item = Draft>) -> Snapshot {
-    let mut snapshot = Snapshot { local_services: Some([].into()), ..Snapshot::default() };
+pub fn inventory(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
+    let mut inventory =
+        NodeInventory { local_services: Some([].into()), ..NodeInventory::default() };
     for draft in drafts {
-        snapshot.world.insert(Item::of(&draft.object()).unwrap());
+        inventory.index.insert(IndexEntry::of(&draft.object()).unwrap());
     }
-    snapshot
+    inventory
 }

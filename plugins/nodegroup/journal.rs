@@ -11,28 +11,30 @@ use teardown::cluster::{Cluster, Query};
 use teardown::run::journal::{self, Facts, Journal};
 
 use crate::groups::GroupId;
-use crate::providers::{Casualty, Notes};
+use crate::providers::{Notes, SavedSetting};
 
 const NAMESPACE: &str = "kube-system";
 
 /// Machines by their ids, each with the name of its node if it has one.
-pub type Roster = BTreeMap<String, Option<String>>;
+pub type MachineNodes = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub group: GroupId,
-    pub errand: Errand,
+    #[serde(rename = "errand")]
+    pub command: RecordedCommand,
     /// Those that the run was about to terminate.
-    pub machines: Roster,
+    pub machines: MachineNodes,
     pub notes: Notes,
     /// When the group was made, which tells it from a later namesake.
     pub created: Option<Timestamp>,
-    pub casualty: Option<Casualty>,
+    #[serde(rename = "casualty")]
+    pub saved_setting: Option<SavedSetting>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Errand {
+pub enum RecordedCommand {
     Delete,
     Remove,
     /// The absolute sizes behind `--by`.

@@ -14,14 +14,14 @@ use teardown::cluster::{ApiError, Cluster, Query};
 use teardown::error::Notice;
 
 use crate::drain::{Autoscalers, Host, LocalService};
-use crate::world::{Item, Volume, World};
+use crate::world::{ClusterIndex, IndexEntry, Volume};
 
 /// Volumes by the namespace and name of their claims.
 pub type Volumes = HashMap<(String, String), Volume>;
 
 #[derive(Default)]
-pub struct Snapshot {
-    pub world: World,
+pub struct NodeInventory {
+    pub index: ClusterIndex,
     pub volumes: Arc<Volumes>,
     /// None where the user may not list Services.
     pub local_services: Option<Arc<[LocalService]>>,
@@ -44,65 +44,69 @@ pub fn essentials() -> Vec<Query> {
     ]
 }
 
-pub async fn read(cluster: &Cluster, queries: &[Query]) -> Result<World> {
+pub async fn read(cluster: &Cluster, queries: &[Query]) -> Result<ClusterIndex> {
     let lists = try_join_all(queries.iter().map(async |query| {
         items(cluster, query).await.with_context(|| format!("cannot list {query}"))
     }));
-    let mut world = World::default();
-    lists.await?.into_iter().flatten().for_each(|item| world.insert(item));
-    Ok(world)
+    let mut index = ClusterIndex::default();
+    lists.await?.into_iter().flatten().for_each(|item| index.insert(item));
+    Ok(index)
 }
 
-pub async fn nodes(cluster: &Cluster) -> Result<Snapshot> {
-    Ok(Snapshot { world: read(cluster, &[Query::of::<Node>(None)]).await?, ..Snapshot::default() })
+pub async fn nodes(cluster: &Cluster) -> Result<NodeInventory> {
+    Ok(NodeInventory {
+        index: read(cluster, &[Query::of::<Node>(None)]).await?,
+        ..NodeInventory::default()
+    })
 }
 
 /// Nodes, and the pods that hold something on them.
-pub async fn for_listing(cluster: &Cluster) -> Result<Snapshot> {
+pub async fn for_listing(cluster: &Cluster) -> Result<NodeInventory> {
     let live = Query::of::<Pod>(None)
         .field_not("status.phase", "Succeeded")
         .field_not("status.phase", "Failed");
-    let (snapshot, pods) = futures::join!(nodes(cluster), items(cluster, &live));
-    let mut snapshot = snapshot?;
-    let pods = snapshot.unless_forbidden(pods, &live, "their requests are not counted")?;
-    pods.into_iter().flatten().for_each(|pod| snapshot.world.insert(pod));
-    Ok(snapshot)
+    let (inventory, pods) = futures::join!(nodes(cluster), items(cluster, &live));
+    let mut inventory = inventory?;
+    let pods = inventory.unless_forbidden(pods, &live, "their requests are not counted")?;
+    pods.into_iter().flatten().for_each(|pod| inventory.index.insert(pod));
+    Ok(inventory)
 }
 
-pub async fn for_draining(cluster: &Cluster) -> Result<Snapshot> {
+pub async fn for_draining(cluster: &Cluster) -> Result<NodeInventory> {
     let essentials = essentials();
     let volumes = Query::of::<PersistentVolume>(None);
     let attachments = Query::of::<VolumeAttachment>(None);
     let services = Query::of::<Service>(None);
-    let (world, bound, attached, local, autoscalers) = futures::join!(
+    let (index, bound, attached, local, autoscalers) = futures::join!(
         read(cluster, &essentials),
         cluster.list_map(&volumes, Volume::of),
         items(cluster, &attachments),
         cluster.list_map(&services, LocalService::of),
         Autoscalers::survey(cluster),
     );
-    let mut snapshot = Snapshot {
-        world: world?,
+    let mut inventory = NodeInventory {
+        index: index?,
         autoscalers: autoscalers?,
         host: Host::find(),
-        ..Snapshot::default()
+        ..NodeInventory::default()
     };
-    let bound = snapshot.unless_forbidden(bound, &volumes, "volumes are not checked or awaited")?;
-    let attached = snapshot.unless_forbidden(attached, &attachments, "volumes are not awaited")?;
+    let bound =
+        inventory.unless_forbidden(bound, &volumes, "volumes are not checked or awaited")?;
+    let attached = inventory.unless_forbidden(attached, &attachments, "volumes are not awaited")?;
     let local =
-        snapshot.unless_forbidden(local, &services, "nodes stay in their load balancers")?;
-    snapshot.sees_attachments = bound.is_some() && attached.is_some();
-    snapshot.local_services = local.map(Into::into);
+        inventory.unless_forbidden(local, &services, "nodes stay in their load balancers")?;
+    inventory.sees_attachments = bound.is_some() && attached.is_some();
+    inventory.local_services = local.map(Into::into);
     let by_claim = bound.into_iter().flatten().map(|volume| (volume.claim.clone(), volume));
-    snapshot.volumes = Arc::new(by_claim.collect());
-    Ok(snapshot)
+    inventory.volumes = Arc::new(by_claim.collect());
+    Ok(inventory)
 }
 
-async fn items(cluster: &Cluster, query: &Query) -> Result<Vec<Item>, ApiError> {
-    cluster.list_map(query, |object| Item::of(&object.into()).map(Some)).await
+async fn items(cluster: &Cluster, query: &Query) -> Result<Vec<IndexEntry>, ApiError> {
+    cluster.list_map(query, |object| IndexEntry::of(&object.into()).map(Some)).await
 }
 
-impl Snapshot {
+impl NodeInventory {
     fn unless_forbidden<T>(
         &mut self,
         list: Result<T, ApiError>,

@@ -48,8 +48,8 @@ impl Args {
         let config = self.config.load()?;
         let finder = Finder::connect(finding, config.as_ref(), Need::Machines, session).await?;
         let planner = async || {
-            let (snapshot, groups) = finder.survey(survey::for_draining(&finder.cluster)).await?;
-            let mut plan = super::start_plan(&snapshot, &groups);
+            let (inventory, groups) = finder.survey(survey::for_draining(&finder.cluster)).await?;
+            let mut plan = super::start_plan(&inventory, &groups);
             let selected = match &config {
                 Some(config) => {
                     self.config.select(config, self.missing.only_missing, &groups, &mut plan)?
@@ -61,7 +61,7 @@ impl Args {
                 Some(Notice::new("No node group matches, so there is nothing to delete."));
             let deletion = Deletion {
                 selected,
-                snapshot: &snapshot,
+                inventory: &inventory,
                 groups: &groups,
                 providers: &finder.providers,
                 flags: &self.flags,

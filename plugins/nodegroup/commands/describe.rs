@@ -16,8 +16,8 @@ use crate::args::{FindingFlags, Names};
 use crate::drain::{Drain, DrainFlags, Scope};
 use crate::finder::{Finder, Need};
 use crate::groups::{Group, Groups};
-use crate::survey::{self, Snapshot};
-use crate::world::{Node, World};
+use crate::survey::{self, NodeInventory};
+use crate::world::{ClusterIndex, Node};
 
 /// Show a group's nodes and workloads, and what would block a drain
 #[derive(clap::Args)]
@@ -30,17 +30,17 @@ pub struct Args {
 impl Args {
     pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
         let finder = Finder::connect(finding, None, Need::Labels, session).await?;
-        let (snapshot, groups) =
+        let (inventory, groups) =
             session.read(finder.survey(survey::for_draining(&finder.cluster))).await?;
         let selected = groups.named(&self.names.all(), self.names.ignore_not_found)?;
         let now = Timestamp::now();
         let (items, tables): (Vec<_>, Vec<_>) =
-            selected.iter().map(|group| describe(group, &groups, &snapshot, now)).unzip();
+            selected.iter().map(|group| describe(group, &groups, &inventory, now)).unzip();
         let when_empty = "No such node group.".into();
         session.list(Listing {
             items,
             tables: tables.concat(),
-            warnings: [&snapshot.warnings[..], &groups.refusals].concat(),
+            warnings: [&inventory.warnings[..], &groups.refusals].concat(),
             when_empty,
         })
     }
@@ -59,15 +59,15 @@ struct Description {
 fn describe(
     group: &Group,
     groups: &Groups,
-    snapshot: &Snapshot,
+    inventory: &NodeInventory,
     now: Timestamp,
 ) -> (Description, Vec<Table>) {
     let mut plan = Plan::default();
     Drain::new(Scope::of_groups(&[group], groups), DrainFlags::default())
-        .plan(&mut plan, snapshot, groups, now);
+        .plan(&mut plan, inventory, groups, now);
     let description = Description {
-        group: Entry::new(group, &snapshot.world),
-        nodes: group.nodes.iter().map(|node| NodeEntry::new(node, &snapshot.world)).collect(),
+        group: Entry::new(group, &inventory.index),
+        nodes: group.nodes.iter().map(|node| NodeEntry::new(node, &inventory.index)).collect(),
         blockers: plan.blockers,
         warnings: plan.warnings,
     };
@@ -92,16 +92,16 @@ struct NodeEntry {
 }
 
 impl NodeEntry {
-    fn new(node: &Node, world: &World) -> Self {
+    fn new(node: &Node, index: &ClusterIndex) -> Self {
         Self {
             name: node.name().into(),
             status: node.status(),
-            pods: world.pods_on(node).filter(|pod| !pod.finished).count(),
+            pods: index.pods_on(node).filter(|pod| !pod.finished).count(),
             instance_type: node.instance_type().map(Into::into),
             zone: node.zone().map(Into::into),
             kubelet_version: node.version.clone(),
             provider_id: node.provider_id.clone(),
-            requested: list::requested(node, world),
+            requested: list::requested(node, index),
             allocatable: node.allocatable.clone(),
             created: node.object.meta.creation_timestamp,
         }

@@ -12,7 +12,7 @@ use crate::args::{FindingFlags, Names};
 use crate::drain::{Drain, DrainFlags, Scope, cordon};
 use crate::eksctl::{ConfigFlags, MissingFlag};
 use crate::finder::{Finder, Need};
-use crate::world::World;
+use crate::world::ClusterIndex;
 use crate::{machines, survey};
 
 /// Cordon groups and move their pods away, without taking an app down
@@ -53,11 +53,11 @@ impl Args {
         let need = if self.undo { Need::Traces } else { Need::Labels };
         let finder = Finder::connect(finding, config.as_ref(), need, session).await?;
         let planner = async || {
-            let (snapshot, groups) = match self.undo {
+            let (inventory, groups) = match self.undo {
                 true => finder.survey(survey::nodes(&finder.cluster)).await?,
                 false => finder.survey(survey::for_draining(&finder.cluster)).await?,
             };
-            let mut plan = super::start_plan(&snapshot, &groups);
+            let mut plan = super::start_plan(&inventory, &groups);
             let selected = match &config {
                 Some(config) => {
                     self.config.select(config, self.missing.only_missing, &groups, &mut plan)?
@@ -71,12 +71,12 @@ impl Args {
             plan.targets = selected.iter().map(|group| group.id.name.clone()).collect();
             if self.undo {
                 plan.when_empty = Some(Notice::new("No drain has left anything to undo."));
-                uncordon(&mut plan, &snapshot.world, &scope)?;
+                uncordon(&mut plan, &inventory.index, &scope)?;
                 machines::undo(&mut plan, &selected).await?;
-            } else if snapshot.world.nodes.values().any(|node| scope.has(node)) {
+            } else if inventory.index.nodes.values().any(|node| scope.has(node)) {
                 let mut flags = self.flags.clone();
                 flags.pod_selector.clone_from(&self.pod_selector);
-                Drain::new(scope, flags).plan(&mut plan, &snapshot, &groups, Timestamp::now());
+                Drain::new(scope, flags).plan(&mut plan, &inventory, &groups, Timestamp::now());
             } else {
                 plan.when_empty =
                     Some(Notice::new("No node matches, so there is nothing to drain."));
@@ -87,8 +87,8 @@ impl Args {
     }
 }
 
-fn uncordon(plan: &mut Plan, world: &World, scope: &Scope) -> Result<()> {
-    for node in world.nodes.values().filter(|node| scope.has(node)) {
+fn uncordon(plan: &mut Plan, index: &ClusterIndex, scope: &Scope) -> Result<()> {
+    for node in index.nodes.values().filter(|node| scope.has(node)) {
         if let Some(step) = cordon::undo(node)? {
             plan.add(step);
         }

@@ -14,7 +14,7 @@ use crate::finder::{Finder, Need};
 use crate::groups::Group;
 use crate::providers::Size;
 use crate::survey;
-use crate::world::{Node, World};
+use crate::world::{ClusterIndex, Node};
 
 /// Show the groups, their sizes and what is requested of them
 #[derive(clap::Args)]
@@ -26,17 +26,17 @@ pub struct Args {
 impl Args {
     pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
         let finder = Finder::connect(finding, None, Need::Labels, session).await?;
-        let (snapshot, groups) =
+        let (inventory, groups) =
             session.read(finder.survey(survey::for_listing(&finder.cluster))).await?;
         let selected = match self.names.all() {
             names if names.is_empty() => groups.all.iter().collect(),
             names => groups.named(&names, self.names.ignore_not_found)?,
         };
-        let items = selected.iter().map(|group| Entry::new(group, &snapshot.world)).collect_vec();
+        let items = selected.iter().map(|group| Entry::new(group, &inventory.index)).collect_vec();
         session.list(Listing {
             tables: vec![table(&items, Timestamp::now())],
             items,
-            warnings: [&snapshot.warnings[..], &groups.refusals].concat(),
+            warnings: [&inventory.warnings[..], &groups.refusals].concat(),
             when_empty: "No node groups. If yours have a label of their own, pass --group-label KEY.".into(),
         })
     }
@@ -62,7 +62,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(group: &Group, world: &World) -> Self {
+    pub fn new(group: &Group, index: &ClusterIndex) -> Self {
         let nodes = || group.nodes.iter().map(AsRef::as_ref);
         let backing = group.backing.as_ref();
         let distinct = |read: fn(&Node) -> Option<&str>| -> Vec<String> {
@@ -88,7 +88,7 @@ impl Entry {
             },
             zones: distinct(Node::zone),
             kubelet_versions: distinct(|node| Some(&node.version)),
-            requested: nodes().map(|node| requested(node, world)).collect_vec().iter().sum(),
+            requested: nodes().map(|node| requested(node, index)).collect_vec().iter().sum(),
             allocatable: nodes().map(|node| &node.allocatable).sum(),
             created: backing
                 .and_then(|backing| backing.created)
@@ -97,8 +97,8 @@ impl Entry {
     }
 }
 
-pub fn requested(node: &Node, world: &World) -> Usage {
-    world.pods_on(node).filter(|pod| !pod.finished).map(|pod| &pod.requests).sum()
+pub fn requested(node: &Node, index: &ClusterIndex) -> Usage {
+    index.pods_on(node).filter(|pod| !pod.finished).map(|pod| &pod.requests).sum()
 }
 
 /// CPU, memory and GPUs, each as `requested/allocatable`.

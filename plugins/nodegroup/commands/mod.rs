@@ -10,12 +10,12 @@ pub mod scale;
 use teardown::plan::Plan;
 
 use crate::groups::Groups;
-use crate::survey::Snapshot;
+use crate::survey::NodeInventory;
 
 /// A plan with what the survey had to say.
-fn start_plan(snapshot: &Snapshot, groups: &Groups) -> Plan {
+fn start_plan(inventory: &NodeInventory, groups: &Groups) -> Plan {
     let mut plan = Plan::default();
-    plan.warnings.clone_from(&snapshot.warnings);
+    plan.warnings.clone_from(&inventory.warnings);
     plan.blockers.clone_from(&groups.refusals);
     plan
 }

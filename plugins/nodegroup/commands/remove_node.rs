@@ -15,11 +15,11 @@ use crate::args::FindingFlags;
 use crate::drain::DrainFlags;
 use crate::finder::{Finder, Need};
 use crate::groups::{Group, GroupId, Groups};
-use crate::journal::Errand;
-use crate::machines::{self, Change};
+use crate::journal::RecordedCommand;
+use crate::machines::{self, GroupChange};
 use crate::providers::Backing;
 use crate::survey;
-use crate::world::{Node, World};
+use crate::world::{ClusterIndex, Node};
 
 /// Drain chosen nodes, terminate their machines and lower their groups' sizes
 ///
@@ -51,16 +51,16 @@ impl Args {
     pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
         let finder = Finder::connect(finding, None, Need::Machines, session).await?;
         let planner = async || {
-            let (snapshot, groups) = finder.survey(survey::for_draining(&finder.cluster)).await?;
-            let mut plan = super::start_plan(&snapshot, &groups);
+            let (inventory, groups) = finder.survey(survey::for_draining(&finder.cluster)).await?;
+            let mut plan = super::start_plan(&inventory, &groups);
             plan.targets = self.names().map_into().collect();
             plan.when_empty = Some(Notice::new("No such node, so there is nothing to remove."));
-            let changes = self.changes(&snapshot.world, &groups, &mut plan)?;
+            let changes = self.changes(&inventory.index, &groups, &mut plan)?;
             machines::plan_changes(
                 &mut plan,
                 &changes,
                 &self.flags,
-                &snapshot,
+                &inventory,
                 &groups,
                 Timestamp::now(),
             )
@@ -77,28 +77,30 @@ impl Args {
 
     fn changes<'a>(
         &self,
-        world: &World,
+        index: &ClusterIndex,
         groups: &'a Groups,
         plan: &mut Plan,
-    ) -> Result<Vec<Change<'a>>> {
+    ) -> Result<Vec<GroupChange<'a>>> {
         let mut changes = BTreeMap::new();
         for name in self.names() {
-            let Some((group, backing, machine)) = self.locate(name, world, groups, plan)? else {
+            let Some((group, backing, machine)) = self.locate(name, index, groups, plan)? else {
                 continue;
             };
-            let change = changes.entry(&group.id).or_insert_with(|| Change {
+            let change = changes.entry(&group.id).or_insert_with(|| GroupChange {
                 group,
                 backing,
                 victims: Vec::new(),
                 replace: self.replace,
                 goal: None,
-                errand: Errand::Remove,
+                command: RecordedCommand::Remove,
                 wait: self.wait,
             });
             let member = backing.state.member(&machine).filter(|it| !change.victims.contains(it));
             change.victims.extend(member.cloned());
         }
-        for Change { group, backing, victims, .. } in changes.values().filter(|_| !self.replace) {
+        for GroupChange { group, backing, victims, .. } in
+            changes.values().filter(|_| !self.replace)
+        {
             let going = victims.iter().filter(|member| !member.leaving).count();
             plan.blockers.extend(
                 backing
@@ -114,11 +116,11 @@ impl Args {
     fn locate<'a>(
         &self,
         name: &str,
-        world: &World,
+        index: &ClusterIndex,
         groups: &'a Groups,
         plan: &mut Plan,
     ) -> Result<Option<(&'a Group, &'a Backing, String)>> {
-        let node = world.nodes.get(name);
+        let node = index.nodes.get(name);
         let recorded = groups.all.iter().find_map(|group| {
             let mut machines = group.record.as_ref()?.machines.iter();
             let (machine, _) = machines.find(|(_, it)| it.as_deref() == Some(name))?;
@@ -132,7 +134,7 @@ impl Args {
             (_, Some(recorded)) => Some(recorded),
             (Some(node), None) => groups.owner_of(node).map(|group| (group, node.machine())),
             (None, None) if self.ignore_not_found => return Ok(None),
-            (None, None) => bail!(not_found(name, world)),
+            (None, None) => bail!(not_found(name, index)),
         };
         let located = found
             .and_then(|(group, machine)| Some((group, group.backing.as_ref()?, machine.into())));
@@ -143,8 +145,8 @@ impl Args {
     }
 }
 
-fn not_found(name: &str, world: &World) -> Notice {
-    let hint = match text::nearest(name, world.nodes.keys().map(String::as_str)) {
+fn not_found(name: &str, index: &ClusterIndex) -> Notice {
+    let hint = match text::nearest(name, index.nodes.keys().map(String::as_str)) {
         Some(nearest) => format!("did you mean {nearest}?"),
         None => "kubectl get nodes shows the names".into(),
     };

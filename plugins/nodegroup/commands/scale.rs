@@ -14,10 +14,10 @@ use crate::drain::{self, DrainFlags};
 use crate::eksctl::{ClusterConfig, ConfigFlags};
 use crate::finder::{Finder, Need};
 use crate::groups::{Group, GroupId, Groups};
-use crate::journal::Errand;
-use crate::machines::{self, Change, Request};
-use crate::providers::{Member, Size, State};
-use crate::survey::{self, Snapshot};
+use crate::journal::RecordedCommand;
+use crate::machines::{self, GroupChange, SizeRequest};
+use crate::providers::{GroupState, Member, Size};
+use crate::survey::{self, NodeInventory};
 
 /// Grow a group, or shrink it by draining and terminating chosen nodes
 ///
@@ -74,17 +74,18 @@ impl Args {
         let config = self.config.load()?;
         let finder = Finder::connect(finding, config.as_ref(), Need::Machines, session).await?;
         let planner = async || {
-            let (snapshot, groups) = finder.survey(survey::for_draining(&finder.cluster)).await?;
-            let (mut plan, now) = (super::start_plan(&snapshot, &groups), Timestamp::now());
+            let (inventory, groups) = finder.survey(survey::for_draining(&finder.cluster)).await?;
+            let (mut plan, now) = (super::start_plan(&inventory, &groups), Timestamp::now());
             let mut changes = Vec::new();
             for group in self.select(config.as_ref(), &groups, &mut plan)? {
                 plan.targets.push(group.id.name.clone());
                 let request = self.request(group, config.as_ref());
-                match self.change(group, request, &snapshot, &groups, now) {
+                match self.change(group, request, &inventory, &groups, now) {
                     Ok(change) => changes.push(change),
                     Err(blockers) => plan.blockers.extend(blockers),
                 }
-                if let Some((from, to)) = request.resumes(group.record.as_ref().map(|it| it.errand))
+                if let Some((from, to)) =
+                    request.resumes(group.record.as_ref().map(|it| it.command))
                 {
                     let name = &group.id.name;
                     plan.warnings.push(Notice::new(format!(
@@ -93,7 +94,7 @@ impl Args {
                 }
             }
             plan.when_empty = Some(Notice::new("No size needs to change."));
-            machines::plan_changes(&mut plan, &changes, &self.flags, &snapshot, &groups, now)
+            machines::plan_changes(&mut plan, &changes, &self.flags, &inventory, &groups, now)
                 .await?;
             Ok(plan)
         };
@@ -114,10 +115,10 @@ impl Args {
     }
 
     /// Flags override the file.
-    fn request(&self, group: &Group, config: Option<&ClusterConfig>) -> Request {
+    fn request(&self, group: &Group, config: Option<&ClusterConfig>) -> SizeRequest {
         let file = config.and_then(|config| config.groups().find(|it| it.name == group.id.name));
         let in_file = file.and_then(|file| file.desired_capacity).filter(|_| self.by.is_none());
-        Request {
+        SizeRequest {
             nodes: self.nodes.map(Into::into).or(in_file),
             by: self.by.map(Into::into),
             min: self.nodes_min.map(Into::into).or(file.and_then(|file| file.min_size)),
@@ -128,11 +129,11 @@ impl Args {
     fn change<'a>(
         &self,
         group: &'a Group,
-        request: Request,
-        snapshot: &Snapshot,
+        request: SizeRequest,
+        inventory: &NodeInventory,
         groups: &Groups,
         now: Timestamp,
-    ) -> Result<Change<'a>, Vec<Notice>> {
+    ) -> Result<GroupChange<'a>, Vec<Notice>> {
         let name = &group.id.name;
         let refuse = |why: String, hint: &str| vec![Notice::new(why).hint(hint)];
         let backing = group
@@ -146,22 +147,25 @@ impl Args {
                 backing.machines.instead_of_sizing(),
             )
         })?;
-        let earlier = group.record.as_ref().map(|record| record.errand);
+        let earlier = group.record.as_ref().map(|record| record.command);
         let goal = request.goal(&group.id, size, earlier).map_err(|blocker| vec![blocker])?;
 
         let victims = self
-            .victims(group, state, size, goal, snapshot, now)
+            .victims(group, state, size, goal, inventory, now)
             .map_err(|blocker| vec![blocker])?;
         let (from, to) = request.resumes(earlier).unwrap_or((size.target, goal.target));
-        let errand =
-            if request.by.is_some() { Errand::ScaleBy { from, to } } else { Errand::Remove };
-        Ok(Change {
+        let command = if request.by.is_some() {
+            RecordedCommand::ScaleBy { from, to }
+        } else {
+            RecordedCommand::Remove
+        };
+        Ok(GroupChange {
             group,
             backing,
             victims,
             replace: false,
             goal: Some(goal),
-            errand,
+            command,
             wait: self.wait,
         })
     }
@@ -169,10 +173,10 @@ impl Args {
     fn victims(
         &self,
         group: &Group,
-        state: &State,
+        state: &GroupState,
         size: Size,
         goal: Size,
-        snapshot: &Snapshot,
+        inventory: &NodeInventory,
         now: Timestamp,
     ) -> Result<Vec<Member>, Notice> {
         if goal.target < size.target
@@ -183,11 +187,12 @@ impl Args {
         let mut all_shown = self.shown.borrow_mut();
         let shown = all_shown.get(&group.id);
         let was_shown = |id: &str| shown.is_some_and(|shown| shown.victims.contains(id));
-        let earlier = group.record.as_ref().filter(|record| record.errand != Errand::Delete);
+        let earlier =
+            group.record.as_ref().filter(|record| record.command != RecordedCommand::Delete);
         let chosen =
             |id: &str| was_shown(id) || earlier.is_some_and(|it| it.machines.contains_key(id));
         let count = state.staying().count().min(size.target).saturating_sub(goal.target);
-        let cost = |node: &_| drain::cost(node, snapshot, &self.flags, now);
+        let cost = |node: &_| drain::cost(node, inventory, &self.flags, now);
         let victims = machines::choose(group, state, count, chosen, cost);
         if shown.is_some_and(|it| {
             it.target != goal.target || !victims.iter().all(|it| was_shown(&it.id))
@@ -202,7 +207,7 @@ impl Args {
 }
 
 /// A node that its group counts but does not list is one that we cannot choose or spare.
-fn unlisted_node(group: &Group, state: &State, size: Size) -> Option<Notice> {
+fn unlisted_node(group: &Group, state: &GroupState, size: Size) -> Option<Notice> {
     if state.staying().count() >= size.target || group.record.is_some() {
         return None;
     }

@@ -7,16 +7,16 @@ use teardown::cluster::{ApiError, Cluster, Query};
 use teardown::object::{Labels, Malformed, Object, Resource};
 
 use super::Scope;
-use super::placement::{Site, meets};
+use super::placement::{CandidateNode, meets};
 use crate::groups::GroupId;
-use crate::world::{Pod, World};
+use crate::world::{ClusterIndex, Pod};
 
 /// The signs of an autoscaler, apart from its pods.
 #[derive(Default)]
 pub struct Autoscalers {
     /// cluster-autoscaler keeps it even where it runs out of sight, as on GKE and AKS.
     pub has_status_map: bool,
-    pub pools: Vec<Pool>,
+    pub pools: Vec<KarpenterPool>,
 }
 
 impl Autoscalers {
@@ -26,19 +26,20 @@ impl Autoscalers {
             .metadata_only();
         let pools = Query::new(Resource::new("karpenter.sh", "v1", "NodePool", "nodepools"), None);
         let (status, pools) =
-            futures::join!(cluster.list(&status), cluster.list_map(&pools, Pool::of));
+            futures::join!(cluster.list(&status), cluster.list_map(&pools, KarpenterPool::of));
         Ok(Self { has_status_map: !if_visible(status)?.is_empty(), pools: if_visible(pools)? })
     }
 
     /// One that runs on the selected nodes may be evicted before it has added anything.
-    pub fn cluster_autoscaler_runs(&self, world: &World, scope: &Scope) -> bool {
-        runs_outside(world, scope, "cluster-autoscaler").unwrap_or(self.has_status_map)
+    pub fn cluster_autoscaler_runs(&self, index: &ClusterIndex, scope: &Scope) -> bool {
+        runs_outside(index, scope, "cluster-autoscaler").unwrap_or(self.has_status_map)
     }
 
     /// The pools in which Karpenter would launch a node that the drain leaves alone.
-    pub fn open_pools(&self, world: &World, scope: &Scope) -> Vec<&Pool> {
-        let runs = runs_outside(world, scope, "karpenter");
-        let selected = |pool: &Pool| scope.has_group(&GroupId::new("karpenter", &pool.name));
+    pub fn open_pools(&self, index: &ClusterIndex, scope: &Scope) -> Vec<&KarpenterPool> {
+        let runs = runs_outside(index, scope, "karpenter");
+        let selected =
+            |pool: &KarpenterPool| scope.has_group(&GroupId::new("karpenter", &pool.name));
         self.pools.iter().filter(|pool| runs.unwrap_or(pool.hosted) && !selected(pool)).collect()
     }
 }
@@ -52,18 +53,18 @@ fn if_visible<T>(list: Result<Vec<T>, ApiError>) -> Result<Vec<T>> {
 }
 
 /// None if the cluster has no pod of that app.
-fn runs_outside(world: &World, scope: &Scope, app: &str) -> Option<bool> {
+fn runs_outside(index: &ClusterIndex, scope: &Scope, app: &str) -> Option<bool> {
     let is_app = |pod: &Pod| {
         let names = ["app.kubernetes.io/name", "app", "k8s-app"].map(|key| pod.meta().label(key));
         names.into_iter().flatten().any(|name| name.ends_with(app))
     };
     let outside =
-        |pod: &Pod| world.is_serving(pod) && world.node_of(pod).is_some_and(|it| !scope.has(it));
-    world.pods().filter(|pod| is_app(pod)).map(|pod| outside(pod)).max()
+        |pod: &Pod| index.is_serving(pod) && index.node_of(pod).is_some_and(|it| !scope.has(it));
+    index.pods().filter(|pod| is_app(pod)).map(|pod| outside(pod)).max()
 }
 
 /// A Karpenter NodePool that launches nodes on demand.
-pub struct Pool {
+pub struct KarpenterPool {
     name: String,
     labels: Labels,
     taints: Vec<Taint>,
@@ -72,7 +73,7 @@ pub struct Pool {
     hosted: bool,
 }
 
-impl Pool {
+impl KarpenterPool {
     pub fn of(object: Object) -> Result<Option<Self>, Malformed> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -111,7 +112,7 @@ impl Pool {
     }
 }
 
-impl Site for Pool {
+impl CandidateNode for KarpenterPool {
     fn name(&self) -> Option<&str> {
         None
     }

@@ -7,7 +7,7 @@ use kube::core::{Selector, SelectorExt};
 use teardown::object::{Malformed, Object};
 
 use super::{Scope, cordon};
-use crate::world::{Node, World};
+use crate::world::{ClusterIndex, Node};
 
 /// A Service with `externalTrafficPolicy: Local`: only the nodes that run its pods can serve it.
 pub struct LocalService {
@@ -28,21 +28,21 @@ impl LocalService {
     }
 }
 
-pub struct Balancers<'a> {
+pub struct LoadBalancers<'a> {
     /// False where no other node could take the traffic, or the Services are unknown.
     may_exclude: bool,
     /// The selected nodes that are the last to serve a Service, with that Service.
     pub last: HashMap<&'a str, String>,
 }
 
-impl<'a> Balancers<'a> {
-    pub fn new(world: &'a World, services: Option<&[LocalService]>, scope: &Scope) -> Self {
+impl<'a> LoadBalancers<'a> {
+    pub fn new(index: &'a ClusterIndex, services: Option<&[LocalService]>, scope: &Scope) -> Self {
         let stays = |node: &Node| node.is_ready() && !cordon::is_excluded(node) && !scope.has(node);
         let mut last = HashMap::new();
         for service in services.unwrap_or_default() {
-            let pods = world.pods_in(&service.namespace);
+            let pods = index.pods_in(&service.namespace);
             let pods = pods.filter(|pod| service.selector.matches(&pod.meta().labels));
-            let nodes = pods.filter(|pod| world.is_serving(pod)).filter_map(|it| world.node_of(it));
+            let nodes = pods.filter(|pod| index.is_serving(pod)).filter_map(|it| index.node_of(it));
             let nodes: Vec<_> = nodes.collect();
             if !nodes.iter().any(|node| stays(node)) {
                 let name = format!("{}/{}", service.namespace, service.name);
@@ -50,7 +50,7 @@ impl<'a> Balancers<'a> {
                 last.extend(selected.map(|node| (node.name(), name.clone())));
             }
         }
-        Self { may_exclude: services.is_some() && world.nodes.values().any(|it| stays(it)), last }
+        Self { may_exclude: services.is_some() && index.nodes.values().any(|it| stays(it)), last }
     }
 
     pub fn can_lose(&self, node: &Node) -> bool {

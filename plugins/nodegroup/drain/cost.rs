@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use teardown::object::Usage;
 
 use super::DrainFlags;
-use super::fate::{Fate, fate};
-use crate::survey::Snapshot;
+use super::fate::{PodVerdict, judge_pod};
+use crate::survey::NodeInventory;
 use crate::world::Node;
 
 /// Compared field by field.
@@ -17,18 +17,22 @@ pub struct Cost {
     requests: (i128, i128, i128),
 }
 
-pub fn cost(node: &Node, snapshot: &Snapshot, flags: &DrainFlags, now: Timestamp) -> Cost {
-    let world = &snapshot.world;
-    let running = world.pods_on(node).filter(|pod| !pod.finished);
-    let fates = running.map(|pod| (pod, fate(world, pod, flags, now)));
-    let fates: Vec<_> = fates.filter(|(_, fate)| !matches!(fate, Fate::Stay(_))).collect();
-    let closed = |pod| world.budgets_of(pod).iter().any(|it| super::guards::slack(world, it) == 0);
+pub fn cost(node: &Node, inventory: &NodeInventory, flags: &DrainFlags, now: Timestamp) -> Cost {
+    let index = &inventory.index;
+    let running = index.pods_on(node).filter(|pod| !pod.finished);
+    let verdicts = running.map(|pod| (pod, judge_pod(index, pod, flags, now)));
+    let verdicts: Vec<_> =
+        verdicts.filter(|(_, verdict)| !matches!(verdict, PodVerdict::Stay(_))).collect();
+    let closed =
+        |pod| index.budgets_of(pod).iter().any(|it| super::guards::max_disruptions(index, it) == 0);
     Cost {
         blocked: node.is_control_plane()
-            || snapshot.host.is_on(node, world)
-            || fates.iter().any(|(pod, fate)| matches!(fate, Fate::Block(_)) || closed(pod)),
-        awaited_jobs: fates.iter().filter(|(_, fate)| *fate == Fate::Await).count(),
-        pods: fates.len(),
-        requests: fates.iter().map(|(pod, _)| &pod.requests).sum::<Usage>().cost(),
+            || inventory.host.is_on(node, index)
+            || verdicts
+                .iter()
+                .any(|(pod, verdict)| matches!(verdict, PodVerdict::Block(_)) || closed(pod)),
+        awaited_jobs: verdicts.iter().filter(|(_, verdict)| *verdict == PodVerdict::Await).count(),
+        pods: verdicts.len(),
+        requests: verdicts.iter().map(|(pod, _)| &pod.requests).sum::<Usage>().cost(),
     }
 }

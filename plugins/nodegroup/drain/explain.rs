@@ -7,19 +7,19 @@ use teardown::error::Notice;
 use teardown::run::stuck;
 use teardown::text;
 
-use super::fate::{self, Fate};
+use super::fate::{self, PodVerdict};
 use super::guards;
-use super::pace::{Attempt, Lane};
-use super::rule::Draining;
-use super::standing::{NodeState, Obstacle, Standing};
-use crate::world::{Budget, Pod, World};
+use super::pace::{Attempt, Limit};
+use super::rule::DrainRule;
+use super::standing::{NodeState, Obstacle, PodState};
+use crate::world::{Budget, ClusterIndex, Pod};
 
 /// The progress view has few lines, and the nodes should get some of them.
 const BUDGETS_FIRST: usize = 4;
 
-pub fn status(drain: &Draining, states: &[NodeState]) -> Vec<String> {
-    let mut budgets = queues(drain, states).into_iter().filter_map(|(lane, pods)| {
-        let Lane::Budget(budget) = lane else { return None };
+pub fn status(drain: &DrainRule, states: &[NodeState]) -> Vec<String> {
+    let mut budgets = queues(drain, states).into_iter().filter_map(|(limit, pods)| {
+        let Limit::Budget(budget) = limit else { return None };
         let (waiting, healthy) = (text::count(pods.len(), "pod"), budget.healthy);
         Some(format!(
             "{}: {waiting} to evict, {healthy} of {} healthy",
@@ -28,11 +28,11 @@ pub fn status(drain: &Draining, states: &[NodeState]) -> Vec<String> {
     });
     let first = budgets.by_ref().take(BUDGETS_FIRST).collect_vec();
     let nodes = states.iter().filter_map(|state| {
-        let count = |standing| state.pods(standing).count();
+        let count = |pod_state| state.pods(pod_state).count();
         let parts = [
-            (count(Standing::Due), "pod", "to evict"),
-            (count(Standing::Leaving), "pod", "stopping"),
-            (count(Standing::Awaited), "pod", "left to finish"),
+            (count(PodState::Due), "pod", "to evict"),
+            (count(PodState::Leaving), "pod", "stopping"),
+            (count(PodState::Awaited), "pod", "left to finish"),
             (state.attached.len(), "volume", "detaching"),
         ];
         let parts = parts.into_iter().filter(|(number, ..)| *number > 0);
@@ -43,14 +43,14 @@ pub fn status(drain: &Draining, states: &[NodeState]) -> Vec<String> {
     first.into_iter().chain(nodes).chain(budgets).collect()
 }
 
-pub fn stalls(drain: &Draining, states: &[NodeState]) -> Vec<Notice> {
+pub fn stalls(drain: &DrainRule, states: &[NodeState]) -> Vec<Notice> {
     let queued =
-        queues(drain, states).into_iter().filter_map(|(lane, pods)| queue(drain, lane, &pods));
+        queues(drain, states).into_iter().filter_map(|(limit, pods)| queue(drain, limit, &pods));
     let waits = states.iter().flat_map(|state| {
-        let leaving = state.pods(Standing::Leaving).filter(|pod| pod.is_terminating());
+        let leaving = state.pods(PodState::Leaving).filter(|pod| pod.is_terminating());
         let leaving = leaving.map(|pod| stopping(drain, state, pod));
-        let awaited = state.pods(Standing::Awaited).map(|pod| {
-            let workload = drain.world.workload_of(pod);
+        let awaited = state.pods(PodState::Awaited).map(|pod| {
+            let workload = drain.index.workload_of(pod);
             Notice::new(format!("Pod {pod} of {workload} has not finished"))
                 .hint("--evict-jobs would evict it")
         });
@@ -60,7 +60,7 @@ pub fn stalls(drain: &Draining, states: &[NodeState]) -> Vec<Notice> {
 }
 
 /// Everything that could move has moved.
-pub fn failure(drain: &Draining, states: &[NodeState]) -> Notice {
+pub fn failure(drain: &DrainRule, states: &[NodeState]) -> Notice {
     let left = states.iter().filter(|state| !state.is_drained());
     let causes = obstacles(drain, states).into_iter().chain(left.clone().filter_map(volumes));
     let causes = causes.collect_vec();
@@ -71,39 +71,42 @@ pub fn failure(drain: &Draining, states: &[NodeState]) -> Notice {
 }
 
 /// The pods that are due, by what limits them.
-fn queues<'a>(drain: &'a Draining, states: &'a [NodeState]) -> Vec<(Lane<'a>, Vec<&'a Arc<Pod>>)> {
-    let due = states.iter().flat_map(|state| state.pods(Standing::Due));
-    let lanes = due.map(|pod| (drain.pacer.limits.lane(&drain.world, pod), pod));
-    let grouped = lanes.into_group_map_by(|(lane, pod)| lane.key().unwrap_or(pod.uid()).clone());
+fn queues<'a>(
+    drain: &'a DrainRule,
+    states: &'a [NodeState],
+) -> Vec<(Limit<'a>, Vec<&'a Arc<Pod>>)> {
+    let due = states.iter().flat_map(|state| state.pods(PodState::Due));
+    let limits = due.map(|pod| (drain.pacer.limits.of(&drain.index, pod), pod));
+    let grouped = limits.into_group_map_by(|(limit, pod)| limit.key().unwrap_or(pod.uid()).clone());
     let queues = grouped.into_values().map(|it| (it[0].0, it.iter().map(|it| it.1).collect_vec()));
     queues.sorted_by_key(|(_, pods)| (pods[0].namespace(), pods[0].name())).collect()
 }
 
 /// None for pods that merely wait for their node's turn.
-fn queue(drain: &Draining, lane: Lane, pods: &[&Arc<Pod>]) -> Option<Notice> {
-    let (world, first) = (&drain.world, pods[0]);
+fn queue(drain: &DrainRule, limit: Limit, pods: &[&Arc<Pod>]) -> Option<Notice> {
+    let (index, first) = (&drain.index, pods[0]);
     let waits = match pods.len() {
         1 => format!("Pod {first} waits"),
         count => format!("Pod {first} and {} more wait", count - 1),
     };
-    match lane {
-        Lane::Budget(budget) if budget.allowed == 0 => {
-            let (why, hint) = not_ready(world, world.pods_under(budget))
-                .or_else(|| charged_in_vain(world, budget))
+    match limit {
+        Limit::Budget(budget) if budget.allowed == 0 => {
+            let (why, hint) = not_ready(index, index.pods_under(budget))
+                .or_else(|| charged_in_vain(index, budget))
                 .unwrap_or_else(|| {
                     (budget.limit(), format!("kubectl describe {}", budget.object.kubectl_args()))
                 });
             let health = format!("{} healthy, {} needed", budget.healthy, budget.needed);
             Some(Notice::new(format!("{waits} for {} ({health}): {why}", budget.object)).hint(hint))
         }
-        Lane::Paced { owner, replicas, slack }
-            if drain.pacer.serving(world, owner) <= replicas - slack =>
+        Limit::Replicas { owner, replicas, max_unavailable }
+            if drain.pacer.serving(index, owner) <= replicas - max_unavailable =>
         {
-            let (why, hint) = not_ready(world, world.pods_of(owner)).unwrap_or_else(|| {
+            let (why, hint) = not_ready(index, index.pods_of(owner)).unwrap_or_else(|| {
                 let events = format!("kubectl get events -n {}", first.namespace());
                 ("no replacement has been created yet".into(), events)
             });
-            let (workload, keeps) = (world.workload_of(first), replicas - slack);
+            let (workload, keeps) = (index.workload_of(first), replicas - max_unavailable);
             let message =
                 format!("{waits} so that {workload} keeps {keeps} of {replicas} ready: {why}");
             Some(
@@ -122,17 +125,17 @@ fn queue(drain: &Draining, lane: Lane, pods: &[&Arc<Pod>]) -> Option<Notice> {
 
 /// The pod that the others wait for, why it is not ready, and where to look.
 fn not_ready<'a>(
-    world: &World,
+    index: &ClusterIndex,
     pods: impl Iterator<Item = &'a Arc<Pod>>,
 ) -> Option<(String, String)> {
-    let down = pods.filter(|pod| !pod.finished && !world.is_serving(pod));
+    let down = pods.filter(|pod| !pod.finished && !index.is_serving(pod));
     // The newest is the replacement.
     let pod =
         down.max_by_key(|pod| (!pod.is_terminating(), pod.meta().creation_timestamp, pod.pending))?;
     let why = match pod {
         _ if pod.is_terminating() => "is still stopping",
         _ if pod.ready => "is on a node that is not ready",
-        _ => &pod.trouble,
+        _ => &pod.why_not_ready,
     };
     Some((
         format!("{} {why}", pod.name()),
@@ -141,13 +144,13 @@ fn not_ready<'a>(
 }
 
 /// The server charges the budget first and deletes the pod second, and a request can die in between.
-fn charged_in_vain(world: &World, budget: &Budget) -> Option<(String, String)> {
-    let pod = world.pods_under(budget).find(|pod| budget.disrupted.contains(pod.name()))?;
+fn charged_in_vain(index: &ClusterIndex, budget: &Budget) -> Option<(String, String)> {
+    let pod = index.pods_under(budget).find(|pod| budget.disrupted.contains(pod.name()))?;
     let why = format!("it still counts an eviction of {} that did not go through", pod.name());
     Some((why, "Kubernetes forgets that within two minutes, and the drain goes on".into()))
 }
 
-fn stopping(drain: &Draining, state: &NodeState, pod: &Pod) -> Notice {
+fn stopping(drain: &DrainRule, state: &NodeState, pod: &Pod) -> Notice {
     stuck::explain(&pod.object, |_| !state.node.is_ready(), drain.now)
 }
 
@@ -158,26 +161,26 @@ fn volumes(state: &NodeState) -> Option<Notice> {
     (!state.attached.is_empty()).then(|| notice.hint(hint))
 }
 
-fn obstacles(drain: &Draining, states: &[NodeState]) -> Vec<Notice> {
-    let (world, mut notices, mut blocked) = (&drain.world, Vec::new(), Vec::new());
-    for (state, (pod, standing)) in
-        states.iter().flat_map(|it| it.standings.iter().map(move |pod| (it, pod)))
+fn obstacles(drain: &DrainRule, states: &[NodeState]) -> Vec<Notice> {
+    let (index, mut notices, mut blocked) = (&drain.index, Vec::new(), Vec::new());
+    for (state, (pod, pod_state)) in
+        states.iter().flat_map(|it| it.pods.iter().map(move |pod| (it, pod)))
     {
-        let Standing::Hopeless(obstacle) = standing else { continue };
+        let PodState::Stuck(obstacle) = pod_state else { continue };
         match obstacle {
             Obstacle::Guard => {
-                if let Fate::Block(objections) =
-                    fate::fate(world, pod, &drain.drain.flags, drain.now)
+                if let PodVerdict::Block(objections) =
+                    fate::judge_pod(index, pod, &drain.drain.flags, drain.now)
                 {
                     blocked.push((pod, objections));
                 }
             }
-            Obstacle::TwoBudgets => notices.push(guards::overlap(&[pod], &world.budgets_of(pod))),
+            Obstacle::TwoBudgets => notices.push(guards::overlap(&[pod], &index.budgets_of(pod))),
             Obstacle::DeadNode => notices.push(stopping(drain, state, pod)),
             Obstacle::KeepsReturning => notices.push(
                 Notice::new(format!(
                     "{} keeps placing pods on cordoned nodes",
-                    world.workload_of(pod)
+                    index.workload_of(pod)
                 ))
                 .hint("point it at other nodes, or scale it down"),
             ),
@@ -189,5 +192,5 @@ fn obstacles(drain: &Draining, states: &[NodeState]) -> Vec<Notice> {
         }
     }
     let blocked = blocked.iter().map(|(pod, objections)| (*pod, &objections[..]));
-    fate::blockers(world, blocked, drain.now).into_iter().chain(notices).unique().collect()
+    fate::blockers(index, blocked, drain.now).into_iter().chain(notices).unique().collect()
 }

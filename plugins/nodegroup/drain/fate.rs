@@ -10,13 +10,13 @@ use teardown::error::Notice;
 use teardown::text;
 
 use super::DrainFlags;
-use crate::world::{Kind, Pod, World};
+use crate::world::{ClusterIndex, Pod, WorkloadKind};
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum PodVerdict {
     Stay(&'static str),
     /// It is left to finish.
     Await,
@@ -32,44 +32,51 @@ pub enum Objection {
     LocalData,
 }
 
-pub fn fate(world: &World, pod: &Pod, flags: &DrainFlags, now: Timestamp) -> Fate {
-    let kind = world.workload_of(pod).kind;
-    let is_job = matches!(kind, Kind::Job | Kind::OperatorJob);
+pub fn judge_pod(
+    index: &ClusterIndex,
+    pod: &Pod,
+    flags: &DrainFlags,
+    now: Timestamp,
+) -> PodVerdict {
+    let kind = index.workload_of(pod).kind;
+    let is_job = matches!(kind, WorkloadKind::Job | WorkloadKind::OperatorJob);
     let selected = flags.pod_selector.as_ref().is_none_or(|it| it.matches(&pod.meta().labels));
     let asks_to_finish = pod.meta().annotation(SAFE_TO_EVICT) == Some("on-completion");
     match kind {
-        Kind::Mirror => return Fate::Stay("a static pod, which only its node can stop"),
-        Kind::Daemon => return Fate::Stay("a DaemonSet's pod"),
-        _ if !selected => return Fate::Stay("--pod-selector leaves it out"),
-        Kind::OperatorJob if pod.finished => {
-            return Fate::Stay("finished; without it, its operator might run it again");
+        WorkloadKind::Mirror => {
+            return PodVerdict::Stay("a static pod, which only its node can stop");
         }
-        _ if pod.finished || pod.is_terminating() => return Fate::Evict,
+        WorkloadKind::Daemon => return PodVerdict::Stay("a DaemonSet's pod"),
+        _ if !selected => return PodVerdict::Stay("--pod-selector leaves it out"),
+        WorkloadKind::OperatorJob if pod.finished => {
+            return PodVerdict::Stay("finished; without it, its operator might run it again");
+        }
+        _ if pod.finished || pod.is_terminating() => return PodVerdict::Evict,
         _ if flags.evict_jobs => {}
-        Kind::CronJob => return Fate::Await,
-        _ if asks_to_finish || (is_job && flags.wait_for_jobs) => return Fate::Await,
+        WorkloadKind::CronJob => return PodVerdict::Await,
+        _ if asks_to_finish || (is_job && flags.wait_for_jobs) => return PodVerdict::Await,
         _ => {}
     }
     let objections = [
-        (Objection::NoController, kind == Kind::Bare && !flags.force),
+        (Objection::NoController, kind == WorkloadKind::Bare && !flags.force),
         (Objection::DoNotDisrupt, !flags.ignore_do_not_disrupt && forbids_disruption(pod, now)),
         (Objection::RunningJob, is_job && !flags.evict_jobs),
         (Objection::LocalData, !flags.delete_emptydir_data && loses_data(pod, kind)),
     ];
     let raised = objections.into_iter().filter(|(_, holds)| *holds).map(|(it, _)| it).collect_vec();
-    if raised.is_empty() { Fate::Evict } else { Fate::Block(raised) }
+    if raised.is_empty() { PodVerdict::Evict } else { PodVerdict::Block(raised) }
 }
 
 /// Whether it has an emptyDir on disk that it has not declared expendable.
-pub fn has_scratch(pod: &Pod) -> bool {
+pub fn has_local_data(pod: &Pod) -> bool {
     let expendable = pod.meta().annotation(SAFE_VOLUMES).unwrap_or_default();
     pod.meta().annotation(SAFE_TO_EVICT) != Some("true")
-        && pod.scratch.iter().any(|name| !expendable.split(',').any(|safe| safe.trim() == name))
+        && pod.empty_dirs.iter().any(|name| !expendable.split(',').any(|safe| safe.trim() == name))
 }
 
 /// A Deployment's pods lose their emptyDir at every rollout, so it cannot hold much.
-pub fn loses_data(pod: &Pod, kind: Kind) -> bool {
-    kind != Kind::Replicated && has_scratch(pod)
+pub fn loses_data(pod: &Pod, kind: WorkloadKind) -> bool {
+    kind != WorkloadKind::Replicated && has_local_data(pod)
 }
 
 fn forbids_disruption(pod: &Pod, now: Timestamp) -> bool {
@@ -87,13 +94,13 @@ fn forbids_disruption(pod: &Pod, now: Timestamp) -> bool {
 
 /// One blocker for each objection and workload; bare pods count as one workload.
 pub fn blockers<'a>(
-    world: &World,
+    index: &ClusterIndex,
     blocked: impl IntoIterator<Item = (&'a Arc<Pod>, &'a [Objection])>,
     now: Timestamp,
 ) -> Vec<Notice> {
     let mut grouped = BTreeMap::<_, Vec<&Pod>>::new();
     for (pod, objections) in blocked {
-        let workload = Some(world.workload_of(pod)).filter(|it| it.kind != Kind::Bare);
+        let workload = Some(index.workload_of(pod)).filter(|it| it.kind != WorkloadKind::Bare);
         for objection in objections {
             grouped.entry((*objection, workload.map(|it| it.to_string()))).or_default().push(pod);
         }

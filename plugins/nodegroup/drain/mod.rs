@@ -1,4 +1,4 @@
-//! Draining: guards judge a snapshot, the plan forecasts the work, and one [rule](rule::Draining) does it.
+//! Draining: guards judge a snapshot, the plan forecasts the work, and one [rule](rule::DrainRule) does it.
 
 mod autoscalers;
 mod balancers;
@@ -29,18 +29,18 @@ use teardown::run::actions::RunRule;
 use teardown::text;
 
 pub use self::autoscalers::Autoscalers;
-use self::balancers::Balancers;
+use self::balancers::LoadBalancers;
 pub use self::balancers::LocalService;
 pub use self::cost::cost;
-use self::fate::{Fate, fate};
+use self::fate::{PodVerdict, judge_pod};
 pub use self::flags::DrainFlags;
 use self::guards::Fit;
 pub use self::guards::Host;
 use self::pace::Limits;
-use self::rule::Draining;
+use self::rule::DrainRule;
 use crate::groups::{Group, GroupId, Groups, Membership};
-use crate::survey::Snapshot;
-use crate::world::{Health, Node, Pod, World};
+use crate::survey::NodeInventory;
+use crate::world::{ClusterIndex, Health, Node, Pod};
 
 /// The nodes to drain.
 #[derive(Clone)]
@@ -103,36 +103,39 @@ impl Drain {
     }
 
     /// Nothing can be stopped on a node that is unreachable now; terminating its machine will do that.
-    pub fn before_removal(scope: Scope, flags: DrainFlags, world: &World) -> Self {
-        let dead = world.nodes.values().filter(|node| node.health == Health::Unreachable);
+    pub fn before_removal(scope: Scope, flags: DrainFlags, index: &ClusterIndex) -> Self {
+        let dead = index.nodes.values().filter(|node| node.health == Health::Unreachable);
         let unreachable = dead.map(|node| node.object.uid().clone()).collect();
         Self { scope, flags, removes_machines: true, unreachable }
     }
 
     /// Whether a node's machine can go now, judged afresh after the drain.
-    pub fn has_emptied(&self, node: &Node, world: &World) -> bool {
+    pub fn has_emptied(&self, node: &Node, index: &ClusterIndex) -> bool {
         let may_stay = |pod: &Arc<Pod>| {
             pod.finished
-                || matches!(fate(world, pod, &self.flags, Timestamp::now()), Fate::Stay(_))
-                || (pod.owner().is_some() && placement::ignores_cordon(world, pod))
+                || matches!(
+                    judge_pod(index, pod, &self.flags, Timestamp::now()),
+                    PodVerdict::Stay(_)
+                )
+                || (pod.owner().is_some() && placement::ignores_cordon(index, pod))
         };
-        self.writes_off(node) || (node.cordoned && world.pods_on(node).all(may_stay))
+        self.skips(node) || (node.cordoned && index.pods_on(node).all(may_stay))
     }
 
     /// For `--drain=false`: the guards on nodes still hold, and the plan says what dies with them.
     pub fn plan_skipping(
         &self,
         plan: &mut Plan,
-        snapshot: &Snapshot,
+        inventory: &NodeInventory,
         groups: &Groups,
         now: Timestamp,
     ) {
-        let assessment = Assessment::new(self, snapshot, groups, now);
+        let assessment = Assessment::new(self, inventory, groups, now);
         guards::forbidden_nodes(&assessment, plan);
         let running = assessment
             .pods
             .iter()
-            .filter(|(pod, fate)| !pod.finished && !matches!(fate, Fate::Stay(_)));
+            .filter(|(pod, verdict)| !pod.finished && !matches!(verdict, PodVerdict::Stay(_)));
         let pods: Vec<_> = running.map(|(pod, _)| pod).collect();
         plan.warnings.extend((!pods.is_empty()).then(|| {
             let (count, names) = (text::count(pods.len(), "pod"), text::some_of(&pods));
@@ -141,7 +144,7 @@ impl Drain {
     }
 
     /// One that comes back to life is drained like any other.
-    fn writes_off(&self, node: &Node) -> bool {
+    fn skips(&self, node: &Node) -> bool {
         node.health == Health::Unreachable && self.unreachable.contains(node.object.uid())
     }
 
@@ -149,22 +152,22 @@ impl Drain {
     pub fn plan(
         &self,
         plan: &mut Plan,
-        snapshot: &Snapshot,
+        inventory: &NodeInventory,
         groups: &Groups,
         now: Timestamp,
     ) -> StepId {
-        let assessment = Assessment::new(self, snapshot, groups, now);
+        let assessment = Assessment::new(self, inventory, groups, now);
         guards::ALL.iter().for_each(|guard| guard(&assessment, plan));
         plan.overview.push(overview::table(&assessment));
 
-        let rule = Draining::new(self.clone(), assessment.limits.clone(), snapshot, now);
+        let rule = DrainRule::new(self.clone(), assessment.limits.clone(), inventory, now);
         let (subject, reason) = self.scope.describe();
         let drain = plan.add(Step::new(Verb::WAIT, subject, reason, RunRule::new(rule)));
         for step in assessment.forecast() {
             plan.add(step.start(Start::ByRule(drain)));
         }
-        for (pod, fate) in &assessment.pods {
-            if let Fate::Stay(reason) = fate {
+        for (pod, verdict) in &assessment.pods {
+            if let PodVerdict::Stay(reason) = verdict {
                 plan.keep(&pod.object, *reason);
             }
         }
@@ -175,27 +178,32 @@ impl Drain {
 /// A drain as it looks from a snapshot.
 struct Assessment<'a> {
     drain: &'a Drain,
-    snapshot: &'a Snapshot,
+    inventory: &'a NodeInventory,
     groups: &'a Groups,
     now: Timestamp,
     nodes: Vec<&'a Arc<Node>>,
-    pods: Vec<(&'a Arc<Pod>, Fate)>,
+    pods: Vec<(&'a Arc<Pod>, PodVerdict)>,
     limits: Limits,
     fit: Fit<'a>,
 }
 
 impl<'a> Assessment<'a> {
-    fn new(drain: &'a Drain, snapshot: &'a Snapshot, groups: &'a Groups, now: Timestamp) -> Self {
-        let world = &snapshot.world;
-        let nodes: Vec<_> = world.nodes.values().filter(|node| drain.scope.has(node)).collect();
-        let drainable = nodes.iter().filter(|node| !drain.writes_off(node));
-        let pods = drainable.flat_map(|node| world.pods_on(node));
-        let pods = pods.map(|pod| (pod, fate(world, pod, &drain.flags, now))).collect();
+    fn new(
+        drain: &'a Drain,
+        inventory: &'a NodeInventory,
+        groups: &'a Groups,
+        now: Timestamp,
+    ) -> Self {
+        let index = &inventory.index;
+        let nodes: Vec<_> = index.nodes.values().filter(|node| drain.scope.has(node)).collect();
+        let drainable = nodes.iter().filter(|node| !drain.skips(node));
+        let pods = drainable.flat_map(|node| index.pods_on(node));
+        let pods = pods.map(|pod| (pod, judge_pod(index, pod, &drain.flags, now))).collect();
         let (limits, fit) = (Limits::new(&drain.flags), Fit::default());
-        let mut assessment = Self { drain, snapshot, groups, now, nodes, pods, limits, fit };
+        let mut assessment = Self { drain, inventory, groups, now, nodes, pods, limits, fit };
         assessment.fit = Fit::new(&assessment);
         if drain.flags.allow_pending {
-            let stranded = assessment.fit.homeless.iter().filter(|it| it.rescuer.is_none());
+            let stranded = assessment.fit.unschedulable.iter().filter(|it| it.autoscaler.is_none());
             assessment.limits.unpaced = stranded.filter_map(|it| it.pod.owner()).cloned().collect();
         }
         assessment
@@ -203,8 +211,10 @@ impl<'a> Assessment<'a> {
 
     /// The pods to evict, blocked ones too, so that every blocker is found at once.
     fn evicted(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let going =
-            self.pods.iter().filter(|(_, fate)| matches!(fate, Fate::Evict | Fate::Block(_)));
+        let going = self
+            .pods
+            .iter()
+            .filter(|(_, verdict)| matches!(verdict, PodVerdict::Evict | PodVerdict::Block(_)));
         going.map(|(pod, _)| *pod).filter(|pod| !pod.is_terminating())
     }
 
@@ -214,12 +224,12 @@ impl<'a> Assessment<'a> {
     }
 
     fn forecast(&self) -> Vec<Step> {
-        let Snapshot { world, local_services, .. } = self.snapshot;
-        let balancers = Balancers::new(world, local_services.as_deref(), &self.drain.scope);
+        let NodeInventory { index, local_services, .. } = self.inventory;
+        let balancers = LoadBalancers::new(index, local_services.as_deref(), &self.drain.scope);
         let nodes = || self.nodes.iter().map(|node| (node, balancers.can_lose(node)));
         let cordons = nodes().filter(|(node, exclude)| cordon::is_needed(node, *exclude));
         let evictions = self.evicted().map(|pod| {
-            let workload = world.workload_of(pod);
+            let workload = index.workload_of(pod);
             let reason = match pod {
                 _ if pod.finished => "it has finished".into(),
                 _ if pod.owner().is_none() => "it has no controller, and will not come back".into(),
@@ -230,7 +240,7 @@ impl<'a> Assessment<'a> {
             };
             evict::step(pod, &self.drain.flags, reason)
         });
-        let drained = nodes().filter(|(node, _)| !self.drain.writes_off(node));
+        let drained = nodes().filter(|(node, _)| !self.drain.skips(node));
         (cordons.map(|(node, exclude)| cordon::cordon(node, exclude)))
             .chain(evictions)
             .chain(drained.map(|(node, _)| cordon::drained(node, false)))

@@ -6,41 +6,48 @@ use itertools::Itertools;
 use teardown::text;
 use teardown::ui::Table;
 
-use super::fate::Fate;
-use super::pace::Lane;
+use super::fate::PodVerdict;
+use super::pace::Limit;
 use super::{Assessment, guards};
 use crate::world::Pod;
 
 pub fn table(assessment: &Assessment) -> Table {
-    let world = &assessment.snapshot.world;
-    let lane = |pod| assessment.limits.lane(world, pod);
+    let index = &assessment.inventory.index;
+    let limit = |pod| assessment.limits.of(index, pod);
     let mut workloads = BTreeMap::<_, Vec<&Pod>>::new();
-    for (pod, fate) in &assessment.pods {
-        if !matches!(fate, Fate::Stay(_)) && !pod.finished && !pod.is_terminating() {
-            workloads.entry((world.workload_of(pod), *fate == Fate::Await)).or_default().push(pod);
+    for (pod, verdict) in &assessment.pods {
+        if !matches!(verdict, PodVerdict::Stay(_)) && !pod.finished && !pod.is_terminating() {
+            workloads
+                .entry((index.workload_of(pod), *verdict == PodVerdict::Await))
+                .or_default()
+                .push(pod);
         }
     }
     // Several workloads may queue for one budget.
     let queued =
-        assessment.moving().filter(|pod| pod.ready).counts_by(|pod| lane(pod).key().cloned());
+        assessment.moving().filter(|pod| pod.ready).counts_by(|pod| limit(pod).key().cloned());
     let rows = workloads.into_iter().map(|((workload, awaited), pods)| {
-        let lane = pods.iter().map(|pod| lane(pod)).find(|lane| lane.key().is_some());
-        let lane = lane.unwrap_or(Lane::Free);
-        let rounds = |slack| match (queued.get(&lane.key().cloned()), slack) {
+        let limit = pods.iter().map(|pod| limit(pod)).find(|limit| limit.key().is_some());
+        let limit = limit.unwrap_or(Limit::Unlimited);
+        let rounds = |max_unavailable| match (queued.get(&limit.key().cloned()), max_unavailable) {
             (_, 0) => "never".into(),
-            (queued, slack) => queued.map_or(1, |queued| queued.div_ceil(slack)).to_string(),
+            (queued, max_unavailable) => {
+                queued.map_or(1, |queued| queued.div_ceil(max_unavailable)).to_string()
+            }
         };
-        let (paced_by, rounds) = match lane {
+        let (paced_by, rounds) = match limit {
             _ if awaited => ("left to finish".into(), "0".into()),
-            Lane::Free => (String::new(), "1".into()),
-            Lane::Paced { slack, .. } => (format!("{slack} at a time"), rounds(slack)),
-            Lane::Budget(budget) => {
+            Limit::Unlimited => (String::new(), "1".into()),
+            Limit::Replicas { max_unavailable, .. } => {
+                (format!("{max_unavailable} at a time"), rounds(max_unavailable))
+            }
+            Limit::Budget(budget) => {
                 let paced_by = format!("budget {} ({})", budget.name(), budget.limit());
-                (paced_by, rounds(guards::slack(world, budget)))
+                (paced_by, rounds(guards::max_disruptions(index, budget)))
             }
         };
         let owners = pods.iter().filter_map(|pod| pod.owner()).unique();
-        let siblings = owners.flat_map(|owner| world.pods_of(owner));
+        let siblings = owners.flat_map(|owner| index.pods_of(owner));
         let total = siblings.filter(|pod| !pod.finished && !pod.is_terminating()).count();
         [
             workload.namespace.into(),

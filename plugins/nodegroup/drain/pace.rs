@@ -9,11 +9,11 @@ use teardown::error::Notice;
 use teardown::object::Uid;
 
 use super::DrainFlags;
-use crate::world::{Amount, Budget, Pod, World};
+use crate::world::{Amount, Budget, ClusterIndex, Pod};
 
 /// An eviction that its budget has not shown after this long drew nothing from it, or we missed
 /// the event. Being wrong costs one refusal.
-const UNSEEN_FOR_AT_MOST: SignedDuration = SignedDuration::from_secs(3);
+const UNCOUNTED_FOR_AT_MOST: SignedDuration = SignedDuration::from_secs(3);
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
 /// The server charges each eviction to its budget's status. Where two of those writes collide, the
 /// loser sleeps for half a second, so evictions under one budget are spaced out.
@@ -23,23 +23,23 @@ const BOOKED_AHEAD: SignedDuration = SignedDuration::from_secs(1);
 
 /// What limits a pod's eviction.
 #[derive(Clone, Copy)]
-pub enum Lane<'a> {
-    Free,
+pub enum Limit<'a> {
+    Unlimited,
     Budget(&'a Budget),
     /// Our own limit, for a workload with no budget.
-    Paced {
+    Replicas {
         owner: &'a Uid,
         replicas: usize,
-        slack: usize,
+        max_unavailable: usize,
     },
 }
 
-impl Lane<'_> {
+impl Limit<'_> {
     pub fn key(&self) -> Option<&Uid> {
         match self {
-            Self::Free => None,
+            Self::Unlimited => None,
             Self::Budget(budget) => Some(budget.object.uid()),
-            Self::Paced { owner, .. } => Some(owner),
+            Self::Replicas { owner, .. } => Some(owner),
         }
     }
 }
@@ -62,20 +62,22 @@ impl Limits {
         }
     }
 
-    pub fn budgets_of<'a>(&self, world: &'a World, pod: &Pod) -> Vec<&'a Budget> {
-        if self.honours_budgets && pod.is_running() { world.budgets_of(pod) } else { Vec::new() }
+    pub fn budgets_of<'a>(&self, index: &'a ClusterIndex, pod: &Pod) -> Vec<&'a Budget> {
+        if self.honours_budgets && pod.is_running() { index.budgets_of(pod) } else { Vec::new() }
     }
 
-    pub fn lane<'a>(&self, world: &'a World, pod: &'a Pod) -> Lane<'a> {
-        if let Some(budget) = self.budgets_of(world, pod).first() {
-            return Lane::Budget(budget);
+    pub fn of<'a>(&self, index: &'a ClusterIndex, pod: &'a Pod) -> Limit<'a> {
+        if let Some(budget) = self.budgets_of(index, pod).first() {
+            return Limit::Budget(budget);
         }
         let owner = pod.owner().filter(|owner| pod.is_running() && !self.unpaced.contains(owner));
-        let replicas = world.controller_of(pod).and_then(|controller| controller.replicas);
-        let Some((owner, replicas)) = owner.zip(replicas) else { return Lane::Free };
+        let replicas = index.controller_of(pod).and_then(|controller| controller.replicas);
+        let Some((owner, replicas)) = owner.zip(replicas) else { return Limit::Unlimited };
         match self.max_unavailable.at_least_one_of(replicas) {
-            slack if slack < replicas => Lane::Paced { owner, replicas, slack },
-            _ => Lane::Free,
+            max_unavailable if max_unavailable < replicas => {
+                Limit::Replicas { owner, replicas, max_unavailable }
+            }
+            _ => Limit::Unlimited,
         }
     }
 }
@@ -97,7 +99,7 @@ pub struct Eviction {
 }
 
 /// An eviction that the budget's `disruptionsAllowed` does not reflect yet.
-struct Unseen {
+struct Uncounted {
     pod: Arc<Pod>,
     /// When we first saw that the server had accepted it.
     accepted: Option<Timestamp>,
@@ -107,7 +109,7 @@ pub struct Pacer {
     pub limits: Limits,
     pub evictions: HashMap<Uid, Eviction>,
     /// By budget.
-    unseen: HashMap<Uid, Vec<Unseen>>,
+    uncounted: HashMap<Uid, Vec<Uncounted>>,
     /// By budget, the earliest time for its next eviction.
     next_turn: HashMap<Uid, Timestamp>,
 }
@@ -117,7 +119,7 @@ impl Pacer {
         Self {
             limits,
             evictions: HashMap::new(),
-            unseen: HashMap::new(),
+            uncounted: HashMap::new(),
             next_turn: HashMap::new(),
         }
     }
@@ -131,97 +133,97 @@ impl Pacer {
     }
 
     /// The pods of `owner` that serve and that we have not asked to go.
-    pub fn serving(&self, world: &World, owner: &Uid) -> usize {
-        world.pods_of(owner).filter(|pod| world.is_serving(pod) && !self.is_leaving(pod)).count()
+    pub fn serving(&self, index: &ClusterIndex, owner: &Uid) -> usize {
+        index.pods_of(owner).filter(|pod| index.is_serving(pod) && !self.is_leaving(pod)).count()
     }
 
     pub fn budget_changed(&mut self, budget: &Budget) {
-        if let Some(unseen) = self.unseen.get_mut(budget.object.uid()) {
-            unseen.retain(|it| !budget.disrupted.contains(it.pod.name()));
+        if let Some(uncounted) = self.uncounted.get_mut(budget.object.uid()) {
+            uncounted.retain(|it| !budget.disrupted.contains(it.pod.name()));
         }
     }
 
     /// Picks the pods to evict now, each with the pause before its request, and counts them as sent.
     pub fn admit<'a>(
         &mut self,
-        world: &'a World,
+        index: &'a ClusterIndex,
         due: impl IntoIterator<Item = &'a Arc<Pod>>,
         now: Timestamp,
     ) -> Vec<(&'a Arc<Pod>, Duration)> {
         let mut allowances = HashMap::new();
         let mut admitted = Vec::new();
         for pod in due {
-            let lane = self.limits.lane(world, pod);
-            let draws = match lane {
-                Lane::Free => false,
-                Lane::Budget(_) => pod.ready,
-                Lane::Paced { .. } => world.is_serving(pod),
+            let limit = self.limits.of(index, pod);
+            let draws = match limit {
+                Limit::Unlimited => false,
+                Limit::Budget(_) => pod.ready,
+                Limit::Replicas { .. } => index.is_serving(pod),
             };
-            let pause = self.wait_for_turn(lane, now);
-            if pause > BOOKED_AHEAD || self.is_held_back(pod, lane, now) {
+            let pause = self.wait_for_turn(limit, now);
+            if pause > BOOKED_AHEAD || self.is_held_back(pod, limit, now) {
                 continue;
             }
-            if let Some(key) = lane.key().filter(|_| draws) {
+            if let Some(key) = limit.key().filter(|_| draws) {
                 let left = allowances
                     .entry(key.clone())
-                    .or_insert_with(|| self.allowance(world, lane, now));
+                    .or_insert_with(|| self.allowance(index, limit, now));
                 let Some(rest) = left.checked_sub(1) else { continue };
                 *left = rest;
             }
-            if let Lane::Budget(budget) = lane {
+            if let Limit::Budget(budget) = limit {
                 self.next_turn.insert(budget.object.uid().clone(), now + pause + SPACING);
             }
-            self.send(pod, lane, draws);
+            self.send(pod, limit, draws);
             admitted.push((pod, pause.unsigned_abs()));
         }
         admitted
     }
 
-    fn wait_for_turn(&self, lane: Lane, now: Timestamp) -> SignedDuration {
-        let turn = lane.key().and_then(|key| self.next_turn.get(key));
+    fn wait_for_turn(&self, limit: Limit, now: Timestamp) -> SignedDuration {
+        let turn = limit.key().and_then(|key| self.next_turn.get(key));
         turn.map_or(SignedDuration::ZERO, |turn| now.max(*turn).duration_since(now))
     }
 
-    fn allowance(&mut self, world: &World, lane: Lane, now: Timestamp) -> usize {
-        let budget = match lane {
-            Lane::Free => return usize::MAX,
-            Lane::Paced { owner, replicas, slack } => {
-                return self.serving(world, owner).saturating_sub(replicas - slack);
+    fn allowance(&mut self, index: &ClusterIndex, limit: Limit, now: Timestamp) -> usize {
+        let budget = match limit {
+            Limit::Unlimited => return usize::MAX,
+            Limit::Replicas { owner, replicas, max_unavailable } => {
+                return self.serving(index, owner).saturating_sub(replicas - max_unavailable);
             }
-            Lane::Budget(budget) => budget,
+            Limit::Budget(budget) => budget,
         };
-        let mut unseen = self.unseen.remove(budget.object.uid()).unwrap_or_default();
-        unseen.retain_mut(|it| match self.attempt(&it.pod) {
+        let mut uncounted = self.uncounted.remove(budget.object.uid()).unwrap_or_default();
+        uncounted.retain_mut(|it| match self.attempt(&it.pod) {
             Some(Attempt::Sent) => true,
             Some(Attempt::Accepted) => {
-                now.duration_since(*it.accepted.get_or_insert(now)) < UNSEEN_FOR_AT_MOST
+                now.duration_since(*it.accepted.get_or_insert(now)) < UNCOUNTED_FOR_AT_MOST
             }
             // The server knows better than the status; trying the next pod would be refused too.
-            Some(Attempt::Refused { .. }) => self.is_held_back(&it.pod, lane, now),
+            Some(Attempt::Refused { .. }) => self.is_held_back(&it.pod, limit, now),
             Some(Attempt::Failed(_)) | None => false,
         });
-        let allowance = budget.allowed.saturating_sub(unseen.len());
-        self.unseen.insert(budget.object.uid().clone(), unseen);
+        let allowance = budget.allowed.saturating_sub(uncounted.len());
+        self.uncounted.insert(budget.object.uid().clone(), uncounted);
         allowance
     }
 
     /// A refused pod waits out a pause, unless its budget changes in its favour first.
-    fn is_held_back(&self, pod: &Pod, lane: Lane, now: Timestamp) -> bool {
+    fn is_held_back(&self, pod: &Pod, limit: Limit, now: Timestamp) -> bool {
         let Some(eviction) = self.evictions.get(pod.uid()) else { return false };
         let Attempt::Refused { retry_at, .. } = eviction.attempt else { return false };
-        let reopened = matches!(lane, Lane::Budget(budget)
+        let reopened = matches!(limit, Limit::Budget(budget)
             if eviction.budget_version.as_ref() != Some(&budget.object.meta.resource_version)
                 && (budget.allowed > 0 || (!pod.ready && budget.waives_unready())));
         now < retry_at && !reopened
     }
 
-    fn send(&mut self, pod: &Arc<Pod>, lane: Lane, draws: bool) {
+    fn send(&mut self, pod: &Arc<Pod>, limit: Limit, draws: bool) {
         let mut budget_version = None;
-        if let Lane::Budget(budget) = lane {
+        if let Limit::Budget(budget) = limit {
             budget_version = Some(budget.object.meta.resource_version.clone());
-            let unseen = self.unseen.entry(budget.object.uid().clone()).or_default();
-            unseen.retain(|it| it.pod.uid() != pod.uid());
-            unseen.extend(draws.then(|| Unseen { pod: pod.clone(), accepted: None }));
+            let uncounted = self.uncounted.entry(budget.object.uid().clone()).or_default();
+            uncounted.retain(|it| it.pod.uid() != pod.uid());
+            uncounted.extend(draws.then(|| Uncounted { pod: pod.clone(), accepted: None }));
         }
         let refusals = self.evictions.get(pod.uid()).map_or(0, |earlier| earlier.refusals);
         let sent = Eviction { pod: pod.clone(), attempt: Attempt::Sent, refusals, budget_version };

@@ -3,19 +3,19 @@
 use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, Taint};
 
 use crate::survey::Volumes;
-use crate::world::{Node, Placement, Pod, World};
+use crate::world::{ClusterIndex, Node, Placement, Pod};
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 
 /// A node that exists, or one that an autoscaler could make.
-pub trait Site {
+pub trait CandidateNode {
     fn name(&self) -> Option<&str>;
     fn taints(&self) -> &[Taint];
     /// Whether the label `key` has, or could have, a value that passes `test`.
     fn label_passes(&self, key: &str, test: &dyn Fn(Option<&str>) -> bool) -> bool;
 }
 
-impl Site for Node {
+impl CandidateNode for Node {
     fn name(&self) -> Option<&str> {
         Some(self.name())
     }
@@ -31,17 +31,17 @@ impl Site for Node {
 
 /// Why a site will not do, in the order in which the rules are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Misfit {
+pub enum UnfitReason {
     NoNode,
     Pinned,
     Selector,
     Affinity,
     Taint,
     Volume,
-    Room,
+    Capacity,
 }
 
-impl Misfit {
+impl UnfitReason {
     pub fn reason(self) -> &'static str {
         match self {
             Self::NoNode => "no other node is ready and schedulable",
@@ -50,49 +50,49 @@ impl Misfit {
             Self::Affinity => "none matches its required node affinity",
             Self::Taint => "those that match have a taint that it does not tolerate",
             Self::Volume => "its volume's node affinity rules the others out",
-            Self::Room => "those that match lack room for its requests",
+            Self::Capacity => "those that match lack room for its requests",
         }
     }
 }
 
 /// What a pod's replacement will ask of a node.
 #[derive(PartialEq)]
-pub struct Demands<'a> {
+pub struct NodeRequirements<'a> {
     placement: &'a Placement,
     pinned_to: Option<&'a str>,
     volumes: Vec<&'a NodeSelector>,
 }
 
-impl<'a> Demands<'a> {
-    pub fn of(pod: &'a Pod, world: &'a World, volumes: &'a Volumes) -> Self {
+impl<'a> NodeRequirements<'a> {
+    pub fn of(pod: &'a Pod, index: &'a ClusterIndex, volumes: &'a Volumes) -> Self {
         let claims = pod.claims.iter().map(|claim| (pod.namespace().to_owned(), claim.clone()));
         Self {
             placement: &pod.placement,
-            pinned_to: world.controller_of(pod).and_then(|it| it.pinned_to.as_deref()),
+            pinned_to: index.controller_of(pod).and_then(|it| it.pinned_to.as_deref()),
             volumes: claims.filter_map(|claim| volumes.get(&claim)?.affinity.as_ref()).collect(),
         }
     }
 
-    pub fn check(&self, site: &dyn Site) -> Result<(), Misfit> {
+    pub fn check(&self, node: &dyn CandidateNode) -> Result<(), UnfitReason> {
         let Placement { selector, affinity, .. } = self.placement;
-        let require = |holds: bool, misfit| if holds { Ok(()) } else { Err(misfit) };
+        let require = |holds: bool, unfit| if holds { Ok(()) } else { Err(unfit) };
         let has =
-            |(key, wanted): (&String, &String)| site.label_passes(key, &|it| it == Some(wanted));
+            |(key, wanted): (&String, &String)| node.label_passes(key, &|it| it == Some(wanted));
         let bars =
             |taint: &Taint| taint.effect != "PreferNoSchedule" && !tolerates(self.placement, taint);
-        require(self.pinned_to.is_none_or(|name| site.name() == Some(name)), Misfit::Pinned)?;
-        require(selector.iter().all(has), Misfit::Selector)?;
-        require(affinity.iter().all(|affinity| selects(affinity, site)), Misfit::Affinity)?;
-        require(!site.taints().iter().any(bars), Misfit::Taint)?;
-        require(self.volumes.iter().all(|affinity| selects(affinity, site)), Misfit::Volume)
+        require(self.pinned_to.is_none_or(|name| node.name() == Some(name)), UnfitReason::Pinned)?;
+        require(selector.iter().all(has), UnfitReason::Selector)?;
+        require(affinity.iter().all(|affinity| selects(affinity, node)), UnfitReason::Affinity)?;
+        require(!node.taints().iter().any(bars), UnfitReason::Taint)?;
+        require(self.volumes.iter().all(|affinity| selects(affinity, node)), UnfitReason::Volume)
     }
 }
 
 /// Whether its replacement may land on a cordoned node.
-pub fn ignores_cordon(world: &World, pod: &Pod) -> bool {
+pub fn ignores_cordon(index: &ClusterIndex, pod: &Pod) -> bool {
     let cordon = Taint { key: CORDON.into(), effect: "NoSchedule".into(), ..Taint::default() };
     tolerates(&pod.placement, &cordon)
-        || world.controller_of(pod).is_some_and(|it| it.pinned_to.is_some())
+        || index.controller_of(pod).is_some_and(|it| it.pinned_to.is_some())
 }
 
 fn tolerates(placement: &Placement, taint: &Taint) -> bool {
@@ -108,13 +108,13 @@ fn tolerates(placement: &Placement, taint: &Taint) -> bool {
     })
 }
 
-fn selects(selector: &NodeSelector, site: &dyn Site) -> bool {
+fn selects(selector: &NodeSelector, node: &dyn CandidateNode) -> bool {
     selector.node_selector_terms.iter().any(|term| {
         let labels = term.match_expressions.as_deref().unwrap_or_default();
         let fields = term.match_fields.as_deref().unwrap_or_default();
         !(labels.is_empty() && fields.is_empty())
-            && labels.iter().all(|it| site.label_passes(&it.key, &|value| meets(it, value)))
-            && fields.iter().all(|it| meets(it, site.name()))
+            && labels.iter().all(|it| node.label_passes(&it.key, &|value| meets(it, value)))
+            && fields.iter().all(|it| meets(it, node.name()))
     })
 }
 

@@ -13,12 +13,12 @@ use teardown::plan::Step;
 use teardown::run::Outcome;
 use teardown::run::actions::{Decision, Rule, Spare};
 
-use super::balancers::{Balancers, LocalService};
+use super::balancers::{LoadBalancers, LocalService};
 use super::pace::{Attempt, Limits, Pacer};
-use super::standing::{NodeState, Standing};
+use super::standing::{NodeState, PodState};
 use super::{Drain, cordon, evict, explain};
-use crate::survey::{self, Snapshot, Volumes};
-use crate::world::{Health, Item, Node, Pod, World};
+use crate::survey::{self, NodeInventory, Volumes};
+use crate::world::{ClusterIndex, Health, IndexEntry, Node, Pod};
 
 /// Watches are not in step with each other: a pod may show before the CronJob's Job that owns it.
 const BEFORE_GIVING_UP: SignedDuration = SignedDuration::from_secs(1);
@@ -38,9 +38,9 @@ enum Cordon {
     Seen,
 }
 
-pub struct Draining {
+pub struct DrainRule {
     pub(super) drain: Drain,
-    pub(super) world: World,
+    pub(super) index: ClusterIndex,
     pub(super) pacer: Pacer,
     pub(super) volumes: Arc<Volumes>,
     services: Option<Arc<[LocalService]>>,
@@ -63,15 +63,15 @@ pub struct Draining {
     pub(super) now: Timestamp,
 }
 
-impl Draining {
-    pub fn new(drain: Drain, limits: Limits, snapshot: &Snapshot, now: Timestamp) -> Self {
+impl DrainRule {
+    pub fn new(drain: Drain, limits: Limits, inventory: &NodeInventory, now: Timestamp) -> Self {
         Self {
             drain,
-            world: World::default(),
+            index: ClusterIndex::default(),
             pacer: Pacer::new(limits),
-            volumes: snapshot.volumes.clone(),
-            services: snapshot.local_services.clone(),
-            sees_attachments: snapshot.sees_attachments,
+            volumes: inventory.volumes.clone(),
+            services: inventory.local_services.clone(),
+            sees_attachments: inventory.sees_attachments,
             members: BTreeSet::new(),
             cordons: HashMap::new(),
             begun: HashSet::new(),
@@ -88,16 +88,16 @@ impl Draining {
     }
 
     fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
-        self.members.iter().filter_map(|name| self.world.nodes.get(name))
+        self.members.iter().filter_map(|name| self.index.nodes.get(name))
     }
 
     pub(super) fn states(&self) -> Vec<NodeState> {
-        let drainable = self.nodes().filter(|node| !self.drain.writes_off(node));
+        let drainable = self.nodes().filter(|node| !self.drain.skips(node));
         drainable.map(|node| self.state_of(node)).collect()
     }
 
-    fn balancers(&self) -> Balancers<'_> {
-        Balancers::new(&self.world, self.services.as_deref(), &self.drain.scope)
+    fn balancers(&self) -> LoadBalancers<'_> {
+        LoadBalancers::new(&self.index, self.services.as_deref(), &self.drain.scope)
     }
 
     fn saw_node(&mut self, node: &Node) {
@@ -117,8 +117,8 @@ impl Draining {
 
     /// Notices a replacement that lands on a node which is already cordoned.
     fn saw_pod(&mut self, pod: &Pod) {
-        let newly_bound = self.world.pod(pod.uid()).is_none_or(|known| known.node.is_none());
-        let on_cordoned = self.world.node_of(pod).is_some_and(|node| {
+        let newly_bound = self.index.pod(pod.uid()).is_none_or(|known| known.node.is_none());
+        let on_cordoned = self.index.node_of(pod).is_some_and(|node| {
             self.cordons.get(node.object.uid()).is_some_and(|cordon| *cordon != Cordon::Sent)
         });
         let count = pod.owner().and_then(|owner| self.evicted_from.get_mut(owner));
@@ -155,7 +155,7 @@ impl Draining {
             } else {
                 self.waiting_since.entry(node.clone()).or_insert(self.now);
             }
-            for pod in state.pods(Standing::Leaving).filter(|_| state.node.health != Health::Ready)
+            for pod in state.pods(PodState::Leaving).filter(|_| state.node.health != Health::Ready)
             {
                 self.waiting_since.entry(pod.uid().clone()).or_insert(self.now);
             }
@@ -174,10 +174,10 @@ impl Draining {
     fn evict(&mut self, states: &[NodeState]) -> Vec<(Ticket, Step)> {
         let active = self.take_turns(states);
         let critical_may_go = !active.iter().any(|state| state.has_ordinary_pods());
-        let due = active.iter().flat_map(|state| state.pods(Standing::Due));
+        let due = active.iter().flat_map(|state| state.pods(PodState::Due));
         let due = due.filter(|pod| critical_may_go || !pod.critical);
         let mut steps = Vec::new();
-        for (pod, pause) in self.pacer.admit(&self.world, due, self.now) {
+        for (pod, pause) in self.pacer.admit(&self.index, due, self.now) {
             if let Some(owner) = pod.owner() {
                 self.evicted_from.entry(owner.clone()).or_default();
             }
@@ -206,7 +206,7 @@ impl Draining {
             matches!(eviction.attempt, Attempt::Refused { .. } | Attempt::Failed(_))
         });
         let gone = refused.map(|it| (&it.pod, "it went without our eviction"));
-        let back = states.iter().flat_map(|state| state.pods(Standing::Returned));
+        let back = states.iter().flat_map(|state| state.pods(PodState::Returned));
         let back = back.map(|pod| (pod, "it ignores the cordon, and came back after an eviction"));
         let notes = gone.chain(back).map(|(pod, why)| {
             let step = evict::step(pod, &self.drain.flags, why);
@@ -216,7 +216,7 @@ impl Draining {
     }
 }
 
-impl Rule for Draining {
+impl Rule for DrainRule {
     type Ticket = Ticket;
 
     fn feeds(&self) -> Vec<Query> {
@@ -225,19 +225,19 @@ impl Rule for Draining {
     }
 
     fn observe(&mut self, change: &Change) -> Result<()> {
-        let item = Item::of(change.object())?;
+        let item = IndexEntry::of(change.object())?;
         if let Change::Deleted(object) = change {
             self.progressed |= self.pacer.evictions.contains_key(object.uid());
-            self.world.remove(&item);
+            self.index.remove(&item);
             return Ok(());
         }
         match &item {
-            Item::Node(node) => self.saw_node(node),
-            Item::Pod(pod) => self.saw_pod(pod),
-            Item::Budget(budget) => self.pacer.budget_changed(budget),
-            Item::Attachment(_) | Item::Controller(..) => {}
+            IndexEntry::Node(node) => self.saw_node(node),
+            IndexEntry::Pod(pod) => self.saw_pod(pod),
+            IndexEntry::Budget(budget) => self.pacer.budget_changed(budget),
+            IndexEntry::Attachment(_) | IndexEntry::Controller(..) => {}
         }
-        self.world.insert(item);
+        self.index.insert(item);
         Ok(())
     }
 
@@ -282,13 +282,13 @@ impl Rule for Draining {
         if done && !std::mem::replace(&mut self.closed, true) {
             steps.extend(self.closing_notes(&states));
         }
-        let stuck = !done && !states.iter().any(NodeState::has_hope);
+        let stuck = !done && !states.iter().any(NodeState::can_progress);
         self.stuck_since = stuck.then(|| self.stuck_since.unwrap_or(now));
         if self.stuck_since.is_some_and(|since| now.duration_since(since) >= BEFORE_GIVING_UP) {
             bail!(explain::failure(self, &states));
         }
         let chose_to_wait = self.drain.flags.wait_for_jobs
-            && states.iter().any(|state| state.pods(Standing::Awaited).next().is_some());
+            && states.iter().any(|state| state.pods(PodState::Awaited).next().is_some());
         Ok(Decision {
             steps,
             done,

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use teardown::object::Uid;
 
-use super::fate::{Fate, fate};
+use super::fate::{PodVerdict, judge_pod};
 use super::pace::Attempt;
 use super::placement;
-use super::rule::Draining;
+use super::rule::DrainRule;
 use crate::world::{Node, Pod};
 
 const DEAD_NODE_WAIT: Duration = Duration::from_secs(30);
@@ -18,7 +18,7 @@ const DETACH_WAIT: Duration = Duration::from_secs(2 * 60);
 const MOST_RETURNS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum PodState {
     /// It does not hold the drain up.
     Stays,
     /// A replacement that ignores the cordon. Like a DaemonSet's pod, it would only come back again.
@@ -26,7 +26,7 @@ pub enum Standing {
     Due,
     Leaving,
     Awaited,
-    Hopeless(Obstacle),
+    Stuck(Obstacle),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub enum Obstacle {
 
 pub struct NodeState {
     pub node: Arc<Node>,
-    pub standings: Vec<(Arc<Pod>, Standing)>,
+    pub pods: Vec<(Arc<Pod>, PodState)>,
     /// Volumes still attached although their pods have gone.
     pub attached: Vec<String>,
     pub detach_overdue: bool,
@@ -49,12 +49,12 @@ pub struct NodeState {
 }
 
 impl NodeState {
-    pub fn pods(&self, wanted: Standing) -> impl Iterator<Item = &Arc<Pod>> {
-        self.standings.iter().filter(move |(_, it)| *it == wanted).map(|(pod, _)| pod)
+    pub fn pods(&self, wanted: PodState) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter().filter(move |(_, it)| *it == wanted).map(|(pod, _)| pod)
     }
 
     fn moving(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods(Standing::Due).chain(self.pods(Standing::Leaving))
+        self.pods(PodState::Due).chain(self.pods(PodState::Leaving))
     }
 
     pub fn is_busy(&self) -> bool {
@@ -67,7 +67,7 @@ impl NodeState {
     }
 
     fn is_empty(&self) -> bool {
-        self.standings.iter().all(|(_, it)| matches!(it, Standing::Stays | Standing::Returned))
+        self.pods.iter().all(|(_, it)| matches!(it, PodState::Stays | PodState::Returned))
     }
 
     pub fn is_drained(&self) -> bool {
@@ -76,19 +76,19 @@ impl NodeState {
     }
 
     /// Whether waiting can still change anything here.
-    pub fn has_hope(&self) -> bool {
+    pub fn can_progress(&self) -> bool {
         self.is_busy()
-            || self.pods(Standing::Awaited).next().is_some()
+            || self.pods(PodState::Awaited).next().is_some()
             || (!self.attached.is_empty() && !self.detach_overdue)
     }
 }
 
-impl Draining {
+impl DrainRule {
     pub(super) fn state_of(&self, node: &Arc<Node>) -> NodeState {
-        let pods = self.world.pods_on(node);
+        let pods = self.index.pods_on(node);
         let mut state = NodeState {
             node: node.clone(),
-            standings: pods.map(|pod| (pod.clone(), self.standing_of(pod, node))).collect(),
+            pods: pods.map(|pod| (pod.clone(), self.pod_state(pod, node))).collect(),
             attached: Vec::new(),
             detach_overdue: self.is_overdue(node.object.uid(), DETACH_WAIT),
             tolerates_attached: self.drain.removes_machines,
@@ -99,28 +99,28 @@ impl Draining {
         state
     }
 
-    fn standing_of(&self, pod: &Pod, node: &Node) -> Standing {
-        let hopeless = Standing::Hopeless;
-        let fate = fate(&self.world, pod, &self.drain.flags, self.now);
-        if matches!(fate, Fate::Stay(_)) || self.is_only_a_record(pod) {
-            return Standing::Stays;
+    fn pod_state(&self, pod: &Pod, node: &Node) -> PodState {
+        let stuck = PodState::Stuck;
+        let verdict = judge_pod(&self.index, pod, &self.drain.flags, self.now);
+        if matches!(verdict, PodVerdict::Stay(_)) || self.is_only_a_record(pod) {
+            return PodState::Stays;
         }
         if self.pacer.is_leaving(pod) {
             let given_up = !node.is_ready() && self.is_overdue(pod.uid(), DEAD_NODE_WAIT);
-            return if given_up { hopeless(Obstacle::DeadNode) } else { Standing::Leaving };
+            return if given_up { stuck(Obstacle::DeadNode) } else { PodState::Leaving };
         }
-        match (fate, self.returned.get(pod.uid())) {
-            (_, Some(_)) if placement::ignores_cordon(&self.world, pod) => Standing::Returned,
-            (_, Some(count)) if *count > MOST_RETURNS => hopeless(Obstacle::KeepsReturning),
-            (Fate::Await, _) => Standing::Awaited,
-            (Fate::Block(_), _) => hopeless(Obstacle::Guard),
+        match (verdict, self.returned.get(pod.uid())) {
+            (_, Some(_)) if placement::ignores_cordon(&self.index, pod) => PodState::Returned,
+            (_, Some(count)) if *count > MOST_RETURNS => stuck(Obstacle::KeepsReturning),
+            (PodVerdict::Await, _) => PodState::Awaited,
+            (PodVerdict::Block(_), _) => stuck(Obstacle::Guard),
             _ if matches!(self.pacer.attempt(pod), Some(Attempt::Failed(_))) => {
-                hopeless(Obstacle::EvictionFailed)
+                stuck(Obstacle::EvictionFailed)
             }
-            _ if self.pacer.limits.budgets_of(&self.world, pod).len() > 1 => {
-                hopeless(Obstacle::TwoBudgets)
+            _ if self.pacer.limits.budgets_of(&self.index, pod).len() > 1 => {
+                stuck(Obstacle::TwoBudgets)
             }
-            _ => Standing::Due,
+            _ => PodState::Due,
         }
     }
 
@@ -134,14 +134,14 @@ impl Draining {
     }
 
     fn volumes_to_detach(&self, node: &Node) -> Vec<String> {
-        let staying = self.world.pods_on(node).filter(|pod| !pod.finished);
+        let staying = self.index.pods_on(node).filter(|pod| !pod.finished);
         let claims = staying.flat_map(|pod| {
             let claims = pod.claims.iter().chain(&pod.ephemeral_claims);
             claims.map(|claim| (pod.namespace().to_owned(), claim.clone()))
         });
         let in_use: HashSet<_> =
             claims.filter_map(|claim| self.volumes.get(&claim)).map(|it| &it.name).collect();
-        let attached = self.world.attachments_of(node).filter_map(|it| it.volume.as_ref());
+        let attached = self.index.attachments_of(node).filter_map(|it| it.volume.as_ref());
         attached.filter(|volume| !in_use.contains(volume)).cloned().collect()
     }
 

@@ -9,14 +9,14 @@ use serde::Deserialize;
 use teardown::error::Notice;
 use teardown::yaml;
 
-use super::ClusterName;
+use super::EksClusterName;
 
 const GROUP_LISTS: [&str; 2] = ["nodeGroups", "managedNodeGroups"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterConfig {
-    pub(super) metadata: ClusterName,
+    pub(super) metadata: EksClusterName,
     node_groups: Option<Vec<GroupConfig>>,
     managed_node_groups: Option<Vec<GroupConfig>>,
 }

@@ -131,13 +131,13 @@ fn is_listed_by_eksctl(group: &Group, groups: &Groups) -> bool {
 
 /// The cloud's name for the cluster, as eksctl's users give it.
 #[derive(Clone, Default, Deserialize)]
-pub struct ClusterName {
+pub struct EksClusterName {
     pub name: Option<String>,
     #[cfg_attr(not(feature = "aws"), expect(dead_code))]
     pub region: Option<String>,
 }
 
-impl ClusterName {
+impl EksClusterName {
     /// `--cluster` means the EKS cluster, unless the kubeconfig has a cluster of that name, or AWS
     /// will not be asked whether the two are the same.
     pub fn take(

@@ -16,8 +16,8 @@ use teardown::text;
 
 pub use self::membership::Membership;
 use crate::journal::Record;
-use crate::providers::{Backing, Casualty, Inventory, Launches, Size};
-use crate::world::{Node, World};
+use crate::providers::{Backing, Launches, ProviderInventory, SavedSetting, Size};
+use crate::world::{ClusterIndex, Node};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupId {
@@ -85,9 +85,9 @@ impl Group {
     }
 
     /// What an unfinished deletion may have taken from this very group.
-    pub fn casualty(&self) -> Option<&Casualty> {
+    pub fn saved_setting(&self) -> Option<&SavedSetting> {
         let (record, backing) = self.record.as_ref().zip(self.backing.as_ref())?;
-        record.casualty.as_ref().filter(|_| record.created == backing.created)
+        record.saved_setting.as_ref().filter(|_| record.created == backing.created)
     }
 }
 
@@ -96,22 +96,22 @@ pub struct Groups {
     pub all: Vec<Group>,
     pub membership: Arc<Membership>,
     complete: Vec<&'static str>,
-    /// See [`Inventory`] for these two.
+    /// See [`ProviderInventory`] for these two.
     pub unavailable: Vec<Notice>,
     pub refusals: Vec<Notice>,
 }
 
 impl Groups {
     pub fn new(
-        world: &World,
+        index: &ClusterIndex,
         custom_label: Option<&str>,
-        inventory: Inventory,
+        found_groups: ProviderInventory,
         records: Vec<Record>,
     ) -> Self {
         fn entry<'a>(groups: &'a mut BTreeMap<GroupId, Group>, id: &GroupId) -> &'a mut Group {
             groups.entry(id.clone()).or_insert_with(|| Group::new(id.clone()))
         }
-        let Inventory { groups: backings, complete, unavailable, refusals } = inventory;
+        let ProviderInventory { groups: backings, complete, unavailable, refusals } = found_groups;
         let membership = Membership::new(custom_label, &backings);
         let mut groups = BTreeMap::new();
         for backing in backings {
@@ -122,7 +122,7 @@ impl Groups {
             let group = entry(&mut groups, &record.group);
             group.record = Some(record);
         }
-        for node in world.nodes.values() {
+        for node in index.nodes.values() {
             membership
                 .groups_of(node)
                 .for_each(|id| entry(&mut groups, &id).add_node(node.clone()));
@@ -132,7 +132,7 @@ impl Groups {
     }
 
     pub fn get(&self, id: &GroupId) -> Option<&Group> {
-        self.all.binary_search_by(|group| group.id.cmp(id)).ok().map(|index| &self.all[index])
+        self.all.binary_search_by(|group| group.id.cmp(id)).ok().map(|position| &self.all[position])
     }
 
     /// The group whose provider lists this node's machine.
@@ -220,7 +220,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::fixtures::snapshot;
+    use crate::fixtures::inventory;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
@@ -232,7 +232,7 @@ mod tests {
             typed in "(a|b|é|/|eks/|asg/){0,3}",
         ) {
             let ids = ids.iter().map(|(provider, name)| GroupId::new(provider, name)).sorted().dedup();
-            let none = Groups::new(&snapshot([]).world, None, Inventory::default(), Vec::new());
+            let none = Groups::new(&inventory([]).index, None, ProviderInventory::default(), Vec::new());
             let groups = Groups { all: ids.map(Group::new).collect(), ..none };
             let meant = |it: &&Group| typed == it.id.name || typed == it.id.to_string();
             let meant = groups.all.iter().filter(meant).map(|it| &it.id).collect_vec();

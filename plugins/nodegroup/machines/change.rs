@@ -14,7 +14,7 @@ use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
 use teardown::run::actions::Nothing;
 use teardown::text;
 
-use super::check::{Doomed, Expectation, LastCheck};
+use super::check::{Expectation, LastCheck, MachinesToDelete};
 use super::ready::AwaitReady;
 use super::size::SetSize;
 use super::step::Reviewed;
@@ -22,11 +22,11 @@ use super::terminate::Terminate;
 use super::{rescue, stale, victims};
 use crate::drain::{Drain, DrainFlags, Scope};
 use crate::groups::{Group, Groups};
-use crate::journal::{self, Errand, Record, Roster};
+use crate::journal::{self, MachineNodes, Record, RecordedCommand};
 use crate::providers::{Backing, Intent, Member, Resize, Size};
-use crate::survey::Snapshot;
+use crate::survey::NodeInventory;
 
-pub struct Change<'a> {
+pub struct GroupChange<'a> {
     pub group: &'a Group,
     pub backing: &'a Backing,
     /// The members to drain and terminate.
@@ -35,7 +35,7 @@ pub struct Change<'a> {
     pub replace: bool,
     /// What `scale` is to end with.
     pub goal: Option<Size>,
-    pub errand: Errand,
+    pub command: RecordedCommand,
     /// Whether to wait for new nodes.
     pub wait: bool,
 }
@@ -50,24 +50,24 @@ struct Orders {
 /// One drain serves all the groups, so that no pod moves from one doomed node to another.
 pub async fn plan_changes(
     plan: &mut Plan,
-    changes: &[Change<'_>],
+    changes: &[GroupChange<'_>],
     flags: &DrainFlags,
-    snapshot: &Snapshot,
+    inventory: &NodeInventory,
     groups: &Groups,
     now: Timestamp,
 ) -> Result<()> {
-    let orders = try_join_all(changes.iter().map(Change::orders)).await?;
-    let going = changes.iter().flat_map(Change::staying_victims).collect_vec();
+    let orders = try_join_all(changes.iter().map(GroupChange::orders)).await?;
+    let going = changes.iter().flat_map(GroupChange::staying_victims).collect_vec();
     let mut ready = None;
     if !going.is_empty() {
         plan.irreversible = true;
         let drain = Drain::before_removal(
             Scope::Machines(going.into_iter().collect()),
             flags.clone(),
-            &snapshot.world,
+            &inventory.index,
         );
-        let drained = drain.plan(plan, snapshot, groups, now);
-        let expected = |it: &Change| {
+        let drained = drain.plan(plan, inventory, groups, now);
+        let expected = |it: &GroupChange| {
             (it.backing.machines.clone(), Expectation::Members(it.staying_victims().collect()))
         };
         let check =
@@ -77,18 +77,18 @@ pub async fn plan_changes(
     }
     for (change, orders) in changes.iter().zip(orders) {
         plan.blockers.extend(rescue::blocker(change.group));
-        change.add(plan, orders, ready, snapshot, now);
+        change.add(plan, orders, ready, inventory, now);
     }
     Ok(())
 }
 
-impl Change<'_> {
+impl GroupChange<'_> {
     fn staying_victims(&self) -> impl Iterator<Item = String> {
         self.victims.iter().filter(|member| !member.leaving).map(|member| member.id.clone())
     }
 
     /// The victims, and those of an unfinished run that it did terminate.
-    fn roster(&self) -> Roster {
+    fn machine_nodes(&self) -> MachineNodes {
         let recorded = self.group.record.iter().flat_map(|record| record.machines.clone());
         let staying: HashSet<_> = self.backing.state.staying().map(|it| &it.id).collect();
         let departed = recorded.filter(|(id, _)| !staying.contains(id));
@@ -126,9 +126,9 @@ impl Change<'_> {
     }
 
     async fn terminate(&self) -> Result<Option<Reviewed>> {
-        let roster = self.roster();
+        let machine_nodes = self.machine_nodes();
         let members = self.backing.state.members.iter().map(|member| member.id.clone());
-        let machines: HashSet<_> = members.filter(|id| roster.contains_key(id)).collect();
+        let machines: HashSet<_> = members.filter(|id| machine_nodes.contains_key(id)).collect();
         if machines.is_empty() {
             return Ok(None);
         }
@@ -143,13 +143,13 @@ impl Change<'_> {
             _ => format!("by {}", text::count(going, "machine")),
         };
         let (shrink, goal) = (!self.replace, self.goal.map(|goal| goal.target));
-        let order = Terminate { machines, shrink, goal, receipts: self.receipts() };
+        let order = Terminate { machines, shrink, goal, machine_steps: self.machine_steps() };
         let intent = Intent::Terminate { members: &self.victims, shrink };
         Reviewed::new(self.group, self.backing, intent, &what, order).await.map(Some)
     }
 
-    fn receipts(&self) -> Vec<Step> {
-        let receipts = self.victims.iter().map(|member| {
+    fn machine_steps(&self) -> Vec<Step> {
+        let machine_steps = self.victims.iter().map(|member| {
             let reason = match self.group.node_of(&member.id) {
                 Some(node) => format!("node {} ({})", node.name(), node.status()),
                 None => "it has no node".into(),
@@ -161,7 +161,7 @@ impl Change<'_> {
                 Nothing,
             )
         });
-        receipts.collect()
+        machine_steps.collect()
     }
 
     fn add(
@@ -169,14 +169,14 @@ impl Change<'_> {
         plan: &mut Plan,
         orders: Orders,
         mut last: Option<StepId>,
-        snapshot: &Snapshot,
+        inventory: &NodeInventory,
         now: Timestamp,
     ) {
         let mut then = |plan: &mut Plan, step: Step| *last.insert(plan.add(step.after(last)));
-        let (Self { group, backing, errand, .. }, roster) = (self, self.roster());
-        let records =
-            !roster.is_empty() || matches!(errand, Errand::ScaleBy { from, to } if from != to);
-        let mut gone = records.then(|| then(plan, self.record(roster.clone())));
+        let (Self { group, backing, command, .. }, machine_nodes) = (self, self.machine_nodes());
+        let records = !machine_nodes.is_empty()
+            || matches!(command, RecordedCommand::ScaleBy { from, to } if from != to);
+        let mut gone = records.then(|| then(plan, self.record(machine_nodes.clone())));
         if let Some(resize) = orders.resize {
             let step = resize.heed(plan);
             then(plan, step);
@@ -184,22 +184,30 @@ impl Change<'_> {
         if let Some(terminate) = orders.terminate {
             let step = terminate.heed(plan);
             let id = *gone.insert(then(plan, step));
-            self.receipts()
+            self.machine_steps()
                 .into_iter()
-                .for_each(|receipt| _ = plan.add(receipt.start(Start::ByRule(id))));
+                .for_each(|machine_step| _ = plan.add(machine_step.start(Start::ByRule(id))));
         }
         if let Some(cap) = orders.cap {
             let step = cap.heed(plan);
             then(plan, step);
         }
-        let swept = gone.filter(|_| !roster.is_empty()).map(|gone| {
-            stale::remove_nodes(plan, group, &snapshot.world, &Doomed::new(roster.into()), gone)
+        let swept = gone.filter(|_| !machine_nodes.is_empty()).map(|gone| {
+            stale::remove_nodes(
+                plan,
+                group,
+                &inventory.index,
+                &MachinesToDelete::new(machine_nodes.into()),
+                gone,
+            )
         });
         if let Some(step) = self.await_new_nodes(now) {
             then(plan, step);
         }
         // A deletion's record holds more than we have dealt with.
-        if records || group.record.as_ref().is_some_and(|record| record.errand != Errand::Delete) {
+        if records
+            || group.record.as_ref().is_some_and(|record| record.command != RecordedCommand::Delete)
+        {
             then(plan, journal::of(&group.id).remove().after(swept));
         }
         if !self.replace && !self.victims.is_empty() {
@@ -207,14 +215,14 @@ impl Change<'_> {
         }
     }
 
-    fn record(&self, machines: Roster) -> Step {
+    fn record(&self, machines: MachineNodes) -> Step {
         let record = Record {
             group: self.group.id.clone(),
-            errand: self.errand,
+            command: self.command,
             machines,
             notes: self.backing.notes.clone(),
             created: self.backing.created,
-            casualty: None,
+            saved_setting: None,
         };
         let reason = "so that a rerun finishes this, and does it only once";
         journal::of(&self.group.id).write(reason, move |_| record.clone())

@@ -14,16 +14,16 @@ use teardown::text;
 
 use super::step::current;
 use crate::drain::Drain;
-use crate::journal::Roster;
+use crate::journal::MachineNodes;
 use crate::providers::Machines;
 use crate::survey;
 
 /// The machines that go from one group. For a whole group, the check adds those that have joined.
-pub type Doomed = Arc<Mutex<Roster>>;
+pub type MachinesToDelete = Arc<Mutex<MachineNodes>>;
 
 pub enum Expectation {
     /// All of the group goes.
-    Whole(Doomed),
+    Whole(MachinesToDelete),
     /// These must still be its members.
     Members(Vec<String>),
 }
@@ -53,17 +53,17 @@ impl Action for LastCheck {
         // Members first: a machine that is listed here has its node in the later list, if it has one.
         let states =
             try_join_all(self.groups.iter().map(|(it, _)| current(it.as_ref(), context))).await?;
-        let world = context.wait(survey::read(context.cluster(), &survey::essentials())).await??;
+        let index = context.wait(survey::read(context.cluster(), &survey::essentials())).await??;
         let mut going = HashSet::new();
         for (state, (_, expectation)) in states.iter().zip(&self.groups) {
             match expectation {
-                Expectation::Whole(doomed) => {
+                Expectation::Whole(to_delete) => {
                     going.extend(state.members.iter().map(|member| member.id.as_str()));
-                    let mut doomed = doomed.lock();
+                    let mut to_delete = to_delete.lock();
                     state
                         .members
                         .iter()
-                        .for_each(|it| _ = doomed.entry(it.id.clone()).or_default());
+                        .for_each(|it| _ = to_delete.entry(it.id.clone()).or_default());
                 }
                 Expectation::Members(ids) => {
                     let members = state.members_by_id();
@@ -75,9 +75,9 @@ impl Action for LastCheck {
         }
         let Some(drain) = &self.drain else { return Ok(Outcome::Done) };
         let nodes =
-            world.nodes.values().filter(|it| drain.scope.has(it) || going.contains(it.machine()));
+            index.nodes.values().filter(|it| drain.scope.has(it) || going.contains(it.machine()));
         match text::some_of(
-            nodes.filter(|node| !drain.has_emptied(node, &world)).map(|it| it.name()),
+            nodes.filter(|node| !drain.has_emptied(node, &index)).map(|it| it.name()),
         ) {
             undrained if undrained.is_empty() => Ok(Outcome::Done),
             undrained => bail!(

@@ -16,21 +16,21 @@ use teardown::plan::{Plan, StepId, Verb};
 use teardown::run::Context;
 use teardown::text;
 
-use super::check::{Doomed, Expectation, LastCheck};
+use super::check::{Expectation, LastCheck, MachinesToDelete};
 use super::launches::stop_launches;
 use super::rescue::{self, Alarm};
 use super::step::{Order, Reviewed, block};
 use super::{aftermath, stale};
 use crate::drain::{Drain, DrainFlags, Scope};
 use crate::groups::{Group, Groups};
-use crate::journal::{self, Errand, Record, Roster};
-use crate::providers::{Departure, Intent, Launches, Machines, Provider, poll};
-use crate::survey::Snapshot;
+use crate::journal::{self, MachineNodes, Record, RecordedCommand};
+use crate::providers::{DeletedGroup, Intent, Launches, Machines, Provider, poll};
+use crate::survey::NodeInventory;
 use crate::world::{Amount, Health, Node};
 
 pub struct Deletion<'a> {
     pub selected: Vec<&'a Group>,
-    pub snapshot: &'a Snapshot,
+    pub inventory: &'a NodeInventory,
     pub groups: &'a Groups,
     pub providers: &'a [Arc<dyn Provider>],
     pub flags: &'a DrainFlags,
@@ -58,27 +58,30 @@ impl Deletion<'_> {
         for group in self.selected.extract_if(.., unreachable) {
             block(plan, groups.no_provider(&format!("node group {}", group.id), &group.nodes));
         }
-        let doomed =
-            self.selected.iter().map(|group| Doomed::new(roster(group, plan).into())).collect_vec();
+        let to_delete = self
+            .selected
+            .iter()
+            .map(|group| MachinesToDelete::new(machine_nodes(group, plan).into()))
+            .collect_vec();
         let mut orders = try_join_all(self.selected.iter().map(|group| self.orders(group))).await?;
-        let mut departures = self.selected.iter().map(|group| departure(group)).collect_vec();
+        let mut deleted = self.selected.iter().map(|group| deleted_group(group)).collect_vec();
         let mut aftermath = Vec::new();
         for provider in self.providers {
-            let world = &self.snapshot.world;
+            let index = &self.inventory.index;
             aftermath.extend(
-                provider.after_deletion(&mut departures, world, groups, self.wait, plan).await?,
+                provider.after_deletion(&mut deleted, index, groups, self.wait, plan).await?,
             );
         }
 
         let stops =
             orders.iter_mut().filter_map(|it| Some(it.stop.take()?.heed(plan))).collect_vec();
         let stopped = stops.into_iter().map(|step| plan.add(step)).collect_vec();
-        let checked = self.drain_and_check(plan, stopped, &doomed);
+        let checked = self.drain_and_check(plan, stopped, &to_delete);
         let mut ends = Vec::new();
-        for (group, doomed, orders, departure) in
-            itertools::izip!(&self.selected, doomed, orders, departures)
+        for (group, to_delete, orders, deleted_group) in
+            itertools::izip!(&self.selected, to_delete, orders, deleted)
         {
-            ends.push(self.delete(plan, group, &doomed, orders, departure, checked));
+            ends.push(self.delete(plan, group, &to_delete, orders, deleted_group, checked));
         }
         if self.wait {
             let after =
@@ -112,11 +115,11 @@ impl Deletion<'_> {
         &self,
         plan: &mut Plan,
         stopped: Vec<StepId>,
-        doomed: &[Doomed],
+        to_delete: &[MachinesToDelete],
     ) -> Option<StepId> {
-        let intact = self.selected.iter().zip(doomed).filter_map(|(group, doomed)| {
+        let intact = self.selected.iter().zip(to_delete).filter_map(|(group, to_delete)| {
             let backing = group.backing.as_ref().filter(|backing| !backing.state.deleting)?;
-            Some((*group, (backing.machines.clone(), Expectation::Whole(doomed.clone()))))
+            Some((*group, (backing.machines.clone(), Expectation::Whole(to_delete.clone()))))
         });
         let (intact, expected): (Vec<_>, Vec<_>) = intact.unzip();
         if intact.is_empty() {
@@ -124,13 +127,13 @@ impl Deletion<'_> {
         }
         let scope = Scope::of_groups(&intact, self.groups);
         let flags = self.flags_for(&scope, plan);
-        let drain = Drain::before_removal(scope, flags, &self.snapshot.world);
+        let drain = Drain::before_removal(scope, flags, &self.inventory.index);
         let mut drained = None;
         if self.drain {
-            let step = *drained.insert(drain.plan(plan, self.snapshot, self.groups, self.now));
+            let step = *drained.insert(drain.plan(plan, self.inventory, self.groups, self.now));
             stopped.into_iter().for_each(|stop| plan.order(stop, step));
         } else {
-            drain.plan_skipping(plan, self.snapshot, self.groups, self.now);
+            drain.plan_skipping(plan, self.inventory, self.groups, self.now);
         }
         let names = intact.iter().map(|group| group.id.name.clone()).collect_vec();
         let check = LastCheck { drain: self.drain.then_some(drain), groups: expected };
@@ -140,7 +143,7 @@ impl Deletion<'_> {
     /// With nowhere for pods to go, budgets and pacing could only stall. One blocker stands for them all.
     fn flags_for(&self, scope: &Scope, plan: &mut Plan) -> DrainFlags {
         let (going, staying): (Vec<_>, Vec<_>) =
-            self.snapshot.world.nodes.values().partition(|node| scope.has(node));
+            self.inventory.index.nodes.values().partition(|node| scope.has(node));
         let is_worker =
             |node: &Node| node.takes_pods() && (!node.is_control_plane() || node.taints.is_empty());
         let mut flags = self.flags.clone();
@@ -161,24 +164,24 @@ impl Deletion<'_> {
         &self,
         plan: &mut Plan,
         group: &Group,
-        doomed: &Doomed,
+        to_delete: &MachinesToDelete,
         orders: Orders,
-        departure: Departure,
+        deleted_group: DeletedGroup,
         checked: Option<StepId>,
     ) -> StepId {
         let mut gone = plan.join([]);
         if let Some((mut delete, backing)) = orders.delete.zip(group.backing.as_ref()) {
             // An earlier run may have destroyed it already.
-            let casualty = delete.casualty.take().or(group.casualty().cloned());
-            let restore = casualty.as_ref().map(|it| rescue::restore(group, backing, it));
-            let (roster, created) = (doomed.clone(), backing.created);
+            let saved_setting = delete.saved_setting.take().or(group.saved_setting().cloned());
+            let restore = saved_setting.as_ref().map(|it| rescue::restore(group, backing, it));
+            let (machine_nodes, created) = (to_delete.clone(), backing.created);
             let record = move |_| Record {
-                group: departure.id.clone(),
-                errand: Errand::Delete,
-                machines: roster.lock().clone(),
-                notes: departure.notes.clone(),
+                group: deleted_group.id.clone(),
+                command: RecordedCommand::Delete,
+                machines: machine_nodes.lock().clone(),
+                notes: deleted_group.notes.clone(),
                 created,
-                casualty: casualty.clone(),
+                saved_setting: saved_setting.clone(),
             };
             let write = journal::of(&group.id)
                 .write("so that a rerun can finish once the group has gone", record);
@@ -190,9 +193,10 @@ impl Deletion<'_> {
             }
         }
         if self.wait || group.backing.is_none() {
-            return stale::remove_nodes(plan, group, &self.snapshot.world, doomed, gone);
+            return stale::remove_nodes(plan, group, &self.inventory.index, to_delete, gone);
         }
-        for node in group.nodes.iter().filter(|node| doomed.lock().contains_key(node.machine())) {
+        for node in group.nodes.iter().filter(|node| to_delete.lock().contains_key(node.machine()))
+        {
             plan.keep(&node.object, "until a rerun finds its machine gone");
         }
         gone
@@ -200,31 +204,31 @@ impl Deletion<'_> {
 }
 
 /// The machines whose Node objects are stale once the group has gone.
-fn roster(group: &Group, plan: &mut Plan) -> Roster {
+fn machine_nodes(group: &Group, plan: &mut Plan) -> MachineNodes {
     let recorded = group.record.iter().flat_map(|record| record.machines.clone());
     let members = group.backing.iter().flat_map(|backing| &backing.state.members);
-    let mut roster: Roster =
+    let mut machine_nodes: MachineNodes =
         recorded.chain(members.map(|member| (member.id.clone(), None))).collect();
     // Where the provider counts machines but names none, labels are all that there is to go by.
     let size = group.backing.as_ref().and_then(|backing| backing.state.size);
-    let unlisted = roster.is_empty() && size.is_some_and(|size| size.target > 0);
+    let unlisted = machine_nodes.is_empty() && size.is_some_and(|size| size.target > 0);
     for node in &group.nodes {
         // A label alone proves little: the machine may belong to something else, and live on.
         let by_label =
             !node.machine().is_empty() && (node.health == Health::Unreachable || unlisted);
-        if by_label || roster.contains_key(node.machine()) {
-            roster.insert(node.machine().into(), Some(node.name().into()));
+        if by_label || machine_nodes.contains_key(node.machine()) {
+            machine_nodes.insert(node.machine().into(), Some(node.name().into()));
         } else {
             plan.keep(&node.object, "it has the group's label, but is not one of its machines");
         }
     }
-    roster
+    machine_nodes
 }
 
-fn departure(group: &Group) -> Departure {
+fn deleted_group(group: &Group) -> DeletedGroup {
     let recorded = group.record.iter().flat_map(|record| record.notes.clone());
     let current = group.backing.iter().flat_map(|backing| backing.notes.clone());
-    Departure { id: group.id.clone(), notes: recorded.chain(current).collect() }
+    DeletedGroup { id: group.id.clone(), notes: recorded.chain(current).collect() }
 }
 
 struct Delete {

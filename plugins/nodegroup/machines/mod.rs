@@ -14,8 +14,8 @@ mod terminate;
 mod undo;
 mod victims;
 
-pub use self::change::{Change, plan_changes};
+pub use self::change::{GroupChange, plan_changes};
 pub use self::delete::Deletion;
-pub use self::size::{Request, below_minimum};
+pub use self::size::{SizeRequest, below_minimum};
 pub use self::undo::undo;
 pub use self::victims::choose;

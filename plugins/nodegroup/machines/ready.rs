@@ -15,7 +15,7 @@ use teardown::run::{Action, Context, Outcome};
 use teardown::text;
 
 use crate::groups::Group;
-use crate::providers::{Backing, Machines, Progress, poll};
+use crate::providers::{Backing, Machines, PollStatus, poll};
 use crate::world::{Health, Node};
 
 /// A node that is older than this and not ready is broken, not starting.
@@ -27,7 +27,7 @@ pub struct AwaitReady {
     /// The size is not ours to set, so if it ends lower, that will do.
     follows_size: bool,
     /// Machines that were broken before we came, and are not ours to wait for.
-    excused: HashSet<String>,
+    broken: HashSet<String>,
 }
 
 impl AwaitReady {
@@ -43,8 +43,8 @@ impl AwaitReady {
             Health::NotReady => is_old(node),
             Health::Ready => false,
         });
-        let excused = broken.map(|node| node.machine().to_owned()).collect();
-        Self { machines: backing.machines.clone(), wanted, follows_size: false, excused }
+        let broken = broken.map(|node| node.machine().to_owned()).collect();
+        Self { machines: backing.machines.clone(), wanted, follows_size: false, broken }
     }
 
     /// An unfinished replacement may have left the size one too high for now.
@@ -55,7 +55,7 @@ impl AwaitReady {
     /// Whether there is nothing to wait for in the group as it was surveyed.
     pub fn is_met(&self, group: &Group, backing: &Backing) -> bool {
         let counts = |id: &str| {
-            self.excused.contains(id) || group.node_of(id).is_some_and(|it| it.is_ready())
+            self.broken.contains(id) || group.node_of(id).is_some_and(|it| it.is_ready())
         };
         backing.state.staying().filter(|member| counts(&member.id)).count() >= self.wanted
     }
@@ -66,7 +66,7 @@ impl AwaitReady {
         Step::new(Verb::WAIT, group.subject(), reason, self)
     }
 
-    async fn look(&self, name: &str, nodes: &Feed) -> Result<Progress> {
+    async fn look(&self, name: &str, nodes: &Feed) -> Result<PollStatus> {
         let state = self.machines.read().await?.context("the group no longer exists")?;
         let size = state.size.filter(|_| self.follows_size);
         let wanted = size.map_or(self.wanted, |size| size.target.min(self.wanted));
@@ -75,9 +75,9 @@ impl AwaitReady {
             nodes.iter().filter(|it| it.is_ready()).map(Node::machine).collect();
         let (up, starting): (Vec<_>, Vec<_>) = state
             .staying()
-            .partition(|it| ready.contains(it.id.as_str()) || self.excused.contains(&it.id));
+            .partition(|it| ready.contains(it.id.as_str()) || self.broken.contains(&it.id));
         if up.len() >= wanted {
-            return Ok(Progress::Done);
+            return Ok(PollStatus::Done);
         }
         let mut causes = vec![Notice::new(format!("{name} has {} of {} nodes", up.len(), wanted))];
         if !starting.is_empty() {
@@ -85,9 +85,9 @@ impl AwaitReady {
             causes.push(Notice::new(format!("launched, but not Ready nodes yet: {ids}")));
         }
         if up.len() + starting.len() < wanted {
-            causes.extend(self.machines.launch_trouble().await);
+            causes.extend(self.machines.launch_failure().await);
         }
-        Ok(Progress::Waiting(causes))
+        Ok(PollStatus::Waiting(causes))
     }
 }
 

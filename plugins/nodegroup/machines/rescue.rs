@@ -1,4 +1,4 @@
-//! Puts back the [`Casualty`] of a deletion that did not go through.
+//! Puts back the [`SavedSetting`] of a deletion that did not go through.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,7 +11,7 @@ use teardown::run::{Action, Context, Outcome};
 
 use super::step::{self, Order};
 use crate::groups::Group;
-use crate::providers::{Backing, Casualty, Machines};
+use crate::providers::{Backing, Machines, SavedSetting};
 
 /// Raised while a deletion has been ordered and is not known to be under way.
 #[derive(Clone, Default)]
@@ -23,9 +23,9 @@ impl Alarm {
     }
 }
 
-pub fn restore(group: &Group, backing: &Backing, casualty: &Casualty) -> Step {
-    let reason = format!("{}, as it was before an unfinished delete", casualty.what);
-    step::ordering(group, backing, reason, Restore(casualty.setting.clone()), Vec::new())
+pub fn restore(group: &Group, backing: &Backing, saved_setting: &SavedSetting) -> Step {
+    let reason = format!("{}, as it was before an unfinished delete", saved_setting.what);
+    step::ordering(group, backing, reason, Restore(saved_setting.setting.clone()), Vec::new())
 }
 
 /// Issues `restore` if `deletion` ends with the alarm raised, by a failure or by a signal.
@@ -36,7 +36,7 @@ pub fn after_failure(deletion: StepId, alarm: Alarm, restore: Step) -> Step {
 
 /// Another change would take the place of the deletion's record, and so of its casualty.
 pub fn blocker(group: &Group) -> Option<Notice> {
-    let (what, id) = (&group.casualty()?.what, &group.id);
+    let (what, id) = (&group.saved_setting()?.what, &group.id);
     let why = format!("an unfinished delete may have left {} without {what}", id.name);
     Some(Notice::new(why).hint(id.finish_or_undo()))
 }

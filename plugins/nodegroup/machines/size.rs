@@ -9,25 +9,25 @@ use teardown::run::Context;
 
 use super::step::{Order, current};
 use crate::groups::GroupId;
-use crate::journal::Errand;
+use crate::journal::RecordedCommand;
 use crate::providers::{Machines, Resize, Size};
 
 /// What the user asked of one group.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Request {
+pub struct SizeRequest {
     pub nodes: Option<usize>,
     pub by: Option<isize>,
     pub min: Option<usize>,
     pub max: Option<usize>,
 }
 
-impl Request {
+impl SizeRequest {
     /// The size to end with, or the blocker. `earlier` is what an unfinished run was doing.
     pub fn goal(
         &self,
         group: &GroupId,
         size: Size,
-        earlier: Option<Errand>,
+        earlier: Option<RecordedCommand>,
     ) -> Result<Size, Notice> {
         let (min, max) = (self.min.unwrap_or(size.min), self.max.or(size.max));
         let name = &group.name;
@@ -83,8 +83,8 @@ impl Request {
     }
 
     /// The sizes of an earlier run, if this is the same `--by` again.
-    pub fn resumes(&self, earlier: Option<Errand>) -> Option<(usize, usize)> {
-        let Some(Errand::ScaleBy { from, to }) = earlier else { return None };
+    pub fn resumes(&self, earlier: Option<RecordedCommand>) -> Option<(usize, usize)> {
+        let Some(RecordedCommand::ScaleBy { from, to }) = earlier else { return None };
         (from.checked_add_signed(self.by?) == Some(to)).then_some((from, to))
     }
 }
@@ -156,17 +156,21 @@ mod tests {
 
     const SIZE: Size = Size { target: 3, min: 2, max: Some(6), step: 1 };
 
-    fn goal(request: Request, size: Size, earlier: Option<Errand>) -> Result<usize, String> {
+    fn goal(
+        request: SizeRequest,
+        size: Size,
+        earlier: Option<RecordedCommand>,
+    ) -> Result<usize, String> {
         let goal = request.goal(&GroupId::new("eks", "old"), size, earlier);
         goal.map(|goal| goal.target).map_err(|it| format!("{it}: {}", it.hint))
     }
 
-    fn nodes(nodes: usize) -> Request {
-        Request { nodes: Some(nodes), ..Request::default() }
+    fn nodes(nodes: usize) -> SizeRequest {
+        SizeRequest { nodes: Some(nodes), ..SizeRequest::default() }
     }
 
-    fn by(by: isize) -> Request {
-        Request { by: Some(by), ..Request::default() }
+    fn by(by: isize) -> SizeRequest {
+        SizeRequest { by: Some(by), ..SizeRequest::default() }
     }
 
     #[test]
@@ -178,10 +182,10 @@ mod tests {
         assert!(goal(nodes(7), SIZE, None).unwrap_err().contains("--nodes-max"));
         assert!(goal(by(-2), SIZE, None).unwrap_err().contains("--nodes-min"));
         assert!(goal(by(-4), SIZE, None).unwrap_err().contains("only 3"));
-        assert_eq!(goal(Request { min: Some(0), ..nodes(0) }, SIZE, None), Ok(0));
-        assert_eq!(goal(Request { min: Some(4), ..Request::default() }, SIZE, None), Ok(4));
+        assert_eq!(goal(SizeRequest { min: Some(0), ..nodes(0) }, SIZE, None), Ok(0));
+        assert_eq!(goal(SizeRequest { min: Some(4), ..SizeRequest::default() }, SIZE, None), Ok(4));
         assert!(
-            goal(Request { min: Some(7), ..Request::default() }, SIZE, None)
+            goal(SizeRequest { min: Some(7), ..SizeRequest::default() }, SIZE, None)
                 .unwrap_err()
                 .contains("both")
         );
@@ -189,7 +193,7 @@ mod tests {
 
     #[test]
     fn the_same_step_again_finishes_the_earlier_one() {
-        let earlier = Some(Errand::ScaleBy { from: 4, to: 2 });
+        let earlier = Some(RecordedCommand::ScaleBy { from: 4, to: 2 });
         assert_eq!(goal(by(-2), SIZE, earlier), Ok(2));
         assert_eq!(goal(by(1), SIZE, earlier), Ok(4));
         let regrown = Size { target: 6, ..SIZE };

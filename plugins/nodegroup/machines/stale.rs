@@ -9,48 +9,51 @@ use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
 use teardown::run::actions::Delete;
 use teardown::run::{Action, Context, Outcome};
 
-use super::check::Doomed;
+use super::check::MachinesToDelete;
 use crate::groups::Group;
-use crate::journal::Roster;
+use crate::journal::MachineNodes;
 use crate::survey;
-use crate::world::{Node, World};
+use crate::world::{ClusterIndex, Node};
 
 /// Adds the steps that follow `gone`, and returns the last. Deleting a Node removes its pods at once,
 /// which is safe only when nothing can still be running there.
 pub fn remove_nodes(
     plan: &mut Plan,
     group: &Group,
-    world: &World,
-    doomed: &Doomed,
+    index: &ClusterIndex,
+    to_delete: &MachinesToDelete,
     gone: StepId,
 ) -> StepId {
     let subject = Subject::new("Nodes", format!("of {}", group.id.name));
     let reason = "for those whose machines have gone";
     let sweep =
-        plan.add(Step::new(Verb::CHECK, subject, reason, Sweep(doomed.clone())).after([gone]));
-    for node in stale(world, &doomed.lock()) {
+        plan.add(Step::new(Verb::CHECK, subject, reason, Sweep(to_delete.clone())).after([gone]));
+    for node in stale(index, &to_delete.lock()) {
         plan.add(delete(node).start(Start::ByRule(sweep)));
     }
     sweep
 }
 
 /// By machine, not by name: clouds give the names of old nodes to new ones.
-fn stale<'a>(world: &'a World, doomed: &'a Roster) -> impl Iterator<Item = &'a Arc<Node>> {
-    world.nodes.values().filter(|node| doomed.contains_key(node.machine()))
+fn stale<'a>(
+    index: &'a ClusterIndex,
+    to_delete: &'a MachineNodes,
+) -> impl Iterator<Item = &'a Arc<Node>> {
+    index.nodes.values().filter(|node| to_delete.contains_key(node.machine()))
 }
 
 fn delete(node: &Node) -> Step {
     Delete::new(&node.object).ignoring_keep_mark().shelf(None).step("once its machine has gone")
 }
 
-struct Sweep(Doomed);
+struct Sweep(MachinesToDelete);
 
 #[async_trait]
 impl Action for Sweep {
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         if !context.is_rehearsal() {
-            let world = context.wait(survey::nodes(context.cluster())).await??.world;
-            let steps: Vec<_> = stale(&world, &self.0.lock()).map(|node| delete(node)).collect();
+            let index = context.wait(survey::nodes(context.cluster())).await??.index;
+            let steps: Vec<_> = stale(&index, &self.0.lock()).map(|node| delete(node)).collect();
             let results = join_all(steps.into_iter().map(|step| context.run_step(step))).await;
             anyhow::ensure!(results.iter().all(Result::is_ok), "some Node objects are left");
         }

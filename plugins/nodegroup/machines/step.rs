@@ -11,7 +11,7 @@ use teardown::plan::{Plan, Step, Verb};
 use teardown::run::{Action, Context, Outcome};
 
 use crate::groups::Group;
-use crate::providers::{Backing, Casualty, Intent, Machines, State};
+use crate::providers::{Backing, GroupState, Intent, Machines, SavedSetting};
 
 #[async_trait]
 pub trait Order: Send + Sync + 'static {
@@ -22,7 +22,7 @@ pub trait Order: Send + Sync + 'static {
 /// An order with its provider's review.
 pub struct Reviewed {
     step: Step,
-    pub casualty: Option<Casualty>,
+    pub saved_setting: Option<SavedSetting>,
     blockers: Vec<Notice>,
     warnings: Vec<Notice>,
 }
@@ -39,7 +39,7 @@ impl Reviewed {
         let reason = [what, &review.how].into_iter().filter(|part| !part.is_empty()).join("; ");
         Ok(Self {
             step: ordering(group, backing, reason, order, review.rights),
-            casualty: review.casualty,
+            saved_setting: review.saved_setting,
             blockers: review.blockers,
             warnings: review.warnings,
         })
@@ -70,7 +70,7 @@ pub fn block(plan: &mut Plan, blockers: impl IntoIterator<Item = Notice>) {
 }
 
 /// The state on which a verdict is judged again, just before the order.
-pub async fn current(machines: &dyn Machines, context: &Context) -> Result<State> {
+pub async fn current(machines: &dyn Machines, context: &Context) -> Result<GroupState> {
     context.wait(machines.read()).await??.context("the group no longer exists")
 }
 

@@ -12,7 +12,7 @@ use teardown::text;
 
 use super::size::below_minimum;
 use super::step::{Order, current};
-use crate::providers::{Machines, Progress, Size, poll};
+use crate::providers::{Machines, PollStatus, Size, poll};
 
 pub struct Terminate {
     /// Those that are leaving already are only awaited.
@@ -21,7 +21,7 @@ pub struct Terminate {
     /// The size that `scale` is to end with.
     pub goal: Option<usize>,
     /// One for each machine, for the report.
-    pub receipts: Vec<Step>,
+    pub machine_steps: Vec<Step>,
 }
 
 #[async_trait]
@@ -40,9 +40,9 @@ impl Order for Terminate {
         if !due.is_empty() {
             machines.terminate(&due, self.shrink, context).await?;
         }
-        poll(context, || self.departure(machines)).await?;
-        for receipt in &self.receipts {
-            context.run_step(receipt.clone()).await?;
+        poll(context, || self.deleted_group(machines)).await?;
+        for machine_step in &self.machine_steps {
+            context.run_step(machine_step.clone()).await?;
         }
         Ok(())
     }
@@ -68,12 +68,12 @@ impl Terminate {
         Ok(())
     }
 
-    async fn departure(&self, machines: &dyn Machines) -> Result<Progress> {
+    async fn deleted_group(&self, machines: &dyn Machines) -> Result<PollStatus> {
         let members = machines.read().await?.map(|state| state.members).unwrap_or_default();
         let left = members.iter().filter(|member| self.machines.contains(&member.id));
         Ok(match text::some_of(left.map(|it| format!("{} ({})", it.id, it.status))) {
-            left if left.is_empty() => Progress::Done,
-            left => Progress::waiting(format!("these machines have not gone yet: {left}")),
+            left if left.is_empty() => PollStatus::Done,
+            left => PollStatus::waiting(format!("these machines have not gone yet: {left}")),
         })
     }
 }

@@ -28,7 +28,9 @@ pub async fn undo(plan: &mut Plan, selected: &[&Group]) -> Result<()> {
         }
         let steps = [
             resume.map(|resume| resume.heed(plan)),
-            group.casualty().map(|casualty| rescue::restore(group, backing, casualty)),
+            group
+                .saved_setting()
+                .map(|saved_setting| rescue::restore(group, backing, saved_setting)),
             group.record.as_ref().map(|_| journal::of(&group.id).remove()),
         ];
         let mut last = None;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use teardown::error::Notice;
 
 use crate::groups::Group;
-use crate::providers::{Member, State};
+use crate::providers::{GroupState, Member};
 use crate::world::Node;
 
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
@@ -31,7 +31,7 @@ struct Candidate<'a, Cost> {
 /// Dead and cordoned ones first; then from the fullest zone, the one whose `cost` is least.
 pub fn choose<Cost: Ord>(
     group: &Group,
-    state: &State,
+    state: &GroupState,
     count: usize,
     already_chosen: impl Fn(&str) -> bool,
     cost: impl Fn(&Node) -> Cost,
@@ -65,7 +65,7 @@ pub fn choose<Cost: Ord>(
 }
 
 /// Warns where the provider would answer uneven zones by terminating a node that nobody drained.
-pub fn rebalancing(group: &Group, state: &State, going: &[Member]) -> Option<Notice> {
+pub fn rebalancing(group: &Group, state: &GroupState, going: &[Member]) -> Option<Notice> {
     let feature = state.rebalancing?;
     let going: HashSet<_> = going.iter().map(|member| &member.id).collect();
     let zones = state.staying().into_grouping_map_by(|member| zone(group, member));
@@ -93,7 +93,7 @@ mod tests {
     use crate::groups::GroupId;
 
     /// Each machine's zone is its first letter, and its cost its number.
-    fn group(names: &[&str], edit: impl Fn(&str, Draft) -> Option<Draft>) -> (Group, State) {
+    fn group(names: &[&str], edit: impl Fn(&str, Draft) -> Option<Draft>) -> (Group, GroupState) {
         let drafts = names
             .iter()
             .filter_map(|name| edit(name, node(name).spec(json!({"providerID": name}))));
@@ -104,15 +104,15 @@ mod tests {
             zone: Some(id[..1].into()),
             ..Member::default()
         };
-        let state = State {
+        let state = GroupState {
             members: names.iter().map(member).collect(),
             rebalancing: Some("AZRebalance"),
-            ..State::default()
+            ..GroupState::default()
         };
         (group, state)
     }
 
-    fn chosen((group, state): &(Group, State), count: usize) -> Vec<String> {
+    fn chosen((group, state): &(Group, GroupState), count: usize) -> Vec<String> {
         let victims = choose(group, state, count, |_| false, |node| node.name()[1..].to_owned());
         victims.into_iter().map(|member| member.id).collect()
     }

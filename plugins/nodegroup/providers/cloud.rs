@@ -10,34 +10,39 @@ use teardown::event::{Event, Events};
 use teardown::run::Context;
 use tokio::sync::Semaphore;
 
-use super::Setting;
+use super::Setup;
 
-const DEFAULT_SILENCE: Duration = Duration::from_secs(30);
+const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Where labels will do, credentials are not worth a longer wait.
-const BRIEF: Duration = Duration::from_secs(2);
+const OPTIONAL_CREDENTIALS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Every call to one cloud passes through it.
 #[derive(Clone)]
-pub struct Gate {
+pub struct CloudCalls {
     cloud: &'static str,
     /// How long one try may go unanswered.
-    pub silence: Option<Duration>,
+    pub request_timeout: Option<Duration>,
     /// How long to look for credentials.
-    pub patience: Duration,
+    pub credentials_timeout: Duration,
     pub events: Events,
     slots: Arc<Semaphore>,
 }
 
-impl Gate {
+impl CloudCalls {
     /// `patience` applies to the commands that cannot do without the cloud.
-    pub fn new(cloud: &'static str, setting: &Setting, patience: Duration) -> Self {
-        let silence = setting.cluster.config().request_timeout.unwrap_or(DEFAULT_SILENCE);
+    pub fn new(cloud: &'static str, setup: &Setup, credentials_timeout: Duration) -> Self {
+        let request_timeout =
+            setup.cluster.config().request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT);
         Self {
             cloud,
-            silence: Some(silence).filter(|limit| !limit.is_zero()),
-            patience: if setting.essential { patience } else { BRIEF },
-            events: setting.session.events(),
-            slots: Semaphore::new(setting.session.flags.concurrency.into()).into(),
+            request_timeout: Some(request_timeout).filter(|limit| !limit.is_zero()),
+            credentials_timeout: if setup.essential {
+                credentials_timeout
+            } else {
+                OPTIONAL_CREDENTIALS_TIMEOUT
+            },
+            events: setup.session.events(),
+            slots: Semaphore::new(setup.session.flags.concurrency.into()).into(),
         }
     }
 

@@ -21,13 +21,13 @@ use teardown::plan::{Plan, Step};
 use teardown::run::Context;
 
 pub use self::model::{
-    Backing, Casualty, Departure, Intent, Inventory, Launches, Member, Notes, Resize, Review, Size,
-    State,
+    Backing, DeletedGroup, GroupState, Intent, Launches, Member, Notes, ProviderInventory, Resize,
+    Review, SavedSetting, Size,
 };
-pub use self::poll::{Progress, poll};
-pub use self::registry::{ProviderFlags, Setting, connect};
+pub use self::poll::{PollStatus, poll};
+pub use self::registry::{ProviderFlags, Setup, connect};
 use crate::groups::Groups;
-use crate::world::World;
+use crate::world::ClusterIndex;
 
 /// A cloud or a controller that has groups.
 #[async_trait]
@@ -36,7 +36,7 @@ pub trait Provider: Send + Sync {
     /// flags show no sign of this provider. A failed lookup is an error, never a shorter list.
     ///
     /// `remembered` holds the [notes](Backing::notes) that unfinished runs left in this cluster.
-    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory>;
+    async fn survey(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Result<ProviderInventory>;
 
     /// What else must change once groups have gone. It may add to the departures' notes, which
     /// reach the journal before anything is deleted, and to the plan's notices. The steps that it
@@ -44,8 +44,8 @@ pub trait Provider: Send + Sync {
     /// have been started.
     async fn after_deletion(
         &self,
-        _departures: &mut [Departure],
-        _world: &World,
+        _departures: &mut [DeletedGroup],
+        _world: &ClusterIndex,
         _groups: &Groups,
         _wait: bool,
         _plan: &mut Plan,
@@ -61,7 +61,7 @@ pub trait Provider: Send + Sync {
 #[async_trait]
 pub trait Machines: Send + Sync {
     /// The group as it is now; None if it has gone.
-    async fn read(&self) -> Result<Option<State>>;
+    async fn read(&self) -> Result<Option<GroupState>>;
 
     /// The provider's own word on a change, before anything is cordoned. It may read.
     async fn review(&self, intent: Intent<'_>) -> Result<Review>;
@@ -83,9 +83,9 @@ pub trait Machines: Send + Sync {
     async fn delete(&self, context: &Context) -> Result<()>;
 
     /// Done once the group and its machines have gone. A deletion that failed is an error.
-    async fn deletion(&self) -> Result<Progress>;
+    async fn deletion(&self) -> Result<PollStatus>;
 
-    /// Puts back the [`Casualty::setting`] of a deletion that did not go through, if it is missing.
+    /// Puts back the [`SavedSetting::setting`] of a deletion that did not go through, if it is missing.
     async fn restore(&self, _setting: &str, _context: &Context) -> Result<()> {
         Ok(())
     }
@@ -96,7 +96,7 @@ pub trait Machines: Send + Sync {
     }
 
     /// Why machines that it should have launched are missing, if it knows.
-    async fn launch_trouble(&self) -> Option<Notice> {
+    async fn launch_failure(&self) -> Option<Notice> {
         None
     }
 }

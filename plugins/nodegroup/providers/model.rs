@@ -15,7 +15,7 @@ use crate::groups::GroupId;
 pub type Notes = BTreeMap<String, String>;
 
 #[derive(Default)]
-pub struct Inventory {
+pub struct ProviderInventory {
     pub groups: Vec<Backing>,
     /// The [providers](GroupId::provider) that were listed in full: a group that is absent has gone.
     pub complete: Vec<&'static str>,
@@ -25,7 +25,7 @@ pub struct Inventory {
     pub refusals: Vec<Notice>,
 }
 
-impl Inventory {
+impl ProviderInventory {
     pub fn unavailable(why: Notice) -> Self {
         Self { unavailable: vec![why], ..Self::default() }
     }
@@ -43,7 +43,7 @@ impl Inventory {
 pub struct Backing {
     /// Where its nodes have a well-known label, the same id that the label gives.
     pub id: GroupId,
-    pub state: State,
+    pub state: GroupState,
     pub instance_types: Vec<String>,
     pub created: Option<Timestamp>,
     pub notes: Notes,
@@ -51,7 +51,7 @@ pub struct Backing {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct State {
+pub struct GroupState {
     /// None for a group that has no size to set, such as a pool that follows demand.
     pub size: Option<Size>,
     pub members: Vec<Member>,
@@ -64,7 +64,7 @@ pub struct State {
     pub rebalancing: Option<&'static str>,
 }
 
-impl State {
+impl GroupState {
     pub fn staying(&self) -> impl Iterator<Item = &Member> + Clone {
         self.members.iter().filter(|member| !member.leaving)
     }
@@ -156,13 +156,13 @@ pub struct Review {
     /// What it needs in the cluster that is drained. Rights elsewhere are for the review to check.
     pub rights: Vec<Right>,
     /// Only of a deletion.
-    pub casualty: Option<Casualty>,
+    pub saved_setting: Option<SavedSetting>,
 }
 
 /// A setting that a deletion destroys on its way, and that would be lost if the deletion then
 /// failed. It goes into the journal first, and is [put back](Machines::restore) from there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Casualty {
+pub struct SavedSetting {
     /// For the plan: `its autoscaler`.
     pub what: String,
     /// In a form of the provider's choosing. Never a secret.
@@ -170,7 +170,7 @@ pub struct Casualty {
 }
 
 /// A group that is being deleted, or that an unfinished run has deleted.
-pub struct Departure {
+pub struct DeletedGroup {
     pub id: GroupId,
     pub notes: Notes,
 }

@@ -11,7 +11,7 @@ use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::run::{Context, stuck};
 
-use super::{Progress, State};
+use super::{GroupState, PollStatus};
 use crate::groups::GroupId;
 
 /// The annotation that holds, as JSON, the settings that stopping launches replaced.
@@ -33,11 +33,11 @@ pub async fn delete(cluster: &Cluster, object: &Object, context: &Context) -> Re
 /// How far a deletion has come, and what holds the first of the objects that are `left`.
 pub fn deletion<'a>(
     name: &str,
-    state: Option<State>,
+    state: Option<GroupState>,
     mut left: impl Iterator<Item = &'a Arc<Object>>,
-) -> Progress {
-    let mut progress = Progress::of_deletion(name, state);
-    if let (Progress::Waiting(causes), Some(object)) = (&mut progress, left.next()) {
+) -> PollStatus {
+    let mut progress = PollStatus::of_deletion(name, state);
+    if let (PollStatus::Waiting(causes), Some(object)) = (&mut progress, left.next()) {
         causes.push(stuck::explain(object, |_| false, jiff::Timestamp::now()));
     }
     progress

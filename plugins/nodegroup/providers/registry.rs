@@ -7,7 +7,7 @@ use teardown::cli::Session;
 use teardown::cluster::Cluster;
 
 use super::Provider;
-use crate::eksctl::ClusterName;
+use crate::eksctl::EksClusterName;
 
 #[derive(clap::Args)]
 pub struct ProviderFlags {
@@ -22,31 +22,28 @@ pub struct ProviderFlags {
 }
 
 /// What a provider may use to set itself up.
-pub struct Setting<'a> {
+pub struct Setup<'a> {
     pub session: &'a Session,
     pub cluster: &'a Cluster,
     /// What eksctl's flags say about the cluster.
     #[cfg_attr(not(feature = "aws"), expect(dead_code))]
-    pub named: ClusterName,
+    pub named: EksClusterName,
     /// The command cannot do without the provider, so slow credentials are worth waiting for.
     pub essential: bool,
     pub no_cloud: bool,
 }
 
 /// Looks for no credentials yet: only a survey can tell whether a provider is in use.
-pub async fn connect(
-    flags: &ProviderFlags,
-    setting: &Setting<'_>,
-) -> Result<Vec<Arc<dyn Provider>>> {
+pub async fn connect(flags: &ProviderFlags, setup: &Setup<'_>) -> Result<Vec<Arc<dyn Provider>>> {
     let clouds: Vec<Arc<dyn Provider>> = vec![
         #[cfg(feature = "aws")]
-        Arc::new(super::aws::Aws::new(&flags.aws, setting)?),
+        Arc::new(super::aws::Aws::new(&flags.aws, setup)?),
         #[cfg(feature = "gcp")]
-        Arc::new(super::gcp::Google::new(&flags.gcp, setting)?),
+        Arc::new(super::gcp::Google::new(&flags.gcp, setup)?),
     ];
     let controllers: [Arc<dyn Provider>; _] = [
-        Arc::new(super::karpenter::Karpenter::new(setting)),
-        Arc::new(super::capi::ClusterApi::connect(&flags.capi, setting).await?),
+        Arc::new(super::karpenter::Karpenter::new(setup)),
+        Arc::new(super::capi::ClusterApi::connect(&flags.capi, setup).await?),
     ];
-    Ok(clouds.into_iter().filter(|_| !setting.no_cloud).chain(controllers).collect())
+    Ok(clouds.into_iter().filter(|_| !setup.no_cloud).chain(controllers).collect())
 }

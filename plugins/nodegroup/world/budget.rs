@@ -76,7 +76,7 @@ impl Budget {
     }
 
     /// How many of `expected` pods may be down at once.
-    pub fn slack(&self, expected: usize) -> usize {
+    pub fn max_disruptions(&self, expected: usize) -> usize {
         match (self.max_unavailable, self.min_available) {
             (Some(most), _) => most.of_rounding_up(expected),
             (None, Some(least)) => expected.saturating_sub(least.of_rounding_up(expected)),

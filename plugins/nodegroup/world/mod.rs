@@ -18,7 +18,7 @@ pub use self::budget::{Amount, Budget};
 pub use self::node::{Health, Node};
 pub use self::pod::{Placement, Pod};
 pub use self::volume::{Attachment, Volume};
-pub use self::workload::{Controller, Kind, Workload};
+pub use self::workload::{Controller, WorkloadKind, WorkloadRef};
 
 /// A namespace and a name.
 type Key = (String, String);
@@ -29,7 +29,7 @@ fn key_of(object: &Object) -> Key {
 }
 
 #[derive(Default)]
-pub struct World {
+pub struct ClusterIndex {
     pub nodes: BTreeMap<String, Arc<Node>>,
     pods: HashMap<Uid, Arc<Pod>>,
     pods_by_node: HashMap<String, Pods>,
@@ -46,7 +46,7 @@ pub struct World {
 }
 
 /// What is kept of one object.
-pub enum Item {
+pub enum IndexEntry {
     Node(Arc<Node>),
     Pod(Arc<Pod>),
     Budget(Box<Budget>),
@@ -54,7 +54,7 @@ pub enum Item {
     Controller(Uid, Controller),
 }
 
-impl Item {
+impl IndexEntry {
     pub fn of(object: &Arc<Object>) -> Result<Self, Malformed> {
         Ok(if object.is::<core::Pod>() {
             Self::Pod(Pod::of(object)?.into())
@@ -70,29 +70,31 @@ impl Item {
     }
 }
 
-impl World {
-    pub fn insert(&mut self, item: Item) {
+impl ClusterIndex {
+    pub fn insert(&mut self, item: IndexEntry) {
         match item {
-            Item::Node(node) => drop(self.nodes.insert(node.name().into(), node)),
-            Item::Pod(pod) => self.insert_pod(pod),
-            Item::Budget(budget) => self.insert_budget(*budget),
-            Item::Attachment(attachment) => {
+            IndexEntry::Node(node) => drop(self.nodes.insert(node.name().into(), node)),
+            IndexEntry::Pod(pod) => self.insert_pod(pod),
+            IndexEntry::Budget(budget) => self.insert_budget(*budget),
+            IndexEntry::Attachment(attachment) => {
                 let node = self.attachments.entry(attachment.node.clone()).or_default();
                 node.insert(attachment.name.clone(), attachment);
             }
-            Item::Controller(uid, controller) => drop(self.controllers.insert(uid, controller)),
+            IndexEntry::Controller(uid, controller) => {
+                drop(self.controllers.insert(uid, controller))
+            }
         }
     }
 
-    pub fn remove(&mut self, item: &Item) {
+    pub fn remove(&mut self, item: &IndexEntry) {
         match item {
-            Item::Node(node) => drop(self.nodes.remove(node.name())),
-            Item::Pod(pod) => self.remove_pod(pod.uid()),
-            Item::Budget(budget) => self.remove_budget(budget),
-            Item::Attachment(Attachment { node, name, .. }) => {
+            IndexEntry::Node(node) => drop(self.nodes.remove(node.name())),
+            IndexEntry::Pod(pod) => self.remove_pod(pod.uid()),
+            IndexEntry::Budget(budget) => self.remove_budget(budget),
+            IndexEntry::Attachment(Attachment { node, name, .. }) => {
                 self.attachments.entry(node.clone()).or_default().remove(name);
             }
-            Item::Controller(uid, _) => drop(self.controllers.remove(uid)),
+            IndexEntry::Controller(uid, _) => drop(self.controllers.remove(uid)),
         }
     }
 
@@ -101,13 +103,13 @@ impl World {
         let budgets = self.budgets.get(pod.namespace()).into_iter().flat_map(BTreeMap::values);
         let covering = budgets.filter(|budget| budget.covers(&pod)).map(|it| it.name().to_owned());
         self.budgets_by_pod.insert(pod.uid().clone(), covering.collect());
-        self.index(&pod, |pods, key| drop(pods.insert(key, pod.clone())));
+        self.edit_lists(&pod, |pods, key| drop(pods.insert(key, pod.clone())));
         self.pods.insert(pod.uid().clone(), pod);
     }
 
     fn remove_pod(&mut self, uid: &Uid) {
         if let Some(pod) = self.pods.remove(uid) {
-            self.index(&pod, |pods, key| drop(pods.remove(&key)));
+            self.edit_lists(&pod, |pods, key| drop(pods.remove(&key)));
             self.budgets_by_pod.remove(uid);
         }
     }
@@ -141,7 +143,7 @@ impl World {
         }
     }
 
-    fn index(&mut self, pod: &Pod, edit: impl Fn(&mut Pods, Key)) {
+    fn edit_lists(&mut self, pod: &Pod, edit: impl Fn(&mut Pods, Key)) {
         let key = || key_of(&pod.object);
         for budget in self.budgets_by_pod.get(pod.uid()).into_iter().flatten() {
             edit(
@@ -190,8 +192,8 @@ impl World {
         self.controllers.get(pod.owner()?)
     }
 
-    pub fn workload_of<'a>(&'a self, pod: &'a Pod) -> Workload<'a> {
-        Workload::of(pod, self.controller_of(pod))
+    pub fn workload_of<'a>(&'a self, pod: &'a Pod) -> WorkloadRef<'a> {
+        WorkloadRef::of(pod, self.controller_of(pod))
     }
 
     pub fn budgets_of(&self, pod: &Pod) -> Vec<&Budget> {
@@ -222,20 +224,20 @@ mod tests {
 
         #[test]
         fn the_index_of_budgets_follows_every_change(changes in prop::collection::vec((any::<bool>(), "[a-c]", "[xy]", prop::bool::weighted(0.3)), 0..30)) {
-            let mut world = World::default();
+            let mut index = ClusterIndex::default();
             for (is_pod, name, app, removed) in changes {
                 let draft = if is_pod { pod(&name, "n").label("app", &app) } else { budget(&name, &app, json!({})) };
-                let item = Item::of(&draft.object()).unwrap();
-                if removed { world.remove(&item) } else { world.insert(item) }
+                let item = IndexEntry::of(&draft.object()).unwrap();
+                if removed { index.remove(&item) } else { index.insert(item) }
             }
-            let budgets: Vec<_> = world.budgets.values().flat_map(BTreeMap::values).collect();
-            for pod in world.pods() {
+            let budgets: Vec<_> = index.budgets.values().flat_map(BTreeMap::values).collect();
+            for pod in index.pods() {
                 let covering = budgets.iter().filter(|it| it.covers(pod)).map(|it| it.name());
-                prop_assert!(world.budgets_of(pod).iter().map(|it| it.name()).eq(covering));
+                prop_assert!(index.budgets_of(pod).iter().map(|it| it.name()).eq(covering));
             }
             for budget in budgets {
-                let covered = world.pods_in("apps").filter(|pod| budget.covers(pod));
-                prop_assert!(world.pods_under(budget).map(Arc::as_ptr).eq(covered.map(Arc::as_ptr)));
+                let covered = index.pods_in("apps").filter(|pod| budget.covers(pod));
+                prop_assert!(index.pods_under(budget).map(Arc::as_ptr).eq(covered.map(Arc::as_ptr)));
             }
         }
     }

@@ -16,13 +16,13 @@ pub struct Pod {
     pub finished: bool,
     pub ready: bool,
     /// Why it is not ready, to follow its name in a sentence.
-    pub trouble: String,
+    pub why_not_ready: String,
     pub critical: bool,
     pub started: Option<Timestamp>,
     pub grace_seconds: Option<u32>,
     pub requests: Usage,
     /// The names of its emptyDir volumes that are on disk.
-    pub scratch: Vec<String>,
+    pub empty_dirs: Vec<String>,
     /// Claims that its replacement would mount too.
     pub claims: Vec<String>,
     /// Claims that are made for this pod alone.
@@ -59,7 +59,7 @@ impl Pod {
             pending: status.phase.as_deref().is_none_or(|phase| phase == "Pending"),
             finished: pod_is_finished(&status),
             ready,
-            trouble: if ready { String::new() } else { trouble(&status) },
+            why_not_ready: if ready { String::new() } else { why_not_ready(&status) },
             critical: matches!(
                 spec.priority_class_name.as_deref(),
                 Some("system-cluster-critical" | "system-node-critical")
@@ -67,7 +67,7 @@ impl Pod {
             started: status.start_time.map(|time| time.0).or(object.meta.creation_timestamp),
             grace_seconds: spec.termination_grace_period_seconds.and_then(|it| it.try_into().ok()),
             requests: Usage::requested_by(&spec),
-            scratch: on_disk.map(|volume| volume.name.clone()).collect(),
+            empty_dirs: on_disk.map(|volume| volume.name.clone()).collect(),
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
             ephemeral_claims: ephemeral
                 .map(|it| format!("{}-{}", object.name(), it.name))
@@ -120,7 +120,7 @@ impl fmt::Display for Pod {
     }
 }
 
-fn trouble(status: &PodStatus) -> String {
+fn why_not_ready(status: &PodStatus) -> String {
     why_pending(status).unwrap_or_else(|| match status.phase.as_deref() {
         Some("Running") => "runs but is not ready".into(),
         _ => "has not started".into(),

@@ -46,7 +46,7 @@ impl Controller {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
+pub enum WorkloadKind {
     /// Nothing would make it again.
     Bare,
     Mirror,
@@ -62,14 +62,14 @@ pub enum Kind {
 
 /// A pod's workload as users know it: the Deployment, not its ReplicaSet.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Workload<'a> {
+pub struct WorkloadRef<'a> {
     pub namespace: &'a str,
     pub kind_name: &'a str,
     pub name: &'a str,
-    pub kind: Kind,
+    pub kind: WorkloadKind,
 }
 
-impl<'a> Workload<'a> {
+impl<'a> WorkloadRef<'a> {
     pub(super) fn of(pod: &'a Pod, controller: Option<&'a Controller>) -> Self {
         let direct = pod.meta().owner();
         let top = controller.and_then(|controller| controller.owner.as_ref()).or(direct);
@@ -77,23 +77,25 @@ impl<'a> Workload<'a> {
         let direct = direct.map_or("", |owner| &owner.kind);
         let is_job = |kind: &str| kind.ends_with("Job") || JOB_KINDS.contains(&kind);
         let kind = match direct {
-            _ if pod.meta().annotation("kubernetes.io/config.mirror").is_some() => Kind::Mirror,
-            "DaemonSet" => Kind::Daemon,
-            "Job" if kind_name == "CronJob" => Kind::CronJob,
-            "Job" if pod.meta().owner().is_some_and(Owner::is::<Job>) => Kind::Job,
+            _ if pod.meta().annotation("kubernetes.io/config.mirror").is_some() => {
+                WorkloadKind::Mirror
+            }
+            "DaemonSet" => WorkloadKind::Daemon,
+            "Job" if kind_name == "CronJob" => WorkloadKind::CronJob,
+            "Job" if pod.meta().owner().is_some_and(Owner::is::<Job>) => WorkloadKind::Job,
             // A Spark driver owns its executors.
-            "Pod" => Kind::OperatorJob,
-            _ if is_job(direct) || is_job(kind_name) => Kind::OperatorJob,
-            _ if pod.meta().controller().is_none() => Kind::Bare,
-            "StatefulSet" => Kind::Stateful,
-            _ => Kind::Replicated,
+            "Pod" => WorkloadKind::OperatorJob,
+            _ if is_job(direct) || is_job(kind_name) => WorkloadKind::OperatorJob,
+            _ if pod.meta().controller().is_none() => WorkloadKind::Bare,
+            "StatefulSet" => WorkloadKind::Stateful,
+            _ => WorkloadKind::Replicated,
         };
         Self { namespace: pod.namespace(), kind_name, name, kind }
     }
 }
 
 /// `Deployment shop/web`.
-impl fmt::Display for Workload<'_> {
+impl fmt::Display for WorkloadRef<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{}", self.kind_name, self.namespace, self.name)
     }

@@ -7,7 +7,7 @@ mod pods;
 
 use teardown::plan::Plan;
 
-pub use self::budgets::{overlap, slack};
+pub use self::budgets::{max_disruptions, overlap};
 pub use self::fit::Fit;
 pub use self::nodes::{Host, forbidden as forbidden_nodes};
 use super::Assessment;

@@ -9,8 +9,8 @@ use teardown::plan::Plan;
 use teardown::text;
 
 use crate::drain::Assessment;
-use crate::drain::balancers::Balancers;
-use crate::world::{Node, World};
+use crate::drain::balancers::LoadBalancers;
+use crate::world::{ClusterIndex, Node};
 
 /// Where this process runs.
 #[derive(Default)]
@@ -37,8 +37,8 @@ impl Host {
         }
     }
 
-    pub fn is_on(&self, node: &Node, world: &World) -> bool {
-        let mut pods = world.pods_on(node).filter(|pod| self.in_pod && pod.name() == self.name);
+    pub fn is_on(&self, node: &Node, index: &ClusterIndex) -> bool {
+        let mut pods = index.pods_on(node).filter(|pod| self.in_pod && pod.name() == self.name);
         node.name() == self.node.as_ref().unwrap_or(&self.name)
             || pods.any(|pod| self.namespace.as_ref().is_none_or(|it| it == pod.namespace()))
     }
@@ -51,13 +51,13 @@ fn named(assessment: &Assessment, holds: impl Fn(&Node) -> bool) -> Option<Strin
 }
 
 pub fn forbidden(assessment: &Assessment, plan: &mut Plan) {
-    let Assessment { snapshot, drain, .. } = assessment;
-    plan.blockers.extend(named(assessment, |node| snapshot.host.is_on(node, &snapshot.world)).map(
-        |name| {
+    let Assessment { inventory, drain, .. } = assessment;
+    plan.blockers.extend(
+        named(assessment, |node| inventory.host.is_on(node, &inventory.index)).map(|name| {
             Notice::new(format!("this process itself runs on node {name}"))
                 .hint("run it from a machine or a pod outside the selection")
-        },
-    ));
+        }),
+    );
     let guarded = !drain.flags.include_control_plane;
     plan.blockers.extend(named(assessment, |node| guarded && node.is_control_plane()).map(
         |names| {
@@ -68,22 +68,22 @@ pub fn forbidden(assessment: &Assessment, plan: &mut Plan) {
 }
 
 pub fn check(assessment: &Assessment, plan: &mut Plan) {
-    let Assessment { snapshot, drain, nodes, .. } = assessment;
-    let world = &snapshot.world;
-    plan.warnings.extend(
-        named(assessment, |node| !node.is_ready() && !drain.writes_off(node)).map(|names| {
+    let Assessment { inventory, drain, nodes, .. } = assessment;
+    let index = &inventory.index;
+    plan.warnings.extend(named(assessment, |node| !node.is_ready() && !drain.skips(node)).map(
+        |names| {
             Notice::new(format!("pods may never stop on nodes that are not ready: {names}"))
                 .hint("they get a bounded wait (--give-up-after), and are never force-deleted")
-        }),
-    );
-    for node in nodes.iter().filter(|node| drain.writes_off(node)) {
-        let pods = text::count(world.pods_on(node).filter(|pod| !pod.finished).count(), "pod");
+        },
+    ));
+    for node in nodes.iter().filter(|node| drain.skips(node)) {
+        let pods = text::count(index.pods_on(node).filter(|pod| !pod.finished).count(), "pod");
         plan.warnings.push(Notice::new(format!(
             "{} is unreachable and cannot be drained; its machine is terminated with {pods} on it",
             node.object
         )));
     }
-    let last = Balancers::new(world, snapshot.local_services.as_deref(), &drain.scope).last;
+    let last = LoadBalancers::new(index, inventory.local_services.as_deref(), &drain.scope).last;
     for (service, nodes) in
         last.iter().map(|(node, it)| (it, node)).into_group_map().into_iter().sorted()
     {

@@ -5,36 +5,36 @@ use serde_json::{Value, json};
 use teardown::object::{Object, Resource};
 use teardown::plan::Plan;
 
-use crate::drain::autoscalers::Pool;
+use crate::drain::autoscalers::KarpenterPool;
 use crate::drain::{Drain, DrainFlags, Host, Scope};
 use crate::fixtures::*;
 use crate::groups::Groups;
-use crate::survey::Snapshot;
+use crate::survey::NodeInventory;
 use crate::world::Volume;
 
-fn cluster(drafts: impl IntoIterator<Item = Draft>) -> Snapshot {
-    snapshot([node("old-1"), node("new-1")].into_iter().chain(drafts))
+fn cluster(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
+    inventory([node("old-1"), node("new-1")].into_iter().chain(drafts))
 }
 
-fn plan(snapshot: &Snapshot, flags: &str) -> Plan {
-    let groups = Groups::new(&snapshot.world, None, Default::default(), Vec::new());
+fn plan(inventory: &NodeInventory, flags: &str) -> Plan {
+    let groups = Groups::new(&inventory.index, None, Default::default(), Vec::new());
     let scope = Scope::of_groups(&groups.named(&["old".into()], false).unwrap(), &groups);
     let mut plan = Plan::default();
-    Drain::new(scope, DrainFlags::from_words(flags)).plan(&mut plan, snapshot, &groups, NOW);
+    Drain::new(scope, DrainFlags::from_words(flags)).plan(&mut plan, inventory, &groups, NOW);
     plan
 }
 
 /// There is one blocker, which says `text` and names `flag`, and that flag lifts it.
 #[track_caller]
-fn assert_blocked(snapshot: &Snapshot, text: &str, flag: &str) {
-    let blocker = plan(snapshot, "").blockers.into_iter().exactly_one().unwrap();
+fn assert_blocked(inventory: &NodeInventory, text: &str, flag: &str) {
+    let blocker = plan(inventory, "").blockers.into_iter().exactly_one().unwrap();
     assert!(blocker.message.contains(text) && blocker.hint.contains(flag), "{blocker:?}");
-    assert_eq!(plan(snapshot, flag).blockers, []);
+    assert_eq!(plan(inventory, flag).blockers, []);
 }
 
 #[track_caller]
-fn assert_only_warns(snapshot: &Snapshot, text: &str) {
-    let plan = plan(snapshot, "");
+fn assert_only_warns(inventory: &NodeInventory, text: &str) {
+    let plan = plan(inventory, "");
     assert_eq!(plan.blockers, []);
     let says = |it: &&teardown::error::Notice| format!("{it} {}", it.hint).contains(text);
     assert_eq!(plan.warnings.iter().filter(says).count(), 1, "{:?}", plan.warnings);
@@ -44,7 +44,7 @@ fn evicted(plan: &Plan) -> Vec<&str> {
     plan.steps().filter(|step| step.verb.0 == "evict").map(|it| it.subject.name.as_str()).collect()
 }
 
-fn scratch(pod: Draft) -> Draft {
+fn with_empty_dir(pod: Draft) -> Draft {
     pod.spec(json!({"volumes": [{"name": "data", "emptyDir": {}}]}))
 }
 
@@ -110,14 +110,14 @@ fn finished_daemon_mirror_and_cron_pods_never_block() {
         pod("nightly", "old-1").owned_by("batch/v1", "Job", "nightly-1"),
     ];
     let cron = job("nightly-1").owned_by("batch/v1", "CronJob", "nightly");
-    let plan = plan(&cluster(pods.map(scratch).into_iter().chain([cron])), "");
+    let plan = plan(&cluster(pods.map(with_empty_dir).into_iter().chain([cron])), "");
     assert_eq!((evicted(&plan), plan.kept.len()), (vec!["done"], 3));
     assert_eq!((plan.blockers, plan.warnings), (vec![], vec![]));
 }
 
 #[test]
 fn empty_dir_blocks_only_where_it_may_hold_state() {
-    let db = || scratch(pod("db-0", "old-1").owned_by("apps/v1", "StatefulSet", "db"));
+    let db = || with_empty_dir(pod("db-0", "old-1").owned_by("apps/v1", "StatefulSet", "db"));
     assert_blocked(&cluster([db()]), "apps/db-0", "--delete-emptydir-data");
     let expendable = [
         db().annotation("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"),
@@ -127,7 +127,7 @@ fn empty_dir_blocks_only_where_it_may_hold_state() {
     for pod in expendable {
         assert_eq!(plan(&cluster([pod]), "").blockers, []);
     }
-    let web = [app("a", 2, "old-1", scratch), app("b", 3, "old-1", scratch)].concat();
+    let web = [app("a", 2, "old-1", with_empty_dir), app("b", 3, "old-1", with_empty_dir)].concat();
     assert_only_warns(&cluster(web), "5 pods will lose emptyDir");
 }
 
@@ -190,8 +190,8 @@ fn pods_that_fit_nowhere_are_told_why() {
             "1 pod of ReplicaSet apps/web (those that match lack room",
         ),
     ];
-    for (snapshot, why) in cases {
-        assert_blocked(&snapshot, why, "--allow-pending");
+    for (inventory, why) in cases {
+        assert_blocked(&inventory, why, "--allow-pending");
     }
     assert_eq!(plan(&cluster(web(affinity("NotIn"))), "").blockers, []);
     let tolerant = web(json!({"tolerations": [{"key": "gpu", "operator": "Exists"}]}));
@@ -219,14 +219,14 @@ fn karpenter_counts_if_a_pool_could_launch_the_node() {
         let web = app("web", 2, "old-1", |it| {
             it.spec(json!({"nodeSelector": {"kubernetes.io/arch": arch}}))
         });
-        let mut snapshot = cluster(web.into_iter().chain([replica("karpenter", "k", "new-1")]));
+        let mut inventory = cluster(web.into_iter().chain([replica("karpenter", "k", "new-1")]));
         let requirements =
             json!([{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}]);
         let pool = json!({"metadata": {"name": "arm"}, "spec": {"template": {"spec": {"requirements": requirements}}}});
         let pool =
             Object::from_value(Resource::new("karpenter.sh", "v1", "NodePool", "nodepools"), &pool);
-        snapshot.autoscalers.pools.extend(Pool::of(pool.unwrap()).unwrap());
-        snapshot
+        inventory.autoscalers.pools.extend(KarpenterPool::of(pool.unwrap()).unwrap());
+        inventory
     };
     assert_only_warns(&wanting("arm64"), "Karpenter can add");
     assert_blocked(&wanting("s390x"), "nodeSelector", "--allow-pending");
@@ -238,9 +238,9 @@ fn the_control_plane_and_our_own_node_are_guarded() {
     assert_blocked(&cluster([master]), "control-plane nodes: old-2", "--include-control-plane");
 
     let blockers_from = |name: &str, in_pod| {
-        let mut snapshot = cluster(app("ci", 2, "old-1", |it| it));
-        snapshot.host = Host { name: name.into(), in_pod, ..Host::default() };
-        plan(&snapshot, "").blockers.len()
+        let mut inventory = cluster(app("ci", 2, "old-1", |it| it));
+        inventory.host = Host { name: name.into(), in_pod, ..Host::default() };
+        plan(&inventory, "").blockers.len()
     };
     let hosts = [("old-1", false), ("ci-0", true), ("ci-0", false), ("new-1", false)];
     assert_eq!(hosts.map(|(name, in_pod)| blockers_from(name, in_pod)), [1, 1, 0, 0]);

@@ -11,7 +11,7 @@ use teardown::run::Outcome;
 use teardown::run::actions::Rule;
 
 use crate::drain::pace::{Limits, Pacer};
-use crate::drain::rule::{Draining, Ticket};
+use crate::drain::rule::{DrainRule, Ticket};
 use crate::drain::{Drain, DrainFlags, Scope};
 use crate::fixtures::*;
 
@@ -143,7 +143,7 @@ impl Simulation {
         Outcome::Done
     }
 
-    fn handle(&mut self, event: Event, rule: &mut Draining) {
+    fn handle(&mut self, event: Event, rule: &mut DrainRule) {
         match event {
             Event::Arrives(name) => {
                 let outcome = self.evict(&name);
@@ -168,7 +168,7 @@ impl Simulation {
     }
 
     /// Returns whether the drain ended within an hour.
-    fn run(&mut self, rule: &mut Draining) -> bool {
+    fn run(&mut self, rule: &mut DrainRule) -> bool {
         while self.millis < 3_600_000 {
             let now: Timestamp = NOW + SignedDuration::from_millis(self.millis);
             let decision = rule.decide(now).unwrap();
@@ -194,7 +194,7 @@ impl Simulation {
     }
 }
 
-fn start(apps: Vec<App>, nodes: usize, parallel: usize, seed: u64) -> (Simulation, Draining) {
+fn start(apps: Vec<App>, nodes: usize, parallel: usize, seed: u64) -> (Simulation, DrainRule) {
     let mut random = fastrand::Rng::with_seed(seed);
     let names = (0..nodes).map(|index| format!("old-{index}")).chain(["new-0".into()]);
     let names: Vec<_> = names.collect();
@@ -221,7 +221,7 @@ fn start(apps: Vec<App>, nodes: usize, parallel: usize, seed: u64) -> (Simulatio
     let flags = DrainFlags::from_words(&format!("--parallel {parallel}"));
     let scope = Scope::Labelled([(POOL, "old")].into_iter().collect());
     let mut rule =
-        Draining::new(Drain::new(scope, flags.clone()), Limits::new(&flags), &snapshot([]), NOW);
+        DrainRule::new(Drain::new(scope, flags.clone()), Limits::new(&flags), &inventory([]), NOW);
     let workloads = simulation.apps.iter().enumerate().flat_map(|(index, app)| {
         let budget = app.budget.map(|_| simulation.budget_draft(index));
         budget.into_iter().chain([replica_set(&format!("app{index}"), app.replicas)])
@@ -268,11 +268,11 @@ fn evictions_under_one_budget_are_spaced_out_and_booked_a_second_ahead() {
     let allows = json!({"status": {"disruptionsAllowed": 100}});
     let budget = budget("db", "db", json!({"maxUnavailable": 100})).with(allows);
     let apps = [app("db", 100, "old-0", |pod| pod), app("web", 4, "old-0", |pod| pod)].concat();
-    let world = snapshot(apps.into_iter().chain([budget, node("old-0")])).world;
+    let index = inventory(apps.into_iter().chain([budget, node("old-0")])).index;
     let mut pacer = Pacer::new(Limits::new(&DrainFlags::default()));
     let mut pauses = |app: &str, millis| {
-        let due = world.pods_of(&app.into()).filter(|pod| !pacer.is_leaving(pod)).collect_vec();
-        let admitted = pacer.admit(&world, due, NOW + SignedDuration::from_millis(millis));
+        let due = index.pods_of(&app.into()).filter(|pod| !pacer.is_leaving(pod)).collect_vec();
+        let admitted = pacer.admit(&index, due, NOW + SignedDuration::from_millis(millis));
         admitted.iter().map(|(_, pause)| pause.as_millis()).collect_vec()
     };
 

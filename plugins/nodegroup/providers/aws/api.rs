@@ -22,22 +22,23 @@ use teardown::error::Notice;
 use teardown::run::Context;
 
 use super::target::Target;
-use crate::providers::cloud::{self, Gate};
+use crate::providers::cloud::{self, CloudCalls};
 
 pub struct Api {
     pub eks: aws_sdk_eks::Client,
     pub stacks: aws_sdk_cloudformation::Client,
     pub scaling: aws_sdk_autoscaling::Client,
     pub region: String,
-    gate: Gate,
+    calls: CloudCalls,
 }
 
 impl Api {
-    pub async fn connect(gate: &Gate, target: &Target) -> Result<Arc<Self>, Notice> {
-        let patience = gate.patience;
-        let config = tokio::time::timeout(patience, load(target, gate.silence)).await;
+    pub async fn connect(calls: &CloudCalls, target: &Target) -> Result<Arc<Self>, Notice> {
+        let credentials_timeout = calls.credentials_timeout;
         let config =
-            config.map_err(|_| no_credentials(&format!("none came within {patience:?}")))??;
+            tokio::time::timeout(credentials_timeout, load(target, calls.request_timeout)).await;
+        let config = config
+            .map_err(|_| no_credentials(&format!("none came within {credentials_timeout:?}")))??;
         let region = config
             .region()
             .ok_or_else(|| Notice::new("the AWS region is not known").hint("pass --region"))?;
@@ -46,7 +47,7 @@ impl Api {
             stacks: aws_sdk_cloudformation::Client::new(&config),
             scaling: aws_sdk_autoscaling::Client::new(&config),
             region: region.to_string(),
-            gate: gate.clone(),
+            calls: calls.clone(),
         }))
     }
 
@@ -60,7 +61,7 @@ impl Api {
         E: ProvideErrorMetadata + Error + 'static,
     {
         let call = Box::pin(call).map_err(|error| Failure::new(action, &error));
-        self.gate.pass(action, call, |failure| &failure.code).await
+        self.calls.pass(action, call, |failure| &failure.code).await
     }
 
     /// A call that changes something, and so is not made once the run has stopped.
@@ -87,13 +88,13 @@ where
     cloud::when_free(context, is_busy, order).await
 }
 
-async fn load(target: &Target, silence: Option<Duration>) -> Result<SdkConfig, Notice> {
+async fn load(target: &Target, request_timeout: Option<Duration>) -> Result<SdkConfig, Notice> {
     let retries = RetryConfig::standard()
         .with_max_attempts(8)
         .with_initial_backoff(Duration::from_millis(200))
         .with_max_backoff(Duration::from_secs(5));
     let mut timeouts = TimeoutConfig::builder();
-    timeouts.set_operation_attempt_timeout(silence);
+    timeouts.set_operation_attempt_timeout(request_timeout);
     let (http, region) = (http_client(), target.region.clone().map(Region::new));
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
         .http_client(http.clone())

@@ -17,25 +17,25 @@ use teardown::run::actions::{Edit, Patch};
 use teardown::run::{Action, Context, Outcome};
 
 use super::map_roles::MapRoles;
-use super::need::Need;
+use super::need::RoleUser;
 use super::{Aws, KINDS, MANAGED, ROLE_NOTE};
 use crate::groups::Groups;
-use crate::providers::{Departure, Notes, Provider};
+use crate::providers::{DeletedGroup, Notes, Provider};
 use crate::survey;
-use crate::world::World;
+use crate::world::ClusterIndex;
 
 /// The role's entries as they were before EKS could drop them.
 const ROWS_NOTE: &str = "aws.auth-rows";
 
 pub async fn plan(
     aws: &Aws,
-    departures: &mut [Departure],
-    world: &World,
+    deleted: &mut [DeletedGroup],
+    index: &ClusterIndex,
     groups: &Groups,
     wait: bool,
     plan: &mut Plan,
 ) -> Result<Vec<Step>> {
-    let ids = departures.iter().map(|it| it.id.clone()).collect_vec();
+    let ids = deleted.iter().map(|it| it.id.clone()).collect_vec();
     if !ids.iter().any(|id| KINDS.contains(&&*id.provider)) {
         return Ok(Vec::new());
     }
@@ -56,20 +56,22 @@ pub async fn plan(
     let gone = machines.chain(recorded.map(String::as_str)).collect();
 
     let mut steps = Vec::new();
-    for departure in departures.iter_mut().filter(|it| KINDS.contains(&&*it.id.provider)) {
-        let Some(role) = departure.notes.get(ROLE_NOTE).cloned() else {
-            plan.keep(&map, format!("the role of {} is not known", departure.id.name));
+    for deleted_group in deleted.iter_mut().filter(|it| KINDS.contains(&&*it.id.provider)) {
+        let Some(role) = deleted_group.notes.get(ROLE_NOTE).cloned() else {
+            plan.keep(&map, format!("the role of {} is not known", deleted_group.id.name));
             continue;
         };
         let (need, present) =
-            (Need::of(&role, staying.clone(), &gone, world), rows.node_rows(&role));
-        let notes = departure.notes.clone();
+            (RoleUser::of(&role, staying.clone(), &gone, index), rows.node_rows(&role));
+        let notes = deleted_group.notes.clone();
         let mapping = Mapping { aws: aws.clone(), map: map.clone(), role, notes, restore: None };
-        if departure.id.provider == MANAGED && matches!(need, Need::Group(_) | Need::Unsure(_)) {
+        if deleted_group.id.provider == MANAGED
+            && matches!(need, RoleUser::Group(_) | RoleUser::Unsure(_))
+        {
             if !present.is_empty() {
-                departure.notes.insert(ROWS_NOTE.into(), json!(present).to_string());
+                deleted_group.notes.insert(ROWS_NOTE.into(), json!(present).to_string());
             }
-            steps.extend(mapping.restoration(departure, &need, wait, plan)?);
+            steps.extend(mapping.restoration(deleted_group, &need, wait, plan)?);
         } else if !present.is_empty() {
             steps.extend(mapping.removal(&need, wait, plan));
         }
@@ -114,7 +116,7 @@ impl Mapping {
         Subject::new("RoleMapping", self.role.rsplit('/').next().unwrap_or(&self.role))
     }
 
-    fn removal(self, need: &Need, wait: bool, plan: &mut Plan) -> Option<Step> {
+    fn removal(self, need: &RoleUser, wait: bool, plan: &mut Plan) -> Option<Step> {
         let unawaited = (!wait).then(|| "until a rerun finds the instances gone".into());
         if let Some(reason) = need.reason().or(unawaited) {
             plan.keep(self.subject(), format!("in aws-auth; {reason}"));
@@ -126,13 +128,14 @@ impl Mapping {
 
     fn restoration(
         self,
-        departure: &Departure,
-        need: &Need,
+        deleted_group: &DeletedGroup,
+        need: &RoleUser,
         wait: bool,
         plan: &mut Plan,
     ) -> Result<Option<Step>> {
-        let Some(saved) = departure.notes.get(ROWS_NOTE) else { return Ok(None) };
-        let (role, name, why) = (&self.role, &departure.id.name, need.reason().unwrap_or_default());
+        let Some(saved) = deleted_group.notes.get(ROWS_NOTE) else { return Ok(None) };
+        let (role, name, why) =
+            (&self.role, &deleted_group.id.name, need.reason().unwrap_or_default());
         let danger =
             format!("EKS drops role {role} from aws-auth along with {name}, although {why}");
         if wait {
@@ -149,13 +152,13 @@ impl Mapping {
     }
 
     /// A drain takes long enough for another group to have taken the role up.
-    async fn need_now(&self, context: &Context) -> Result<Need> {
-        let world = survey::nodes(context.cluster()).await?.world;
-        let inventory = self.aws.survey(&world, &[&self.notes]).await?;
+    async fn need_now(&self, context: &Context) -> Result<RoleUser> {
+        let index = survey::nodes(context.cluster()).await?.index;
+        let inventory = self.aws.survey(&index, &[&self.notes]).await?;
         if let Some(why) = inventory.refusals.into_iter().chain(inventory.unavailable).next() {
             bail!(why);
         }
-        Ok(Need::of(&self.role, inventory.groups.iter(), &HashSet::new(), &world))
+        Ok(RoleUser::of(&self.role, inventory.groups.iter(), &HashSet::new(), &index))
     }
 }
 

@@ -12,7 +12,7 @@ use teardown::text;
 use super::MANAGED;
 use super::group::AwsGroup;
 use super::parts::Stack;
-use crate::providers::{Machines, Progress, State};
+use crate::providers::{GroupState, Machines, PollStatus};
 
 impl AwsGroup {
     /// The SDK repeats a call whose answer was lost, and AWS may refuse the repeat because the
@@ -20,7 +20,7 @@ impl AwsGroup {
     pub async fn start_deletion(&self, context: &Context) -> Result<()> {
         let Err(error) = self.order_deletion(context).await else { return Ok(()) };
         match context.wait(self.read()).await {
-            Ok(Ok(None | Some(State { deleting: true, .. }))) => Ok(()),
+            Ok(Ok(None | Some(GroupState { deleting: true, .. }))) => Ok(()),
             _ => Err(error),
         }
     }
@@ -59,7 +59,7 @@ impl AwsGroup {
         Ok(())
     }
 
-    pub async fn deletion_progress(&self) -> Result<Progress> {
+    pub async fn deletion_progress(&self) -> Result<PollStatus> {
         let (parts, name) = (self.parts().await?, &self.id.name);
         if let Some(stack) = &parts.stack {
             return self.stack_deletion(stack).await;
@@ -86,7 +86,7 @@ impl AwsGroup {
                 _ => {}
             }
         } else if self.id.provider == MANAGED || parts.scaling.is_empty() {
-            return Ok(Progress::Done);
+            return Ok(PollStatus::Done);
         } else if had_stack && !parts.state().deleting {
             let left = parts.scaling_names().join(", ");
             bail!(
@@ -100,10 +100,10 @@ impl AwsGroup {
             );
         }
         let left = text::count(parts.state().members.len(), "instance");
-        Ok(Progress::waiting(format!("node group {name} is being deleted, with {left} left")))
+        Ok(PollStatus::waiting(format!("node group {name} is being deleted, with {left} left")))
     }
 
-    async fn stack_deletion(&self, stack: &Stack) -> Result<Progress> {
+    async fn stack_deletion(&self, stack: &Stack) -> Result<PollStatus> {
         let name = stack.stack_name().unwrap_or_default();
         match stack.stack_status() {
             Some(StackStatus::DeleteFailed) => bail!(
@@ -113,7 +113,7 @@ impl AwsGroup {
                 ))
                 .hint("remove what holds that resource; the same command then tries again")
             ),
-            status => Ok(Progress::waiting(format!(
+            status => Ok(PollStatus::waiting(format!(
                 "stack {name} is {}",
                 status.map_or("unknown", StackStatus::as_str)
             ))),

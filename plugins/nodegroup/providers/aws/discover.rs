@@ -11,12 +11,14 @@ use teardown::error::Notice;
 
 use super::api::Api;
 use super::group::{Account, AwsGroup};
-use super::parts::{AutoScalingGroup, Nodegroup, Parts, Stack, name_of, scaling_names_of, tag};
+use super::parts::{
+    AutoScalingGroup, AwsResources, Nodegroup, Stack, name_of, scaling_names_of, tag,
+};
 use super::target::Target;
 use super::{Aws, CLUSTER_NOTE, KINDS, MANAGED, PLAIN, ROLE_NOTE, UNMANAGED};
 use crate::groups::GroupId;
-use crate::providers::{Backing, Inventory, Notes};
-use crate::world::World;
+use crate::providers::{Backing, Notes, ProviderInventory};
+use crate::world::ClusterIndex;
 
 /// eksctl's tags, the current one first.
 const CLUSTER_TAGS: [&str; 2] =
@@ -39,10 +41,10 @@ pub async fn discover(
     aws: &Aws,
     api: &Arc<Api>,
     target: &Target,
-    world: &World,
-    remembered: &[&Notes],
-) -> Result<Inventory> {
-    let machines: HashSet<_> = world.nodes.values().map(|node| node.machine()).collect();
+    index: &ClusterIndex,
+    recorded: &[&Notes],
+) -> Result<ProviderInventory> {
+    let machines: HashSet<_> = index.nodes.values().map(|node| node.machine()).collect();
     let runs_our_nodes = |group: &AutoScalingGroup| {
         group.instances().iter().filter_map(|it| it.instance_id()).any(|id| machines.contains(id))
     };
@@ -72,7 +74,7 @@ pub async fn discover(
         .and_then(Cluster::endpoint)
         .is_some_and(|it| same_server(it, &aws.cluster.config().server))
         || named.into_iter().any(runs_our_nodes)
-        || remembered
+        || recorded
             .iter()
             .any(|notes| arn.is_some() && notes.get(CLUSTER_NOTE).map(String::as_str) == arn);
     if !confirmed {
@@ -83,7 +85,10 @@ pub async fn discover(
         (is_tagged(it) || runs_our_nodes(it)) && tag(it, "eks:nodegroup-name").is_none()
     });
     groups.extend(plain.map(|it| {
-        (GroupId::new(PLAIN, name_of(&it)), Parts { scaling: vec![it], ..Parts::default() })
+        (
+            GroupId::new(PLAIN, name_of(&it)),
+            AwsResources { scaling: vec![it], ..AwsResources::default() },
+        )
     }));
 
     let roles =
@@ -96,7 +101,7 @@ pub async fn discover(
         cluster,
     });
     let groups = groups.into_iter().map(|(id, parts)| backing(&account, id, parts)).collect();
-    Ok(Inventory { groups, complete, ..Inventory::default() })
+    Ok(ProviderInventory { groups, complete, ..ProviderInventory::default() })
 }
 
 async fn eks_side(api: &Api, name: Option<&str>) -> Result<Eks> {
@@ -117,13 +122,13 @@ async fn assemble(
     api: &Api,
     eks: Eks,
     mut loose: Vec<AutoScalingGroup>,
-) -> Result<(BTreeMap<GroupId, Parts>, Vec<AutoScalingGroup>)> {
-    let mut groups = BTreeMap::<_, Parts>::new();
+) -> Result<(BTreeMap<GroupId, AwsResources>, Vec<AutoScalingGroup>)> {
+    let mut groups = BTreeMap::<_, AwsResources>::new();
     for managed in eks.managed {
         let scaling =
             loose.extract_if(.., |it| scaling_names_of(&managed).contains(&name_of(it))).collect();
         let id = GroupId::new(MANAGED, managed.nodegroup_name().unwrap_or_default());
-        groups.insert(id, Parts { stack: None, managed: Some(managed), scaling });
+        groups.insert(id, AwsResources { stack: None, managed: Some(managed), scaling });
     }
     let made =
         try_join_all(eks.stacks.iter().map(|stack| scaling_made_by(api, stack, &loose))).await?;
@@ -164,7 +169,7 @@ async fn scaling_made_by(
     Ok(groups.filter_map(|it| it.physical_resource_id).collect())
 }
 
-fn backing(account: &Arc<Account>, id: GroupId, parts: Parts) -> Backing {
+fn backing(account: &Arc<Account>, id: GroupId, parts: AwsResources) -> Backing {
     let notes = [
         (CLUSTER_NOTE, account.cluster.as_ref().and_then(Cluster::arn)),
         (ROLE_NOTE, parts.role()),

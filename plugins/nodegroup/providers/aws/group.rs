@@ -13,11 +13,11 @@ use teardown::run::Context;
 
 use super::api::{Api, when_free};
 use super::parts::{
-    FROZEN_TAG, Nodegroup, Parts, Stack, is_suspended, name_of, scaling_names_of, tag,
+    AwsResources, FROZEN_TAG, Nodegroup, Stack, is_suspended, name_of, scaling_names_of, tag,
 };
 use super::{Flags, MANAGED, review};
 use crate::groups::GroupId;
-use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State};
+use crate::providers::{GroupState, Intent, Machines, Member, PollStatus, Resize, Review};
 
 /// What the groups of one survey share.
 pub struct Account {
@@ -30,7 +30,7 @@ pub struct Account {
 pub struct AwsGroup {
     pub account: Arc<Account>,
     pub id: GroupId,
-    pub surveyed: Parts,
+    pub surveyed: AwsResources,
 }
 
 impl AwsGroup {
@@ -43,7 +43,7 @@ impl AwsGroup {
     }
 
     /// The same stack and groups as they are now. A namesake made since is not them.
-    pub async fn parts(&self) -> Result<Parts> {
+    pub async fn parts(&self) -> Result<AwsResources> {
         let (api, then) = (self.api(), &self.surveyed);
         let stack = then.stack.as_ref().and_then(Stack::stack_id).map(|id| api.stack(id));
         let managed =
@@ -53,7 +53,7 @@ impl AwsGroup {
             api.scaling_groups(Some(declared.chain(then.scaling_names()).unique().collect()));
         let (stack, managed, scaling) =
             futures::join!(OptionFuture::from(stack), OptionFuture::from(managed), scaling);
-        let mut parts = Parts {
+        let mut parts = AwsResources {
             stack: stack.transpose()?.flatten(),
             managed: managed.transpose()?.flatten(),
             scaling: scaling?,
@@ -76,7 +76,7 @@ impl AwsGroup {
 
 #[async_trait]
 impl Machines for AwsGroup {
-    async fn read(&self) -> Result<Option<State>> {
+    async fn read(&self) -> Result<Option<GroupState>> {
         let parts = self.parts().await?;
         let exists = parts.stack.is_some()
             || parts.managed.is_some()
@@ -147,11 +147,11 @@ impl Machines for AwsGroup {
         }
     }
 
-    async fn deletion(&self) -> Result<Progress> {
+    async fn deletion(&self) -> Result<PollStatus> {
         self.deletion_progress().await
     }
 
-    async fn launch_trouble(&self) -> Option<Notice> {
+    async fn launch_failure(&self) -> Option<Notice> {
         let request = self.api().scaling.describe_scaling_activities().max_records(1);
         let call = request.auto_scaling_group_name(self.surveyed.scaling_names().pop()?).send();
         let activities =

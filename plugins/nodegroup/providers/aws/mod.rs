@@ -24,10 +24,10 @@ use tokio::sync::OnceCell;
 
 use self::api::Api;
 use self::target::Target;
-use super::cloud::Gate;
-use super::{Departure, Inventory, Notes, Provider, Setting};
+use super::cloud::CloudCalls;
+use super::{DeletedGroup, Notes, Provider, ProviderInventory, Setup};
 use crate::groups::Groups;
-use crate::world::World;
+use crate::world::ClusterIndex;
 
 /// The [providers](crate::groups::GroupId::provider) of the three kinds of group.
 const MANAGED: &str = "eks";
@@ -40,7 +40,7 @@ const CLUSTER_NOTE: &str = "aws.cluster";
 const ROLE_NOTE: &str = "aws.role";
 
 /// How long credentials may take: long enough for a helper to prompt.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CREDENTIALS_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "AWS")]
@@ -71,17 +71,17 @@ pub struct Aws {
     flags: Flags,
     target: Target,
     cluster: Cluster,
-    gate: Gate,
+    calls: CloudCalls,
     api: Arc<OnceCell<Arc<Api>>>,
 }
 
 impl Aws {
-    pub fn new(flags: &Flags, setting: &Setting) -> Result<Self> {
+    pub fn new(flags: &Flags, setup: &Setup) -> Result<Self> {
         Ok(Self {
-            target: Target::new(flags, &setting.named, setting.cluster.config())?,
+            target: Target::new(flags, &setup.named, setup.cluster.config())?,
             flags: flags.clone(),
-            cluster: setting.cluster.clone(),
-            gate: Gate::new("AWS", setting, PATIENCE),
+            cluster: setup.cluster.clone(),
+            calls: CloudCalls::new("AWS", setup, CREDENTIALS_TIMEOUT),
             api: Arc::default(),
         })
     }
@@ -89,12 +89,12 @@ impl Aws {
 
 #[async_trait]
 impl Provider for Aws {
-    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
-        let Some(target) = self.target.completed_by(world, remembered) else {
-            return Ok(Inventory::default());
+    async fn survey(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Result<ProviderInventory> {
+        let Some(target) = self.target.completed_by(index, recorded) else {
+            return Ok(ProviderInventory::default());
         };
-        let found = match self.api.get_or_try_init(|| Api::connect(&self.gate, &target)).await {
-            Ok(api) => discover::discover(self, api, &target, world, remembered).await,
+        let found = match self.api.get_or_try_init(|| Api::connect(&self.calls, &target)).await {
+            Ok(api) => discover::discover(self, api, &target, index, recorded).await,
             Err(why) => return Ok(target.unconfirmed(why)),
         };
         found.or_else(|error| match error.downcast_ref::<api::Failure>() {
@@ -107,14 +107,14 @@ impl Provider for Aws {
 
     async fn after_deletion(
         &self,
-        departures: &mut [Departure],
-        world: &World,
+        deleted: &mut [DeletedGroup],
+        index: &ClusterIndex,
         groups: &Groups,
         wait: bool,
         plan: &mut Plan,
     ) -> Result<Vec<Step>> {
         match self.flags.update_auth_configmap {
-            true => auth::plan(self, departures, world, groups, wait, plan).await,
+            true => auth::plan(self, deleted, index, groups, wait, plan).await,
             false => Ok(Vec::new()),
         }
     }

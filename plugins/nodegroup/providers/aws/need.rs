@@ -6,9 +6,9 @@ use super::map_roles::same_role;
 use super::{KINDS, MANAGED, ROLE_NOTE};
 use crate::groups::GroupId;
 use crate::providers::Backing;
-use crate::world::World;
+use crate::world::ClusterIndex;
 
-pub enum Need {
+pub enum RoleUser {
     Nobody,
     /// EKS keeps the entry for as long as one of its own groups has the role.
     Managed(GroupId),
@@ -16,12 +16,12 @@ pub enum Need {
     Unsure(String),
 }
 
-impl Need {
+impl RoleUser {
     pub fn of<'a>(
         role: &str,
         staying: impl Iterator<Item = &'a Backing> + Clone,
         gone: &HashSet<&str>,
-        world: &World,
+        index: &ClusterIndex,
     ) -> Self {
         let ours = staying.filter(|it| KINDS.contains(&&*it.id.provider));
         let users =
@@ -38,7 +38,7 @@ impl Need {
         }
         let known: HashSet<_> =
             ours.flat_map(|it| &it.state.members).map(|it| it.id.as_str()).collect();
-        let instances = world
+        let instances = index
             .nodes
             .values()
             .filter(|it| it.provider_id.starts_with("aws://") && it.machine().starts_with("i-"));

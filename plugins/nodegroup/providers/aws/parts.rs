@@ -13,21 +13,21 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::api::{Api, Failure};
-use crate::providers::{Launches, Member, Size, State};
+use crate::providers::{GroupState, Launches, Member, Size};
 
 /// On an Auto Scaling group whose launches we suspended.
 pub const FROZEN_TAG: &str = "teardown/suspended-launch";
 
 /// What exists of one group.
 #[derive(Clone, Default)]
-pub struct Parts {
+pub struct AwsResources {
     pub stack: Option<Stack>,
     pub managed: Option<Nodegroup>,
     pub scaling: Vec<AutoScalingGroup>,
 }
 
-impl Parts {
-    pub fn state(&self) -> State {
+impl AwsResources {
+    pub fn state(&self) -> GroupState {
         let stack = self.stack.as_ref().and_then(Stack::stack_status);
         let managed = self.managed.as_ref().and_then(Nodegroup::status);
         // Auto Scaling gives a group a status only while deleting it.
@@ -43,7 +43,7 @@ impl Parts {
         let rebalances = |group: &AutoScalingGroup| {
             group.availability_zones().len() != 1 && !is_suspended(group, "AZRebalance")
         };
-        State {
+        GroupState {
             size: self.size(),
             members: self
                 .scaling

@@ -10,7 +10,7 @@ use teardown::run::Context;
 
 use super::api::Failure;
 use super::group::AwsGroup;
-use crate::providers::{Progress, Resize, poll};
+use crate::providers::{PollStatus, Resize, poll};
 
 const TERMINATE_TRIES: u32 = 8;
 /// Auto Scaling shows a termination within moments; looking too early could make us send it twice.
@@ -67,10 +67,11 @@ impl AwsGroup {
             };
             let through = group.status() != Some(&NodegroupStatus::Updating);
             Ok(match through && shows(|it| it.min_size) && shows(|it| it.max_size) {
-                true => Progress::Done,
-                false => {
-                    Progress::waiting(format!("EKS is still updating node group {}", self.id.name))
-                }
+                true => PollStatus::Done,
+                false => PollStatus::waiting(format!(
+                    "EKS is still updating node group {}",
+                    self.id.name
+                )),
             })
         })
         .await

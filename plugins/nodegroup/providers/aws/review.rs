@@ -11,7 +11,7 @@ use super::group::AwsGroup;
 use super::map_roles::same_role;
 use super::parts::{Stack, is_suspended, name_of, tag};
 use crate::groups::GroupId;
-use crate::providers::{Casualty, Intent, Launches, Resize, Review};
+use crate::providers::{Intent, Launches, Resize, Review, SavedSetting};
 
 pub async fn review(group: &AwsGroup, intent: Intent<'_>) -> Result<Review> {
     let mut review = Review::default();
@@ -157,7 +157,7 @@ async fn deleting_stack(
     review.how = format!("stack {name}");
     if stack.enable_termination_protection() == Some(true) {
         review.how += ", whose termination protection is cleared";
-        review.casualty = Some(Casualty {
+        review.saved_setting = Some(SavedSetting {
             what: "its stack's termination protection".into(),
             setting: stack.stack_id().unwrap_or_default().into(),
         });

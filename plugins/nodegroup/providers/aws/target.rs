@@ -6,9 +6,9 @@ use teardown::cluster::config::Config;
 use teardown::error::Notice;
 
 use super::{CLUSTER_NOTE, Flags};
-use crate::eksctl::ClusterName;
-use crate::providers::{Inventory, Notes};
-use crate::world::{Node, World};
+use crate::eksctl::EksClusterName;
+use crate::providers::{Notes, ProviderInventory};
+use crate::world::{ClusterIndex, Node};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Target {
@@ -22,7 +22,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(flags: &Flags, named: &ClusterName, config: &Config) -> Result<Self> {
+    pub fn new(flags: &Flags, named: &EksClusterName, config: &Config) -> Result<Self> {
         let agreed =
             |flag: &str, typed: &Option<String>, other: &Option<String>| match (typed, other) {
                 (Some(typed), Some(other)) if typed != other => Err(Notice::new(format!(
@@ -46,8 +46,8 @@ impl Target {
     }
 
     /// None where nothing suggests AWS.
-    pub fn completed_by(&self, world: &World, remembered: &[&Notes]) -> Option<Self> {
-        let on_aws = || world.nodes.values().filter(|node| node.provider_id.starts_with("aws://"));
+    pub fn completed_by(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Option<Self> {
+        let on_aws = || index.nodes.values().filter(|node| node.provider_id.starts_with("aws://"));
         let by_nodes = Self {
             cluster: on_aws()
                 .find_map(|it| it.labels().get("alpha.eksctl.io/cluster-name"))
@@ -56,7 +56,7 @@ impl Target {
             ..Self::default()
         };
         let claimed = self.claimed && self.cluster != by_nodes.cluster;
-        let noted = remembered.iter().find_map(|notes| notes.get(CLUSTER_NOTE));
+        let noted = recorded.iter().find_map(|notes| notes.get(CLUSTER_NOTE));
         let target = self.clone().or(by_nodes).or(Self::in_name(noted.map_or("", String::as_str)));
         (on_aws().next().is_some() || target.cluster.is_some())
             .then_some(Self { claimed, ..target })
@@ -64,14 +64,17 @@ impl Target {
 
     /// No groups, because AWS has not confirmed that this is our cluster. If the user named one that
     /// may be another, not even a drain should go on.
-    pub fn unconfirmed(&self, why: Notice) -> Inventory {
+    pub fn unconfirmed(&self, why: Notice) -> ProviderInventory {
         match self.cluster.as_ref().filter(|_| self.claimed) {
             Some(name) => {
                 let message =
                     format!("cannot confirm that {name} is the kubeconfig's cluster: {why}");
-                Inventory { refusals: vec![Notice { message, ..why }], ..Inventory::default() }
+                ProviderInventory {
+                    refusals: vec![Notice { message, ..why }],
+                    ..ProviderInventory::default()
+                }
             }
-            None => Inventory::unavailable(why),
+            None => ProviderInventory::unavailable(why),
         }
     }
 
@@ -158,7 +161,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fixtures::{node, snapshot};
+    use crate::fixtures::{inventory, node};
 
     fn said(target: Target) -> String {
         [target.cluster, target.region, target.profile].map(Option::unwrap_or_default).join(" ")
@@ -192,9 +195,9 @@ mod tests {
     #[test]
     fn only_nodes_on_aws_bring_it_in() {
         let region = |id: &str| {
-            let world = snapshot([node("a").spec(json!({"providerID": id}))]).world;
+            let index = inventory([node("a").spec(json!({"providerID": id}))]).index;
             Target::default()
-                .completed_by(&world, &[])
+                .completed_by(&index, &[])
                 .map(|target| target.region.unwrap_or_default())
         };
         assert_eq!(region("aws:///us-west-2-lax-1a/i-1").unwrap(), "us-west-2");

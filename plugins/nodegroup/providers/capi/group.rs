@@ -14,11 +14,11 @@ use teardown::object::{Object, Resource};
 use teardown::plan::rights::Right;
 use teardown::run::Context;
 
-use super::parts::{DELETE_MARK, MAX, MIN, Parts, Spec, is_marked};
+use super::parts::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, is_marked};
 use super::{API_GROUP, review};
 use crate::groups::GroupId;
 use crate::providers::objects::{self, FROZEN, noted};
-use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State};
+use crate::providers::{GroupState, Intent, Machines, Member, PollStatus, Resize, Review};
 
 pub struct CapiGroup {
     pub management: Cluster,
@@ -26,12 +26,12 @@ pub struct CapiGroup {
     pub cluster_name: String,
     pub resource: Resource,
     pub machines: Query,
-    pub surveyed: Parts,
+    pub surveyed: CapiObjects,
 }
 
 impl CapiGroup {
     /// The same group as it is now. A namesake made since is not it, nor are that one's Machines ours.
-    async fn parts(&self) -> Result<Parts> {
+    async fn parts(&self) -> Result<CapiObjects> {
         let namespace = self.machines.namespace.as_deref();
         let (mut owner, mut machines) = futures::try_join!(
             self.management.get(&self.resource, namespace, &self.id.name),
@@ -42,7 +42,7 @@ impl CapiGroup {
             let ours: HashSet<_> = self.surveyed.machines.iter().map(|it| it.uid()).collect();
             machines.retain(|now| ours.contains(now.uid()));
         }
-        Ok(Parts { kind: self.surveyed.kind, owner: owner.map(Arc::new), machines })
+        Ok(CapiObjects { kind: self.surveyed.kind, owner: owner.map(Arc::new), machines })
     }
 
     /// While the Cluster is paused, no controller acts on any of its objects.
@@ -67,7 +67,11 @@ impl CapiGroup {
     }
 
     /// The group as it is now, if nothing has come in the way of `intent` since the plan.
-    async fn judge(&self, intent: Intent<'_>, context: &Context) -> Result<(Arc<Object>, Parts)> {
+    async fn judge(
+        &self,
+        intent: Intent<'_>,
+        context: &Context,
+    ) -> Result<(Arc<Object>, CapiObjects)> {
         let reads = futures::future::try_join(self.parts(), self.review_cluster(intent));
         let (parts, cluster) = context.wait(reads).await??;
         let own = review::blockers(&self.id, &parts, intent)?;
@@ -149,7 +153,7 @@ fn annotate(annotations: Value) -> Value {
 
 #[async_trait]
 impl Machines for CapiGroup {
-    async fn read(&self) -> Result<Option<State>> {
+    async fn read(&self) -> Result<Option<GroupState>> {
         self.parts().await?.state()
     }
 
@@ -229,7 +233,7 @@ impl Machines for CapiGroup {
         objects::delete(&self.management, &owner, context).await
     }
 
-    async fn deletion(&self) -> Result<Progress> {
+    async fn deletion(&self) -> Result<PollStatus> {
         let parts = self.parts().await?;
         Ok(objects::deletion(
             &self.id.name,

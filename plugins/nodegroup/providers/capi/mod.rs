@@ -20,10 +20,10 @@ use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 
 use self::group::CapiGroup;
-use self::parts::{KINDS, Kind, Parts, Spec, label_value};
-use super::{Backing, Inventory, Notes, Provider, Setting};
+use self::parts::{CapiObjects, KINDS, OwnerKind, Spec, label_value};
+use super::{Backing, Notes, Provider, ProviderInventory, Setup};
 use crate::groups::GroupId;
-use crate::world::{Node, World};
+use crate::world::{ClusterIndex, Node};
 
 const API_GROUP: &str = "cluster.x-k8s.io";
 /// A label on Machines, and like the namespace an annotation on their nodes.
@@ -52,24 +52,24 @@ pub struct ClusterApi {
 
 /// The Cluster object that stands for the cluster whose nodes we see.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Workload<'a> {
+struct WorkloadCluster<'a> {
     namespace: &'a str,
     name: &'a str,
 }
 
-impl<'a> Workload<'a> {
+impl<'a> WorkloadCluster<'a> {
     fn named_in(keys: &'a Notes) -> Option<Self> {
         Some(Self { namespace: keys.get(CLUSTER_NAMESPACE)?, name: keys.get(CLUSTER_NAME)? })
     }
 }
 
 impl ClusterApi {
-    pub async fn connect(flags: &Flags, setting: &Setting<'_>) -> Result<Self> {
+    pub async fn connect(flags: &Flags, setup: &Setup<'_>) -> Result<Self> {
         if flags.management_context.is_none() && flags.management_kubeconfig.is_none() {
-            return Ok(Self { management: setting.cluster.clone(), named: false });
+            return Ok(Self { management: setup.cluster.clone(), named: false });
         }
         // The other flags, --token and --server above all, are meant for the workload cluster.
-        let given = &setting.session.flags.connection;
+        let given = &setup.session.flags.connection;
         let connection = ConnectionFlags {
             kubeconfig: flags.management_kubeconfig.clone().or(given.kubeconfig.clone()),
             context: flags.management_context.clone(),
@@ -77,11 +77,14 @@ impl ClusterApi {
             ..ConnectionFlags::default()
         };
         let config = Config::load(&connection).context("cannot find the management cluster")?;
-        Ok(Self { management: setting.session.connect_to(config).await?, named: true })
+        Ok(Self { management: setup.session.connect_to(config).await?, named: true })
     }
 
     /// The groups, and all of the cluster's Machines. None where Cluster API is not installed.
-    async fn read(&self, workload: Workload<'_>) -> Result<Option<(Vec<Backing>, Vec<String>)>> {
+    async fn read(
+        &self,
+        workload: WorkloadCluster<'_>,
+    ) -> Result<Option<(Vec<Backing>, Vec<String>)>> {
         let discovery = self.management.discover().await?;
         let query = |kind| {
             let served = discovery.find(API_GROUP, kind)?;
@@ -109,7 +112,7 @@ impl ClusterApi {
     }
 
     /// Tells this management cluster from others, if possible whatever address it is reached at.
-    async fn identity(&self, workload: Workload<'_>) -> Result<String> {
+    async fn identity(&self, workload: WorkloadCluster<'_>) -> Result<String> {
         match self.management.get(&Resource::of::<Namespace>(), None, workload.namespace).await {
             Ok(Some(namespace)) => Ok(namespace.uid().as_str().into()),
             Err(error) if !error.is_forbidden() => Err(error.into()),
@@ -119,11 +122,11 @@ impl ClusterApi {
 
     fn backing(
         &self,
-        workload: Workload,
+        workload: WorkloadCluster,
         name: &str,
         resource: Resource,
         machines: &Query,
-        parts: Parts,
+        parts: CapiObjects,
     ) -> Result<Backing> {
         let id = GroupId::new(parts.kind.provider, name);
         let notes = [(CLUSTER_NAMESPACE, workload.namespace), (CLUSTER_NAME, workload.name)];
@@ -146,26 +149,29 @@ impl ClusterApi {
         })
     }
 
-    fn not_managed_here(&self, Workload { namespace, name }: Workload) -> Inventory {
+    fn not_managed_here(
+        &self,
+        WorkloadCluster { namespace, name }: WorkloadCluster,
+    ) -> ProviderInventory {
         let place = if self.named { &self.management.config().server } else { "this cluster" };
         let why = format!("the Machines of Cluster API's {namespace}/{name} are not in {place}");
         let hint = "name the management cluster with --management-context";
-        Inventory::unavailable(Notice::new(why).hint(hint))
+        ProviderInventory::unavailable(Notice::new(why).hint(hint))
     }
 }
 
 /// By the value of their Machines' label.
 fn assemble(
-    kind: &'static Kind,
-    workload: Workload,
+    kind: &'static OwnerKind,
+    workload: WorkloadCluster,
     owners: Vec<Arc<Object>>,
     machines: &[Arc<Object>],
-) -> Result<BTreeMap<String, Parts>> {
+) -> Result<BTreeMap<String, CapiObjects>> {
     let mut found = BTreeMap::new();
-    let empty = || Parts { kind, owner: None, machines: Vec::new() };
+    let empty = || CapiObjects { kind, owner: None, machines: Vec::new() };
     for owner in owners {
         if owner.spec::<Spec>()?.cluster_name == workload.name {
-            found.insert(label_value(owner.name()), Parts { owner: Some(owner), ..empty() });
+            found.insert(label_value(owner.name()), CapiObjects { owner: Some(owner), ..empty() });
         }
     }
     for machine in machines {
@@ -178,37 +184,37 @@ fn assemble(
 
 #[async_trait]
 impl Provider for ClusterApi {
-    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
-        let annotations = world.nodes.values().map(|node| &node.object.meta.annotations);
-        let signs = annotations.chain(remembered.iter().copied());
-        let named: BTreeSet<_> = signs.filter_map(Workload::named_in).collect();
+    async fn survey(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Result<ProviderInventory> {
+        let annotations = index.nodes.values().map(|node| &node.object.meta.annotations);
+        let signs = annotations.chain(recorded.iter().copied());
+        let named: BTreeSet<_> = signs.filter_map(WorkloadCluster::named_in).collect();
         let workload = match named.into_iter().at_most_one() {
-            Ok(None) => return Ok(Inventory::default()),
+            Ok(None) => return Ok(ProviderInventory::default()),
             Ok(Some(workload)) => workload,
             Err(several) => {
                 let names = several.map(|it| format!("{}/{}", it.namespace, it.name)).join(", ");
                 let why = format!("the nodes name several clusters of Cluster API: {names}");
-                return Ok(Inventory::unavailable(Notice::new(why)));
+                return Ok(ProviderInventory::unavailable(Notice::new(why)));
             }
         };
         let (found, identity) =
             match futures::try_join!(self.read(workload), self.identity(workload)) {
                 Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => {
                     let why = Notice::new(format!("cannot read Cluster API's groups: {error}"));
-                    return Ok(Inventory::unavailable(why));
+                    return Ok(ProviderInventory::unavailable(why));
                 }
                 found => found.context("cannot read Cluster API's groups")?,
             };
         // Another management cluster may well have a cluster of the same name.
-        let ours: HashSet<_> = world.nodes.values().map(|node| Node::machine(node)).collect();
-        let known = remembered.iter().any(|notes| notes.get(MANAGEMENT_NOTE) == Some(&identity));
+        let ours: HashSet<_> = index.nodes.values().map(|node| Node::machine(node)).collect();
+        let known = recorded.iter().any(|notes| notes.get(MANAGEMENT_NOTE) == Some(&identity));
         Ok(match found {
             Some((mut groups, ids)) if known || ids.iter().any(|id| ours.contains(id.as_str())) => {
                 for group in &mut groups {
                     group.notes.insert(MANAGEMENT_NOTE.into(), identity.clone());
                 }
                 let complete = KINDS.iter().map(|kind| kind.provider).collect();
-                Inventory { groups, complete, ..Inventory::default() }
+                ProviderInventory { groups, complete, ..ProviderInventory::default() }
             }
             _ => self.not_managed_here(workload),
         })

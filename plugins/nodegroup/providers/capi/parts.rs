@@ -10,7 +10,7 @@ use serde::Deserialize;
 use teardown::object::Object;
 
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{Launches, Member, Size, State};
+use crate::providers::{GroupState, Launches, Member, Size};
 use crate::world::Node;
 
 pub const MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
@@ -19,17 +19,21 @@ pub const MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-si
 pub const DELETE_MARK: &str = "cluster.x-k8s.io/delete-machine";
 
 #[derive(PartialEq, Eq)]
-pub struct Kind {
+pub struct OwnerKind {
     pub name: &'static str,
     pub provider: &'static str,
     /// On its Machines, with the [`label_value`] of its name.
     pub label: &'static str,
 }
 
-pub const POOL: Kind =
-    Kind { name: "MachinePool", provider: "capi-pool", label: "cluster.x-k8s.io/pool-name" };
-pub static KINDS: [Kind; 2] = [
-    Kind { name: "MachineDeployment", provider: "capi", label: "cluster.x-k8s.io/deployment-name" },
+pub const POOL: OwnerKind =
+    OwnerKind { name: "MachinePool", provider: "capi-pool", label: "cluster.x-k8s.io/pool-name" };
+pub static KINDS: [OwnerKind; 2] = [
+    OwnerKind {
+        name: "MachineDeployment",
+        provider: "capi",
+        label: "cluster.x-k8s.io/deployment-name",
+    },
     POOL,
 ];
 
@@ -70,19 +74,23 @@ pub struct Status {
     pub up_to_date_replicas: Option<usize>,
 }
 
-pub struct Parts {
-    pub kind: &'static Kind,
+pub struct CapiObjects {
+    pub kind: &'static OwnerKind,
     /// In older releases it goes before its Machines do.
     pub owner: Option<Arc<Object>>,
     pub machines: Vec<Arc<Object>>,
 }
 
-impl Parts {
-    pub fn state(&self) -> Result<Option<State>> {
+impl CapiObjects {
+    pub fn state(&self) -> Result<Option<GroupState>> {
         let mut members = self.machines.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
         let Some(owner) = &self.owner else {
-            let state =
-                State { members, status: "Deleting".into(), deleting: true, ..State::default() };
+            let state = GroupState {
+                members,
+                status: "Deleting".into(),
+                deleting: true,
+                ..GroupState::default()
+            };
             return Ok((!self.machines.is_empty()).then_some(state));
         };
         let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
@@ -109,7 +117,7 @@ impl Parts {
             }
         }
         let [min, max] = bounds(owner)?;
-        Ok(Some(State {
+        Ok(Some(GroupState {
             size: Some(Size { target, min: min.unwrap_or_default(), max, step: 1 }),
             members,
             status: status.phase,

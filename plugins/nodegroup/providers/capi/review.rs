@@ -8,7 +8,7 @@ use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::text;
 
-use super::parts::{DELETE_MARK, POOL, Parts, Spec, Status, bounds, is_marked, member};
+use super::parts::{CapiObjects, DELETE_MARK, POOL, Spec, Status, bounds, is_marked, member};
 use crate::groups::GroupId;
 use crate::providers::{Intent, Launches, Member, Resize, objects};
 
@@ -16,9 +16,9 @@ const PAUSED: &str = "cluster.x-k8s.io/paused";
 const TOPOLOGY: &str = "topology.cluster.x-k8s.io/owned";
 const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
 /// Pools of these kinds hand their size to a cloud's group, which picks its own victims.
-const DEAF_TO_MARKS: [&str; 3] = ["AWS", "GCP", "AzureManaged"];
+const IGNORE_DELETE_MARK: [&str; 3] = ["AWS", "GCP", "AzureManaged"];
 
-pub fn blockers(id: &GroupId, parts: &Parts, intent: Intent) -> Result<Vec<Notice>> {
+pub fn blockers(id: &GroupId, parts: &CapiObjects, intent: Intent) -> Result<Vec<Notice>> {
     let Some(owner) = parts.owner.as_deref().filter(|it| !it.meta.is_terminating()) else {
         return Ok(Vec::new());
     };
@@ -44,7 +44,7 @@ pub fn paused(object: &Object) -> Notice {
 }
 
 /// A MachineDeployment's `spec.paused` is not among them: it holds back only rollouts.
-fn pauses(parts: &Parts, owner: &Object, intent: Intent) -> Result<Option<Notice>> {
+fn pauses(parts: &CapiObjects, owner: &Object, intent: Intent) -> Result<Option<Notice>> {
     let going = match intent {
         Intent::Delete { .. } => parts.machines.iter().collect(),
         Intent::Terminate { members, .. } => {
@@ -57,7 +57,7 @@ fn pauses(parts: &Parts, owner: &Object, intent: Intent) -> Result<Option<Notice
     Ok(objects.find(|object| object.meta.annotation(PAUSED).is_some()).map(paused))
 }
 
-fn rollout(parts: &Parts, owner: &Object) -> Result<Option<Notice>> {
+fn rollout(parts: &CapiObjects, owner: &Object) -> Result<Option<Notice>> {
     let status = owner.status::<Status>()?;
     let live = parts.machines.iter().filter(|machine| !machine.meta.is_terminating());
     let sets = live.filter_map(|machine| machine.meta.owner()).map(|set| &set.uid).unique().count();
@@ -95,7 +95,12 @@ fn other_owner(owner: &Object, intent: Intent) -> Result<Option<Notice>> {
     }))
 }
 
-fn limits(id: &GroupId, parts: &Parts, owner: &Object, resize: Resize) -> Result<Option<Notice>> {
+fn limits(
+    id: &GroupId,
+    parts: &CapiObjects,
+    owner: &Object,
+    resize: Resize,
+) -> Result<Option<Notice>> {
     if parts.state()?.is_some_and(|state| state.launches == Launches::Stopped) {
         return Ok(Some(objects::frozen(id)));
     }
@@ -107,7 +112,12 @@ fn limits(id: &GroupId, parts: &Parts, owner: &Object, resize: Resize) -> Result
 }
 
 /// Whether exactly `going` would go.
-fn choice(parts: &Parts, owner: &Object, going: &[Member], shrink: bool) -> Result<Vec<Notice>> {
+fn choice(
+    parts: &CapiObjects,
+    owner: &Object,
+    going: &[Member],
+    shrink: bool,
+) -> Result<Vec<Notice>> {
     let (state, spec) = (parts.state()?.unwrap_or_default(), owner.spec::<Spec>()?);
     let chosen: HashSet<_> = going.iter().map(|member| member.id.as_str()).collect();
     let stays = |id: &str| !chosen.contains(id);
@@ -115,9 +125,11 @@ fn choice(parts: &Parts, owner: &Object, going: &[Member], shrink: bool) -> Resu
         return Ok(Vec::new());
     }
     let infrastructure = spec.template.unwrap_or_default().spec.infrastructure_ref.kind;
-    let deaf = *parts.kind == POOL && DEAF_TO_MARKS.iter().any(|it| infrastructure.starts_with(it));
+    let ignores_marks =
+        *parts.kind == POOL && IGNORE_DELETE_MARK.iter().any(|it| infrastructure.starts_with(it));
     let (by_id, members) = (parts.machines_by_id()?, state.members_by_id());
-    if going.iter().any(|it| !it.leaving && !by_id.contains_key(&it.id)) || shrink && deaf {
+    if going.iter().any(|it| !it.leaving && !by_id.contains_key(&it.id)) || shrink && ignores_marks
+    {
         let why =
             format!("{owner} offers no choice of machines, so one that is not drained might go");
         return Ok(vec![Notice::new(why).hint("it can grow, shrink to 0 or be deleted")]);

@@ -18,11 +18,11 @@ use google_cloud_gax::throttle_result::ThrottleResult;
 use teardown::run::Context;
 
 use super::credentials::variable;
-use crate::providers::cloud::{self, Gate};
+use crate::providers::cloud::{self, CloudCalls};
 
 const TRIES: u32 = 7;
 /// Compute Engine counts requests by the minute.
-const THROTTLED_PATIENCE: Duration = Duration::from_secs(90);
+const THROTTLED_FOR_AT_MOST: Duration = Duration::from_secs(90);
 
 pub struct Api {
     pub migs: compute::InstanceGroupManagers,
@@ -34,16 +34,16 @@ pub struct Api {
     pub instances: compute::Instances,
     pub backend_services: compute::BackendServices,
     pub gke: ClusterManager,
-    gate: Gate,
+    calls: CloudCalls,
 }
 
 impl Api {
-    pub async fn connect(credentials: &Credentials, gate: Gate) -> Result<Self> {
+    pub async fn connect(credentials: &Credentials, calls: CloudCalls) -> Result<Self> {
         let compute = endpoint("COMPUTE", "/compute/v1");
         let container = endpoint("CONTAINER", "/v1");
         macro_rules! client {
             ($client:ty, $endpoint:expr) => {
-                configure(<$client>::builder(), credentials, &gate, $endpoint.as_deref())
+                configure(<$client>::builder(), credentials, &calls, $endpoint.as_deref())
                     .build()
                     .await?
             };
@@ -58,7 +58,7 @@ impl Api {
             instances: client!(compute::Instances, compute),
             backend_services: client!(compute::BackendServices, compute),
             gke: client!(ClusterManager, container),
-            gate,
+            calls,
         })
     }
 
@@ -69,7 +69,7 @@ impl Api {
         call: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Failure> {
         let call = Box::pin(call).map_err(|error| Failure::new(method, &error));
-        self.gate.pass(method, call, |failure| &failure.message).await
+        self.calls.pass(method, call, |failure| &failure.message).await
     }
 
     /// None for a resource that does not exist.
@@ -117,7 +117,7 @@ fn endpoint(service: &str, version: &str) -> Option<String> {
 fn configure<F>(
     builder: ClientBuilder<F, Credentials>,
     credentials: &Credentials,
-    gate: &Gate,
+    calls: &CloudCalls,
     endpoint: Option<&str>,
 ) -> ClientBuilder<F, Credentials> {
     let backoff = ExponentialBackoffBuilder::new()
@@ -127,8 +127,8 @@ fn configure<F>(
         .with_credentials(credentials.clone())
         .with_retry_policy(Transient)
         .with_backoff_policy(backoff.clamp());
-    if let Some(silence) = gate.silence {
-        builder = builder.with_attempt_timeout(silence);
+    if let Some(request_timeout) = calls.request_timeout {
+        builder = builder.with_attempt_timeout(request_timeout);
     }
     match endpoint {
         Some(endpoint) => builder.with_endpoint(endpoint),
@@ -147,7 +147,7 @@ impl RetryPolicy for Transient {
             None => error.is_io() || error.is_timeout() || error.is_transient_and_before_rpc(),
         };
         let again = match is_throttled(&error) {
-            true => state.start.elapsed() < THROTTLED_PATIENCE,
+            true => state.start.elapsed() < THROTTLED_FOR_AT_MOST,
             false => passing && state.attempt_count < TRIES,
         };
         if again { RetryResult::Continue(error) } else { RetryResult::Permanent(error) }
@@ -155,7 +155,7 @@ impl RetryPolicy for Transient {
 
     /// The SDK holds retries back when most calls fail, and those do not count as tries.
     fn on_throttle(&self, state: &RetryState, error: Error) -> ThrottleResult {
-        match state.start.elapsed() < THROTTLED_PATIENCE {
+        match state.start.elapsed() < THROTTLED_FOR_AT_MOST {
             true => ThrottleResult::Continue(error),
             false => ThrottleResult::Exhausted(error),
         }

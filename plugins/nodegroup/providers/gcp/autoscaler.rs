@@ -66,14 +66,14 @@ impl Autoscaler {
     }
 
     /// All that it takes to make it again, without our changes or the fields that Google fills in.
-    pub fn blueprint(&self) -> model::Autoscaler {
+    pub fn original(&self) -> model::Autoscaler {
         let mut policy = self.policy().set_mode(self.own_mode());
         let control = policy.scale_in_control.as_mut();
         if let Some(limit) = control.and_then(|it| it.max_scaled_in_replicas.as_mut()) {
             limit.calculated = None;
         }
-        let blueprint = self.with(policy).set_description(self.description().0);
-        blueprint.set_or_clear_target(self.0.target.clone())
+        let original = self.with(policy).set_description(self.description().0);
+        original.set_or_clear_target(self.0.target.clone())
     }
 }
 
@@ -134,7 +134,7 @@ mod tests {
             let before = model::Autoscaler::new().set_description(description).set_autoscaling_policy(policy);
             let frozen = Autoscaler(Autoscaler(before.clone()).freeze());
             prop_assert_eq!(frozen.launches(), Launches::Stopped);
-            prop_assert_eq!([frozen.thaw(), frozen.blueprint()], [before.clone(), before]);
+            prop_assert_eq!([frozen.thaw(), frozen.original()], [before.clone(), before]);
         }
     }
 }

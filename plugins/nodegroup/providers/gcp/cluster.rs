@@ -7,13 +7,13 @@ use google_cloud_container_v1::model::{Operation, operation};
 use teardown::run::Context;
 
 use super::api::{Api, when_free};
-use super::names::ClusterName;
-use crate::providers::{Progress, poll};
+use super::names::GkeClusterName;
+use crate::providers::{PollStatus, poll};
 
 /// What the pools of one cluster share.
 pub struct GkeCluster {
     pub api: Arc<Api>,
-    pub name: ClusterName,
+    pub name: GkeClusterName,
     /// Our latest operation.
     pub latest: tokio::sync::Mutex<Option<Operation>>,
 }
@@ -31,8 +31,10 @@ impl GkeCluster {
         let mut latest = context.wait(self.latest.lock()).await?;
         if let Some(earlier) = &*latest {
             // Its failure is for its own step to report.
-            poll(context, || async { Ok(self.progress(earlier).await.unwrap_or(Progress::Done)) })
-                .await?;
+            poll(context, || async {
+                Ok(self.progress(earlier).await.unwrap_or(PollStatus::Done))
+            })
+            .await?;
         }
         *latest = when_free(context, order).await?;
         Ok(latest.clone())
@@ -46,7 +48,7 @@ impl GkeCluster {
         poll(context, || self.progress(&operation)).await
     }
 
-    pub async fn progress(&self, Operation { name, .. }: &Operation) -> Result<Progress> {
+    pub async fn progress(&self, Operation { name, .. }: &Operation) -> Result<PollStatus> {
         let get = self
             .api
             .gke
@@ -55,8 +57,8 @@ impl GkeCluster {
         let now = self.api.call("operations.get", get.send()).await?;
         match now.error.filter(|error| error.code != 0 || !error.message.is_empty()) {
             Some(error) => bail!("operation {name} failed: {}", error.message),
-            None if now.status == operation::Status::Done => Ok(Progress::Done),
-            None => Ok(Progress::waiting(format!("GKE's operation {name} is {}", now.status))),
+            None if now.status == operation::Status::Done => Ok(PollStatus::Done),
+            None => Ok(PollStatus::waiting(format!("GKE's operation {name} is {}", now.status))),
         }
     }
 }

@@ -16,7 +16,7 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-pub async fn find(patience: Duration) -> Result<Credentials, Notice> {
+pub async fn find(credentials_timeout: Duration) -> Result<Credentials, Notice> {
     if let Some(token) = variable(TOKEN) {
         let header = HeaderValue::try_from(format!("Bearer {token}"));
         let mut header = header.map_err(|_| missing("the token is not valid in a header"))?;
@@ -26,7 +26,7 @@ pub async fn find(patience: Duration) -> Result<Credentials, Notice> {
     // The SDK's own errors may quote the file that holds the key.
     let credentials = Builder::default().build();
     let credentials = credentials.map_err(|_| missing("the credentials file cannot be read"))?;
-    match tokio::time::timeout(patience, credentials.headers(Extensions::new())).await {
+    match tokio::time::timeout(credentials_timeout, credentials.headers(Extensions::new())).await {
         Ok(Ok(_)) => Ok(credentials),
         _ => Err(missing("no Application Default Credentials gave a token")),
     }

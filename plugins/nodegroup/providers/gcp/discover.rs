@@ -13,27 +13,28 @@ use super::cluster::GkeCluster;
 use super::gce::GceGroup;
 use super::gke::GkeGroup;
 use super::mig::Mig;
-use super::names::{ClusterName, Declared, InstanceName, MigName};
-use super::pool::Pool;
+use super::names::{Declared, GkeClusterName, InstanceName, MigName};
+use super::pool::GkePool;
 use super::{CLUSTER_NOTE, GCE, GKE, MIG_NOTE, POOL_LABEL};
 use crate::groups::GroupId;
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{Backing, Inventory, Notes, State};
-use crate::world::{Node, World};
+use crate::providers::{Backing, GroupState, Notes, ProviderInventory};
+use crate::world::{ClusterIndex, Node};
 
 pub struct Search<'a> {
     pub api: &'a Arc<Api>,
-    pub world: &'a World,
-    pub remembered: &'a [&'a Notes],
+    pub index: &'a ClusterIndex,
+    pub recorded: &'a [&'a Notes],
     pub declared: &'a [Declared],
     /// What the name of the kubeconfig's context suggests.
-    pub context: Option<&'a ClusterName>,
+    pub context: Option<&'a GkeClusterName>,
 }
 
 impl Search<'_> {
-    pub async fn run(&self) -> Result<Inventory> {
+    pub async fn run(&self) -> Result<ProviderInventory> {
         let (pools, migs) = futures::try_join!(self.pools(), self.migs())?;
-        let mut inventory = Inventory { complete: vec![GCE], ..Inventory::default() };
+        let mut inventory =
+            ProviderInventory { complete: vec![GCE], ..ProviderInventory::default() };
         inventory.complete.extend(pools.is_some().then_some(GKE));
         let pools = pools.unwrap_or_default();
         let namesakes = migs.iter().map(|it| it.mig().name.name.clone()).duplicates().collect_vec();
@@ -58,13 +59,13 @@ impl Search<'_> {
     /// The instances of the nodes that are GKE's, or of the others.
     fn instances(&self, of_gke: bool) -> Vec<InstanceName> {
         let nodes =
-            self.world.nodes.values().filter(|it| it.labels().contains_key(POOL_LABEL) == of_gke);
+            self.index.nodes.values().filter(|it| it.labels().contains_key(POOL_LABEL) == of_gke);
         let ready_first = nodes.sorted_by_key(|node| !node.is_ready());
         ready_first.filter_map(|node| InstanceName::in_provider_id(&node.provider_id)).collect()
     }
 
     fn notes(&self, key: &str) -> impl Iterator<Item = &String> {
-        self.remembered.iter().filter_map(move |notes| notes.get(key))
+        self.recorded.iter().filter_map(move |notes| notes.get(key))
     }
 
     /// Empty for an instance that has gone.
@@ -76,24 +77,25 @@ impl Search<'_> {
     }
 
     /// The nodes' word counts before that of a context's name, which anyone can choose.
-    async fn cluster(&self) -> Result<Option<ClusterName>> {
+    async fn cluster(&self) -> Result<Option<GkeClusterName>> {
         for instance in self.instances(true) {
             let metadata = self.metadata(&instance).await?;
             if let Some((location, name)) =
                 metadata.get("cluster-location").zip(metadata.get("cluster-name"))
             {
-                return Ok(ClusterName::new([&instance.project, location, name]));
+                return Ok(GkeClusterName::new([&instance.project, location, name]));
             }
         }
-        let remembered = self.notes(CLUSTER_NOTE).find_map(|path| ClusterName::in_url(path));
-        Ok(remembered.or(self.context.cloned()))
+        let recorded = self.notes(CLUSTER_NOTE).find_map(|path| GkeClusterName::in_url(path));
+        Ok(recorded.or(self.context.cloned()))
     }
 
     async fn pools(&self) -> Result<Option<Vec<GkeGroup>>> {
         let Some(name) = self.cluster().await? else { return Ok(None) };
         let list = self.api.gke.list_node_pools().set_parent(name.to_string()).send();
         let pools = self.api.call("nodePools.list", list).await?.node_pools;
-        let pools = try_join_all(pools.into_iter().map(|pool| Pool::read(self.api, pool))).await?;
+        let pools =
+            try_join_all(pools.into_iter().map(|pool| GkePool::read(self.api, pool))).await?;
         let cluster =
             Arc::new(GkeCluster { api: self.api.clone(), name, latest: Default::default() });
         let groups = pools.into_iter().map(|surveyed| {
@@ -108,9 +110,9 @@ impl Search<'_> {
     }
 
     async fn migs(&self) -> Result<Vec<GceGroup>> {
-        let remembered = self.notes(MIG_NOTE).filter_map(|path| MigName::in_url(path));
+        let recorded = self.notes(MIG_NOTE).filter_map(|path| MigName::in_url(path));
         let mut asked: BTreeSet<_> =
-            self.declared.iter().map(|it| it.mig.clone()).chain(remembered).collect();
+            self.declared.iter().map(|it| it.mig.clone()).chain(recorded).collect();
         let mut groups = self.survey(asked.iter().cloned().collect()).await?;
         let mut unplaced =
             if self.declared.is_empty() { self.instances(false) } else { Vec::new() };
@@ -151,13 +153,13 @@ impl Search<'_> {
         Ok(try_join_all(groups).await?.into_iter().flatten().collect())
     }
 
-    fn nodes_of(&self, state: &State) -> impl Iterator<Item = &Arc<Node>> {
+    fn nodes_of(&self, state: &GroupState) -> impl Iterator<Item = &Arc<Node>> {
         let members: HashSet<_> = state.members.iter().map(|member| member.id.clone()).collect();
-        self.world.nodes.values().filter(move |node| members.contains(node.machine()))
+        self.index.nodes.values().filter(move |node| members.contains(node.machine()))
     }
 
     /// A flag or a context may name a group of another cluster, whose nodes we could not drain.
-    fn foreign(&self, name: &str, state: &State) -> Option<Notice> {
+    fn foreign(&self, name: &str, state: &GroupState) -> Option<Notice> {
         let running = state.staying().any(|member| member.status == "RUNNING");
         (running && self.nodes_of(state).next().is_none()).then(|| {
             Notice::new(format!(

@@ -15,25 +15,25 @@ use super::backends;
 use super::mig::{Mig, MigState};
 use super::names::{Declared, Location};
 use crate::providers::{
-    Casualty, Intent, Launches, Machines, Member, Progress, Resize, Review, Size, State,
+    GroupState, Intent, Launches, Machines, Member, PollStatus, Resize, Review, SavedSetting, Size,
 };
 
 pub struct GceGroup {
     mig: Mig,
     declared: Option<Declared>,
-    surveyed: Parts,
+    surveyed: GceResources,
     /// Why its machines are not ours to delete.
     pub foreign: Option<Notice>,
     /// The latest operation of its deletion.
     latest: Mutex<Option<Operation>>,
 }
 
-struct Parts {
+struct GceResources {
     group: MigState,
     autoscaler: Option<Autoscaler>,
 }
 
-impl Parts {
+impl GceResources {
     async fn read(mig: &Mig) -> Result<Option<Self>> {
         let Some(group) = mig.read().await? else { return Ok(None) };
         Ok(Some(Self { autoscaler: mig.autoscaler(&group).await?, group }))
@@ -42,7 +42,7 @@ impl Parts {
 
 impl GceGroup {
     pub async fn survey(mig: Mig, declared: Option<Declared>) -> Result<Option<Self>> {
-        let surveyed = Parts::read(&mig).await?;
+        let surveyed = GceResources::read(&mig).await?;
         Ok(surveyed.map(|surveyed| Self {
             mig,
             declared,
@@ -60,11 +60,11 @@ impl GceGroup {
         self.surveyed.group.manager.creation_timestamp.as_ref()?.parse().ok()
     }
 
-    pub fn surveyed(&self) -> State {
+    pub fn surveyed(&self) -> GroupState {
         self.state(&self.surveyed)
     }
 
-    fn state(&self, parts: &Parts) -> State {
+    fn state(&self, parts: &GceResources) -> GroupState {
         let declared = self.declared.as_ref().map(|declared| (declared.min, declared.max));
         let (min, max) = declared.or(parts.autoscaler.as_ref().map(Autoscaler::limits)).unzip();
         let manager = &parts.group.manager;
@@ -73,7 +73,7 @@ impl GceGroup {
         let redistributes = matches!(self.mig.name.location, Location::Region(_))
             && redistribution != Some(&InstanceRedistributionType::None);
         let stable = manager.status.as_ref().and_then(|status| status.is_stable) == Some(true);
-        State {
+        GroupState {
             size: Some(Size {
                 target: parts.group.target(),
                 min: min.unwrap_or_default(),
@@ -90,9 +90,9 @@ impl GceGroup {
     }
 
     /// The same group as it is now. A namesake made since is not it.
-    async fn parts(&self) -> Result<Option<Parts>> {
+    async fn parts(&self) -> Result<Option<GceResources>> {
         let id = self.surveyed.group.manager.id;
-        Ok(Parts::read(&self.mig).await?.filter(|now| now.group.manager.id == id))
+        Ok(GceResources::read(&self.mig).await?.filter(|now| now.group.manager.id == id))
     }
 
     async fn autoscaler(&self, context: &Context) -> Result<Option<Autoscaler>> {
@@ -142,7 +142,7 @@ impl GceGroup {
 
 #[async_trait]
 impl Machines for GceGroup {
-    async fn read(&self) -> Result<Option<State>> {
+    async fn read(&self) -> Result<Option<GroupState>> {
         Ok(self.parts().await?.map(|parts| self.state(&parts)))
     }
 
@@ -166,8 +166,9 @@ impl Machines for GceGroup {
                 backends::review(&name.name, &[&self.mig], &mut review).await?;
                 if let Some(autoscaler) = autoscaler {
                     review.how += ", and first its autoscaler";
-                    let setting = serde_json::to_string(&autoscaler.blueprint())?;
-                    review.casualty = Some(Casualty { what: "its autoscaler".into(), setting });
+                    let setting = serde_json::to_string(&autoscaler.original())?;
+                    review.saved_setting =
+                        Some(SavedSetting { what: "its autoscaler".into(), setting });
                 }
             }
         }
@@ -223,10 +224,10 @@ impl Machines for GceGroup {
         let Some(parts) = context.wait(self.parts()).await?? else { return Ok(()) };
         // A group that an autoscaler refers to cannot be deleted.
         if let Some(autoscaler) = parts.autoscaler {
-            let saved = self.surveyed.autoscaler.as_ref().map(Autoscaler::blueprint);
+            let saved = self.surveyed.autoscaler.as_ref().map(Autoscaler::original);
             let changed = Notice::new("its autoscaler has changed since the plan");
             ensure!(
-                saved == Some(autoscaler.blueprint()),
+                saved == Some(autoscaler.original()),
                 changed.hint("run the command again for a new plan")
             );
             let operation = self.mig.delete_autoscaler(&autoscaler, context).await?;
@@ -251,12 +252,12 @@ impl Machines for GceGroup {
         }
     }
 
-    async fn deletion(&self) -> Result<Progress> {
+    async fn deletion(&self) -> Result<PollStatus> {
         self.check_latest().await?;
-        Ok(Progress::of_deletion(&self.mig.name.name, self.read().await?))
+        Ok(PollStatus::of_deletion(&self.mig.name.name, self.read().await?))
     }
 
-    async fn launch_trouble(&self) -> Option<Notice> {
-        self.mig.read().await.ok()??.launch_trouble()
+    async fn launch_failure(&self) -> Option<Notice> {
+        self.mig.read().await.ok()??.launch_failure()
     }
 }

@@ -16,15 +16,17 @@ use teardown::plan::rights::Right;
 use teardown::run::Context;
 
 use super::cluster::GkeCluster;
-use super::pool::Pool;
+use super::pool::GkePool;
 use super::{GKE, backends};
 use crate::groups::GroupId;
 use crate::providers::objects::{self, FROZEN};
-use crate::providers::{Casualty, Intent, Machines, Member, Progress, Resize, Review, State};
+use crate::providers::{
+    GroupState, Intent, Machines, Member, PollStatus, Resize, Review, SavedSetting,
+};
 
 pub struct GkeGroup {
     pub cluster: Arc<GkeCluster>,
-    pub surveyed: Pool,
+    pub surveyed: GkePool,
     pub nodes: Vec<Arc<Object>>,
     /// The autoscaling that we turned off. A pool has no field to keep that in, so its nodes do.
     pub saved: Option<NodePoolAutoscaling>,
@@ -39,7 +41,7 @@ impl GkeGroup {
     }
 
     /// The same pool as it is now. A namesake made since has none of its instance groups.
-    async fn pool(&self) -> Result<Option<Pool>> {
+    async fn pool(&self) -> Result<Option<GkePool>> {
         let (api, then) = (&self.cluster.api, &self.surveyed.pool.instance_group_urls);
         let get = api.gke.get_node_pool().set_name(self.path()).send();
         let Some(pool) = api.find("nodePools.get", get).await? else { return Ok(None) };
@@ -47,10 +49,10 @@ impl GkeGroup {
         if !now.is_empty() && !then.is_empty() && !now.iter().any(|url| then.contains(url)) {
             return Ok(None);
         }
-        Pool::read(api, pool).await.map(Some)
+        GkePool::read(api, pool).await.map(Some)
     }
 
-    async fn current(&self, context: &Context) -> Result<Pool> {
+    async fn current(&self, context: &Context) -> Result<GkePool> {
         context.wait(self.pool()).await??.context("the pool no longer exists")
     }
 
@@ -88,7 +90,7 @@ impl GkeGroup {
 
 #[async_trait]
 impl Machines for GkeGroup {
-    async fn read(&self) -> Result<Option<State>> {
+    async fn read(&self) -> Result<Option<GroupState>> {
         Ok(self.pool().await?.map(|pool| pool.state(self.saved.as_ref())))
     }
 
@@ -121,8 +123,8 @@ impl Machines for GkeGroup {
                 // A deletion that fails may have taken the nodes, and our note with them.
                 let autoscaling = pool.autoscaling().or(self.saved.as_ref());
                 let setting = autoscaling.map(serde_json::to_string).transpose()?;
-                review.casualty =
-                    setting.map(|setting| Casualty { what: "its autoscaling".into(), setting });
+                review.saved_setting =
+                    setting.map(|setting| SavedSetting { what: "its autoscaling".into(), setting });
             }
         }
         Ok(review)
@@ -186,14 +188,14 @@ impl Machines for GkeGroup {
         self.turn_on(serde_json::from_str(setting)?, context).await
     }
 
-    async fn deletion(&self) -> Result<Progress> {
+    async fn deletion(&self) -> Result<PollStatus> {
         let operation = self.deletion.lock().clone();
         if let Some(operation) = &operation {
             self.cluster.progress(operation).await?;
         }
         let pool = self.pool().await?;
         // An earlier run began it, so the pool's own status is all that we have.
-        if let Some(Pool { pool, .. }) = &pool
+        if let Some(GkePool { pool, .. }) = &pool
             && operation.is_none()
             && pool.status != node_pool::Status::Stopping
         {
@@ -205,10 +207,10 @@ impl Machines for GkeGroup {
             );
             bail!(Notice::new(why).hint("the same command tries again"));
         }
-        Ok(Progress::of_deletion(&self.surveyed.pool.name, pool.map(|pool| pool.state(None))))
+        Ok(PollStatus::of_deletion(&self.surveyed.pool.name, pool.map(|pool| pool.state(None))))
     }
 
-    async fn launch_trouble(&self) -> Option<Notice> {
-        self.pool().await.ok()??.groups.iter().find_map(|(_, group)| group.launch_trouble())
+    async fn launch_failure(&self) -> Option<Notice> {
+        self.pool().await.ok()??.groups.iter().find_map(|(_, group)| group.launch_failure())
     }
 }

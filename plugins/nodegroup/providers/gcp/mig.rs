@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::api::{Api, when_free};
 use super::names::{InstanceName, Location, MigName};
-use crate::providers::{Member, Progress, poll};
+use crate::providers::{Member, PollStatus, poll};
 
 /// The most that one `deleteInstances` takes.
 const BATCH: usize = 1000;
@@ -64,7 +64,7 @@ impl MigState {
         self.instances.iter().map(member)
     }
 
-    pub fn launch_trouble(&self) -> Option<Notice> {
+    pub fn launch_failure(&self) -> Option<Notice> {
         let attempts =
             self.instances.iter().filter_map(|it| it.last_attempt.as_ref()?.errors.as_ref());
         let message = attempts.flat_map(|it| &it.errors).find_map(|it| it.message.as_ref())?;
@@ -190,7 +190,7 @@ impl Mig {
     }
 
     /// Done means only that the work has been scheduled.
-    pub async fn progress(&self, started: &Operation) -> Result<Progress> {
+    pub async fn progress(&self, started: &Operation) -> Result<PollStatus> {
         let name = started.name.as_deref().unwrap_or_default();
         let is_done = |it: &Operation| it.status == Some(operation::Status::Done);
         let get =
@@ -205,9 +205,9 @@ impl Mig {
             bail!("operation {name} failed: {}", said.unique().join("; "));
         }
         Ok(if is_done(&now) {
-            Progress::Done
+            PollStatus::Done
         } else {
-            Progress::waiting(format!("operation {name} is running"))
+            PollStatus::waiting(format!("operation {name} is running"))
         })
     }
 }

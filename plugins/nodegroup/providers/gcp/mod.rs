@@ -24,10 +24,10 @@ use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
 use self::discover::Search;
-use self::names::{ClusterName, Declared, InstanceName};
-use super::cloud::Gate;
-use super::{Inventory, Notes, Provider, Setting};
-use crate::world::World;
+use self::names::{Declared, GkeClusterName, InstanceName};
+use super::cloud::CloudCalls;
+use super::{Notes, Provider, ProviderInventory, Setup};
+use crate::world::ClusterIndex;
 
 /// The [providers](crate::groups::GroupId::provider) of the two kinds of group.
 const GCE: &str = "gce";
@@ -39,7 +39,7 @@ const MIG_NOTE: &str = "gce.group";
 const CLUSTER_NOTE: &str = "gke.cluster";
 
 /// How long a token may take.
-const PATIENCE: Duration = Duration::from_secs(15);
+const CREDENTIALS_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Google Cloud")]
@@ -52,13 +52,13 @@ pub struct Flags {
 
 pub struct Google {
     declared: Vec<Declared>,
-    context: Option<ClusterName>,
-    gate: Gate,
+    context: Option<GkeClusterName>,
+    calls: CloudCalls,
     api: OnceCell<Arc<Api>>,
 }
 
 impl Google {
-    pub fn new(Flags { declared }: &Flags, setting: &Setting) -> Result<Self> {
+    pub fn new(Flags { declared }: &Flags, setup: &Setup) -> Result<Self> {
         if let Some(name) = declared.iter().map(|it| &it.mig.name).duplicates().next() {
             return Err(Notice::new(format!(
                 "--group has a duplicate: two groups are named {name}"
@@ -67,37 +67,37 @@ impl Google {
         }
         Ok(Self {
             declared: declared.clone(),
-            context: setting.cluster.config().context.as_deref().and_then(ClusterName::in_context),
-            gate: Gate::new("Google", setting, PATIENCE),
+            context: setup.cluster.config().context.as_deref().and_then(GkeClusterName::in_context),
+            calls: CloudCalls::new("Google", setup, CREDENTIALS_TIMEOUT),
             api: OnceCell::new(),
         })
     }
 
-    fn is_in_use(&self, world: &World, remembered: &[&Notes]) -> bool {
+    fn is_in_use(&self, index: &ClusterIndex, recorded: &[&Notes]) -> bool {
         !self.declared.is_empty()
             || self.context.is_some()
-            || world
+            || index
                 .nodes
                 .values()
                 .any(|node| InstanceName::in_provider_id(&node.provider_id).is_some())
-            || remembered
+            || recorded
                 .iter()
                 .any(|notes| notes.contains_key(MIG_NOTE) || notes.contains_key(CLUSTER_NOTE))
     }
 
     async fn connect(&self) -> Result<Arc<Api>, Notice> {
-        let credentials = credentials::find(self.gate.patience).await?;
-        let api = Api::connect(&credentials, self.gate.clone()).await;
+        let credentials = credentials::find(self.calls.credentials_timeout).await?;
+        let api = Api::connect(&credentials, self.calls.clone()).await;
         api.map(Arc::new)
             .map_err(|error| Notice::of(&error.context("cannot set up Google's clients")))
     }
 
-    fn warn_of_missing(&self, found: &Inventory, remembered: &[&Notes]) {
-        let notes = found.groups.iter().map(|group| &group.notes).chain(remembered.iter().copied());
+    fn warn_of_missing(&self, found: &ProviderInventory, recorded: &[&Notes]) {
+        let notes = found.groups.iter().map(|group| &group.notes).chain(recorded.iter().copied());
         let known = notes.filter_map(|notes| notes.get(MIG_NOTE)).collect_vec();
         for path in self.declared.iter().map(|it| it.mig.to_string()) {
             if !known.contains(&&path) && found.refusals.is_empty() {
-                (self.gate.events)(Event::Warning(Notice::new(format!(
+                (self.calls.events)(Event::Warning(Notice::new(format!(
                     "--group names {path}, which does not exist"
                 ))));
             }
@@ -107,23 +107,23 @@ impl Google {
 
 #[async_trait]
 impl Provider for Google {
-    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
-        if !self.is_in_use(world, remembered) {
-            return Ok(Inventory::default());
+    async fn survey(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Result<ProviderInventory> {
+        if !self.is_in_use(index, recorded) {
+            return Ok(ProviderInventory::default());
         }
         let api = match self.api.get_or_try_init(|| self.connect()).await {
             Ok(api) => api,
-            Err(why) => return Ok(Inventory::unavailable(why)),
+            Err(why) => return Ok(ProviderInventory::unavailable(why)),
         };
         let (declared, context) = (&self.declared, self.context.as_ref());
-        let found = Search { api, world, remembered, declared, context }.run().await;
-        let found = found.inspect(|found| self.warn_of_missing(found, remembered));
+        let found = Search { api, index, recorded, declared, context }.run().await;
+        let found = found.inspect(|found| self.warn_of_missing(found, recorded));
         found.or_else(|error| match error.downcast_ref::<Failure>() {
             Some(it) if it.rejects_credentials() => {
-                Ok(Inventory::unavailable(credentials::missing(&it.to_string())))
+                Ok(ProviderInventory::unavailable(credentials::missing(&it.to_string())))
             }
             // Many who may use a cluster may not look at its project.
-            Some(it) if it.is_forbidden() => Ok(Inventory::unavailable(Notice::of(&error))),
+            Some(it) if it.is_forbidden() => Ok(ProviderInventory::unavailable(Notice::of(&error))),
             _ => Err(error),
         })
     }

@@ -96,13 +96,13 @@ impl InstanceName {
 
 /// A GKE cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ClusterName {
+pub struct GkeClusterName {
     /// `projects/P/locations/L`.
     pub parent: String,
     name: String,
 }
 
-impl ClusterName {
+impl GkeClusterName {
     pub fn new(parts @ [project, location, name]: [&str; 3]) -> Option<Self> {
         let parent = format!("projects/{project}/locations/{location}");
         parts.into_iter().all(is_name).then(|| Self { parent, name: name.into() })
@@ -119,7 +119,7 @@ impl ClusterName {
     }
 }
 
-impl fmt::Display for ClusterName {
+impl fmt::Display for GkeClusterName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/clusters/{}", self.parent, self.name)
     }
@@ -221,8 +221,8 @@ mod tests {
 
         #[test]
         fn a_cluster_that_a_context_names_reads_back_from_its_path(context in "gke(_[a-c][a-c./é-]{0,2}){2,4}|\\PC{0,8}") {
-            if let Some(cluster) = ClusterName::in_context(&context) {
-                prop_assert_eq!(ClusterName::in_url(&cluster.to_string()), Some(cluster));
+            if let Some(cluster) = GkeClusterName::in_context(&context) {
+                prop_assert_eq!(GkeClusterName::in_url(&cluster.to_string()), Some(cluster));
             }
         }
 

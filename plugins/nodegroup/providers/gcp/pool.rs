@@ -10,15 +10,15 @@ use teardown::error::Notice;
 use super::api::Api;
 use super::mig::{Mig, MigState, count};
 use super::names::MigName;
-use crate::providers::{Launches, Resize, Size, State};
+use crate::providers::{GroupState, Launches, Resize, Size};
 
-pub struct Pool {
+pub struct GkePool {
     pub pool: NodePool,
     /// One for each zone, and two during a blue-green upgrade. One that was deleted by hand is left out.
     pub groups: Vec<(Mig, MigState)>,
 }
 
-impl Pool {
+impl GkePool {
     pub async fn read(api: &Arc<Api>, pool: NodePool) -> Result<Self> {
         let groups = pool.instance_group_urls.iter().map(|url| async move {
             let name =
@@ -39,9 +39,9 @@ impl Pool {
     }
 
     /// `saved` is the autoscaling that we turned off, if any.
-    pub fn state(&self, saved: Option<&NodePoolAutoscaling>) -> State {
+    pub fn state(&self, saved: Option<&NodePoolAutoscaling>) -> GroupState {
         let limits = self.autoscaling().or(saved).map(|it| self.limits(it));
-        State {
+        GroupState {
             size: Some(Size {
                 target: self.groups.iter().map(|(_, group)| group.target()).sum(),
                 min: limits.map_or(0, |[min, _]| min),

@@ -15,20 +15,20 @@ use teardown::plan::rights::Right;
 use teardown::run::Context;
 use teardown::text;
 
-use super::pool::{ClaimStatus, Parts, Pool, is_orphan, member, set_limits};
+use super::pool::{ClaimStatus, KarpenterObjects, NodePool, is_orphan, member, set_limits};
 use super::{POOL_LABEL, claims, pools};
 use crate::groups::GroupId;
-use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State, objects};
+use crate::providers::{GroupState, Intent, Machines, Member, PollStatus, Resize, Review, objects};
 
 pub struct KarpenterGroup {
     pub cluster: Cluster,
     pub id: GroupId,
-    pub surveyed: Parts,
+    pub surveyed: KarpenterObjects,
 }
 
 impl KarpenterGroup {
     /// The same pool as it is now. A namesake made since is not it, nor are that one's claims ours.
-    async fn parts(&self) -> Result<Parts> {
+    async fn parts(&self) -> Result<KarpenterObjects> {
         let name = &self.id.name;
         let ours = Expression::Equal(POOL_LABEL.into(), name.clone());
         let (pools, claims) = (pools(), Query::new(claims(), None).labels(ours));
@@ -38,20 +38,20 @@ impl KarpenterGroup {
         if let Some(namesake) = pool.take_if(|pool| Some(pool.uid()) != uid) {
             claims.retain(|claim| claim.meta.owner().is_none_or(|it| it.uid != *namesake.uid()));
         }
-        Ok(Parts { pool: pool.map(Arc::new), claims })
+        Ok(KarpenterObjects { pool: pool.map(Arc::new), claims })
     }
 
     async fn edit(
         &self,
         context: &Context,
-        change: impl Fn(&Pool) -> Result<Option<Value>>,
+        change: impl Fn(&NodePool) -> Result<Option<Value>>,
     ) -> Result<()> {
         let Some(surveyed) = &self.surveyed.pool else { return Ok(()) };
         let _slot = context.slot().await?;
         let pool = context.cluster().refresh(surveyed).await?.context("its NodePool has gone")?;
         context
             .cluster()
-            .edit(&pool.into(), EditOptions::default(), |it| change(&Pool::of(it)?))
+            .edit(&pool.into(), EditOptions::default(), |it| change(&NodePool::of(it)?))
             .await
     }
 
@@ -64,7 +64,7 @@ impl KarpenterGroup {
     }
 
     /// The size would fall for the machines of an unfinished run too, so they must go in this one.
-    fn unfinished(&self, pool: &Pool, going: &[Member]) -> Option<Notice> {
+    fn unfinished(&self, pool: &NodePool, going: &[Member]) -> Option<Notice> {
         let going: HashSet<_> = going.iter().map(|member| &member.id).collect();
         let left = pool.shrinking.iter().filter(|id| !going.contains(id));
         let left = Some(text::some_of(left)).filter(|left| !left.is_empty())?;
@@ -75,12 +75,12 @@ impl KarpenterGroup {
 
 #[async_trait]
 impl Machines for KarpenterGroup {
-    async fn read(&self) -> Result<Option<State>> {
+    async fn read(&self) -> Result<Option<GroupState>> {
         self.parts().await?.state()
     }
 
     async fn review(&self, intent: Intent<'_>) -> Result<Review> {
-        let pool = self.surveyed.pool.as_deref().map(Pool::of).transpose()?;
+        let pool = self.surveyed.pool.as_deref().map(NodePool::of).transpose()?;
         let is_static = pool.as_ref().is_some_and(|pool| pool.replicas.is_some());
         let frozen = pool.iter().filter(|it| it.is_frozen()).map(|_| objects::frozen(&self.id));
         let on_pool = |verb| Right::new(verb, pools(), None).named(&self.id.name);
@@ -171,7 +171,7 @@ impl Machines for KarpenterGroup {
         self.delete_claims(context, is_orphan).await
     }
 
-    async fn deletion(&self) -> Result<Progress> {
+    async fn deletion(&self) -> Result<PollStatus> {
         let parts = self.parts().await?;
         Ok(objects::deletion(&self.id.name, parts.state()?, parts.claims.iter().chain(&parts.pool)))
     }
@@ -181,7 +181,7 @@ impl Machines for KarpenterGroup {
          change its limits or your workloads, or use remove-node"
     }
 
-    async fn launch_trouble(&self) -> Option<Notice> {
+    async fn launch_failure(&self) -> Option<Notice> {
         self.parts().await.ok()?.claims.iter().find_map(|claim| {
             let status = claim.status::<ClaimStatus>().ok()?;
             Some(Notice::new(format!("{claim} has not launched: {}", status.launch_failure()?)))

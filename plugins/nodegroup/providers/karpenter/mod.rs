@@ -13,10 +13,10 @@ use teardown::error::Notice;
 use teardown::object::Resource;
 
 use self::group::KarpenterGroup;
-use self::pool::Parts;
-use super::{Backing, Inventory, Notes, Provider, Setting};
+use self::pool::KarpenterObjects;
+use super::{Backing, Notes, Provider, ProviderInventory, Setup};
 use crate::groups::GroupId;
-use crate::world::World;
+use crate::world::ClusterIndex;
 
 const PROVIDER: &str = "karpenter";
 /// On NodeClaims and their nodes.
@@ -38,11 +38,11 @@ pub struct Karpenter {
 }
 
 impl Karpenter {
-    pub fn new(setting: &Setting) -> Self {
-        Self { cluster: setting.cluster.clone(), essential: setting.essential }
+    pub fn new(setup: &Setup) -> Self {
+        Self { cluster: setup.cluster.clone(), essential: setup.essential }
     }
 
-    fn backing(&self, name: &str, parts: Parts) -> Result<Backing> {
+    fn backing(&self, name: &str, parts: KarpenterObjects) -> Result<Backing> {
         let id = GroupId::new(PROVIDER, name);
         Ok(Backing {
             id: id.clone(),
@@ -61,27 +61,29 @@ impl Karpenter {
 
 #[async_trait]
 impl Provider for Karpenter {
-    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
-        let in_use = world.nodes.values().any(|node| node.labels().contains_key(POOL_LABEL))
-            || remembered.iter().any(|notes| notes.contains_key(NOTE))
-            || world.pods().any(|pod| pod.meta().label("app.kubernetes.io/name") == Some(PROVIDER));
+    async fn survey(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Result<ProviderInventory> {
+        let in_use = index.nodes.values().any(|node| node.labels().contains_key(POOL_LABEL))
+            || recorded.iter().any(|notes| notes.contains_key(NOTE))
+            || index.pods().any(|pod| pod.meta().label("app.kubernetes.io/name") == Some(PROVIDER));
         // Where Karpenter runs out of sight, only asking shows an empty pool.
         if !in_use && !self.essential {
-            return Ok(Inventory::default());
+            return Ok(ProviderInventory::default());
         }
         let (pools, claims) = (Query::new(pools(), None), Query::new(claims(), None));
         let (pools, claims) =
             match futures::try_join!(self.cluster.list(&pools), self.cluster.list(&claims)) {
                 Err(error) if error.is_forbidden() && in_use => {
                     let why = Notice::new("you may not list Karpenter's NodePools and NodeClaims");
-                    return Ok(Inventory::unavailable(why.hint("ask a cluster administrator")));
+                    return Ok(ProviderInventory::unavailable(
+                        why.hint("ask a cluster administrator"),
+                    ));
                 }
                 Err(error) if error.is_forbidden() || error.is_unserved() => {
-                    return Ok(Inventory::default());
+                    return Ok(ProviderInventory::default());
                 }
                 lists => lists.context("cannot list Karpenter's NodePools")?,
             };
-        let mut found = BTreeMap::<String, Parts>::new();
+        let mut found = BTreeMap::<String, KarpenterObjects>::new();
         for pool in pools {
             let parts = found.entry(pool.name().into()).or_default();
             parts.pool = Some(pool);
@@ -93,6 +95,6 @@ impl Provider for Karpenter {
         }
         let groups = found.into_iter().map(|(name, parts)| self.backing(&name, parts));
         let groups = groups.collect::<Result<_>>()?;
-        Ok(Inventory { groups, complete: vec![PROVIDER], ..Inventory::default() })
+        Ok(ProviderInventory { groups, complete: vec![PROVIDER], ..ProviderInventory::default() })
     }
 }

@@ -10,7 +10,7 @@ use teardown::conditions::{Conditions, Truth};
 use teardown::object::Object;
 
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{Launches, Member, Resize, Size, State};
+use crate::providers::{GroupState, Launches, Member, Resize, Size};
 use crate::world::Node;
 
 /// Karpenter has no minimum, so only this plugin heeds this one.
@@ -22,23 +22,23 @@ const SHRINKING: &str = "teardown/shrinking";
 type Limits = BTreeMap<String, Value>;
 
 #[derive(Default)]
-pub struct Parts {
+pub struct KarpenterObjects {
     /// It goes before its claims do.
     pub pool: Option<Arc<Object>>,
     pub claims: Vec<Arc<Object>>,
 }
 
-impl Parts {
-    pub fn state(&self) -> Result<Option<State>> {
+impl KarpenterObjects {
+    pub fn state(&self) -> Result<Option<GroupState>> {
         let mut members = self.claims.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
         let Some(object) = &self.pool else {
             // Claims that were orphaned on purpose stay until someone deletes them.
             let deleting = self.claims.iter().all(|claim| !is_orphan(claim));
             let status = if deleting { "Deleting" } else { "its NodePool has gone" }.into();
-            let state = State { members, status, deleting, ..State::default() };
+            let state = GroupState { members, status, deleting, ..GroupState::default() };
             return Ok((!self.claims.is_empty()).then_some(state));
         };
-        let pool = Pool::of(object)?;
+        let pool = NodePool::of(object)?;
         // They count as staying, even once gone, so that a rerun lowers the size for them.
         members.retain(|member| !pool.shrinking.contains(&member.id));
         for id in &pool.shrinking {
@@ -50,7 +50,7 @@ impl Parts {
             Some(_) => "Static",
             None => "Dynamic",
         };
-        Ok(Some(State {
+        Ok(Some(GroupState {
             size: pool.size(),
             members,
             status: status.into(),
@@ -95,7 +95,7 @@ pub fn member(claim: &Object) -> Result<Member> {
     })
 }
 
-pub struct Pool {
+pub struct NodePool {
     /// Only a static pool has it.
     pub replicas: Option<usize>,
     limits: Limits,
@@ -105,7 +105,7 @@ pub struct Pool {
     pub shrinking: BTreeSet<String>,
 }
 
-impl Pool {
+impl NodePool {
     pub fn of(object: &Object) -> Result<Self> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
