@@ -10,8 +10,11 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::{Value, json};
 use teardown::object::{Object, Resource};
 
-use crate::survey::NodeInventory;
-use crate::world::IndexEntry;
+use crate::args::{Args, Command};
+use crate::model::NodeInventory;
+use crate::model::cluster::IndexEntry;
+use crate::model::drain::DrainOptions;
+use crate::model::group::Groups;
 
 pub const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 pub const POOL: &str = "eks.amazonaws.com/nodegroup";
@@ -119,10 +122,17 @@ pub fn budget(name: &str, app: &str, limit: Value) -> Draft {
 }
 
 pub fn inventory(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
-    let mut inventory =
-        NodeInventory { local_services: Some([].into()), ..NodeInventory::default() };
-    for draft in drafts {
-        inventory.index.insert(IndexEntry::of(&draft.object()).unwrap());
-    }
-    inventory
+    let index = drafts.into_iter().map(|draft| IndexEntry::of(&draft.object()).unwrap()).collect();
+    let groups = Groups::new(&index, None, Default::default(), Vec::new());
+    let local_services = Some([].into());
+    NodeInventory { index, groups, local_services, read_at: NOW, ..NodeInventory::default() }
+}
+
+/// From the real flags, so that a test can follow a hint.
+pub fn drain_options(flags: &str) -> DrainOptions {
+    let words = ["nodegroup", "drain", "old"].into_iter().chain(flags.split_whitespace());
+    let Command::Drain(args) = <Args as clap::Parser>::parse_from(words).command else {
+        unreachable!()
+    };
+    args.command().unwrap().options
 }

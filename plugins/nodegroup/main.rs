@@ -1,30 +1,32 @@
 //! `kubectl nodegroup`: lists, drains, resizes and deletes groups of nodes.
+//!
+//! Each folder uses only those after it: args, commands, plan, actions, survey, providers, model.
 
+mod actions;
 mod args;
 mod commands;
-mod drain;
-mod eksctl;
-mod finder;
 #[cfg(test)]
 mod fixtures;
-mod groups;
-mod journal;
-mod machines;
+mod model;
+mod plan;
 mod providers;
 mod survey;
-mod world;
 
 use std::process::ExitCode;
 
 use args::{Args, Command};
+use commands::{delete, describe, drain, list, remove_node, scale};
 
 fn main() -> ExitCode {
-    teardown::cli::main(async |args: &Args, session| match &args.command {
-        Command::List(list) => list.run(&args.finding, session).await,
-        Command::Describe(describe) => describe.run(&args.finding, session).await,
-        Command::Drain(drain) => drain.run(&args.finding, session).await,
-        Command::Delete(delete) => delete.run(&args.finding, session).await,
-        Command::Scale(scale) => scale.run(&args.finding, session).await,
-        Command::RemoveNode(remove) => remove.run(&args.finding, session).await,
+    teardown::cli::main(async |args: &Args, session| {
+        let survey = args.finding.options();
+        match &args.command {
+            Command::List(args) => list::run(session, survey, args.names.selection()).await,
+            Command::Describe(args) => describe::run(session, survey, args.names.selection()).await,
+            Command::Drain(args) => drain::run(session, survey, args.command()?).await,
+            Command::Delete(args) => delete::run(session, survey, args.command()?).await,
+            Command::Scale(args) => scale::run(session, survey, args.command()?).await,
+            Command::RemoveNode(args) => remove_node::run(session, survey, args.command()).await,
+        }
     })
 }

@@ -1,7 +1,6 @@
 //! `kubectl nodegroup describe`.
 
 use anyhow::Result;
-use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 use teardown::cli::{Listing, Session};
@@ -12,38 +11,26 @@ use teardown::text;
 use teardown::ui::Table;
 
 use super::list::{self, Entry};
-use crate::args::{FindingFlags, Names};
-use crate::drain::{Drain, DrainFlags, Scope};
-use crate::finder::{Finder, Need};
-use crate::groups::{Group, Groups};
-use crate::survey::{self, NodeInventory};
-use crate::world::{ClusterIndex, Node};
+use crate::model::NodeInventory;
+use crate::model::cluster::{ClusterIndex, Node};
+use crate::model::drain::{DrainOptions, Scope};
+use crate::model::group::{Group, Purpose};
+use crate::plan::drain;
+use crate::plan::select::Selection;
+use crate::survey::{SurveyOptions, Surveyor};
 
-/// Show a group's nodes and workloads, and what would block a drain
-#[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("which").args(["groups", "name"]).required(true).multiple(true))]
-pub struct Args {
-    #[command(flatten)]
-    names: Names,
-}
-
-impl Args {
-    pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
-        let finder = Finder::connect(finding, None, Need::Labels, session).await?;
-        let (inventory, groups) =
-            session.read(finder.survey(survey::for_draining(&finder.cluster))).await?;
-        let selected = groups.named(&self.names.all(), self.names.ignore_not_found)?;
-        let now = Timestamp::now();
-        let (items, tables): (Vec<_>, Vec<_>) =
-            selected.iter().map(|group| describe(group, &groups, &inventory, now)).unzip();
-        let when_empty = "No such node group.".into();
-        session.list(Listing {
-            items,
-            tables: tables.concat(),
-            warnings: [&inventory.warnings[..], &groups.refusals].concat(),
-            when_empty,
-        })
-    }
+pub async fn run(session: &mut Session, survey: SurveyOptions, selection: Selection) -> Result<()> {
+    let surveyor = Surveyor::connect(session, survey, None, Purpose::Drain).await?;
+    let inventory = session.read(surveyor.read()).await?;
+    let selected = inventory.groups.named(&selection.names, selection.ignore_not_found)?;
+    let (items, tables): (Vec<_>, Vec<_>) =
+        selected.iter().map(|group| describe(group, &inventory)).unzip();
+    session.list(Listing {
+        items,
+        tables: tables.concat(),
+        warnings: [&inventory.warnings[..], &inventory.groups.refusals].concat(),
+        when_empty: "No such node group.".into(),
+    })
 }
 
 #[derive(Serialize)]
@@ -56,15 +43,10 @@ struct Description {
     warnings: Vec<Notice>,
 }
 
-fn describe(
-    group: &Group,
-    groups: &Groups,
-    inventory: &NodeInventory,
-    now: Timestamp,
-) -> (Description, Vec<Table>) {
-    let mut plan = Plan::default();
-    Drain::new(Scope::of_groups(&[group], groups), DrainFlags::default())
-        .plan(&mut plan, inventory, groups, now);
+fn describe(group: &Group, inventory: &NodeInventory) -> (Description, Vec<Table>) {
+    let (mut plan, now) = (Plan::default(), inventory.read_at);
+    let scope = Scope::of_groups(&[group], &inventory.groups);
+    drain::add(&mut plan, inventory, scope, DrainOptions::default());
     let description = Description {
         group: Entry::new(group, &inventory.index),
         nodes: group.nodes.iter().map(|node| NodeEntry::new(node, &inventory.index)).collect(),
@@ -137,13 +119,18 @@ fn nodes(nodes: &[NodeEntry], now: Timestamp) -> Table {
 }
 
 fn verdict(description: &Description) -> Table {
-    let lines = |label: &'static str, notice: &Notice| {
-        let hint = (!notice.hint.is_empty()).then(|| format!("  Hint: {}", notice.hint));
-        [format!("{label}: {notice}")].into_iter().chain(hint).collect_vec()
-    };
-    let clear = description.blockers.is_empty().then(|| "Nothing would block it.".to_owned());
-    let blockers = description.blockers.iter().flat_map(|it| lines("Blocked", it));
-    let warnings = description.warnings.iter().flat_map(|it| lines("Warning", it));
-    Table::new(&["DRAIN"])
-        .rows(clear.into_iter().chain(blockers).chain(warnings).map(|line| [line]))
+    let mut lines = Vec::new();
+    if description.blockers.is_empty() {
+        lines.push("Nothing would block it.".to_owned());
+    }
+    for (label, notices) in [("Blocked", &description.blockers), ("Warning", &description.warnings)]
+    {
+        for notice in notices {
+            lines.push(format!("{label}: {notice}"));
+            if !notice.hint.is_empty() {
+                lines.push(format!("  Hint: {}", notice.hint));
+            }
+        }
+    }
+    Table::new(&["DRAIN"]).rows(lines.into_iter().map(|line| [line]))
 }

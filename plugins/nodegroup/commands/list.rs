@@ -9,37 +9,27 @@ use teardown::object::Usage;
 use teardown::text;
 use teardown::ui::Table;
 
-use crate::args::{FindingFlags, Names};
-use crate::finder::{Finder, Need};
-use crate::groups::Group;
-use crate::providers::Size;
-use crate::survey;
-use crate::world::{ClusterIndex, Node};
+use crate::model::cluster::{ClusterIndex, Node};
+use crate::model::group::{Group, Purpose, Size};
+use crate::plan::select::Selection;
+use crate::survey::{SurveyOptions, Surveyor};
 
-/// Show the groups, their sizes and what is requested of them
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    names: Names,
-}
-
-impl Args {
-    pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
-        let finder = Finder::connect(finding, None, Need::Labels, session).await?;
-        let (inventory, groups) =
-            session.read(finder.survey(survey::for_listing(&finder.cluster))).await?;
-        let selected = match self.names.all() {
-            names if names.is_empty() => groups.all.iter().collect(),
-            names => groups.named(&names, self.names.ignore_not_found)?,
-        };
-        let items = selected.iter().map(|group| Entry::new(group, &inventory.index)).collect_vec();
-        session.list(Listing {
-            tables: vec![table(&items, Timestamp::now())],
-            items,
-            warnings: [&inventory.warnings[..], &groups.refusals].concat(),
-            when_empty: "No node groups. If yours have a label of their own, pass --group-label KEY.".into(),
-        })
-    }
+pub async fn run(session: &mut Session, survey: SurveyOptions, selection: Selection) -> Result<()> {
+    let surveyor = Surveyor::connect(session, survey, None, Purpose::List).await?;
+    let inventory = session.read(surveyor.read()).await?;
+    let groups = &inventory.groups;
+    let selected = match &selection.names[..] {
+        [] => groups.all.iter().collect(),
+        names => groups.named(names, selection.ignore_not_found)?,
+    };
+    let items = selected.iter().map(|group| Entry::new(group, &inventory.index)).collect_vec();
+    session.list(Listing {
+        tables: vec![table(&items, inventory.read_at)],
+        items,
+        warnings: [&inventory.warnings[..], &groups.refusals].concat(),
+        when_empty: "No node groups. If yours have a label of their own, pass --group-label KEY."
+            .into(),
+    })
 }
 
 #[derive(Serialize)]
@@ -66,13 +56,8 @@ impl Entry {
         let nodes = || group.nodes.iter().map(AsRef::as_ref);
         let backing = group.backing.as_ref();
         let distinct = |read: fn(&Node) -> Option<&str>| -> Vec<String> {
-            nodes()
-                .filter_map(read)
-                .filter(|it| !it.is_empty())
-                .sorted()
-                .dedup()
-                .map_into()
-                .collect()
+            let values = nodes().filter_map(read).filter(|value| !value.is_empty());
+            values.sorted().dedup().map_into().collect()
         };
         Self {
             name: group.id.name.clone(),

@@ -1,4 +1,4 @@
-//! One file for each command: its arguments, and the planner or listing behind it.
+//! One file for each command: survey, plan, hand over.
 
 pub mod delete;
 pub mod describe;
@@ -7,15 +7,25 @@ pub mod list;
 pub mod remove_node;
 pub mod scale;
 
+use std::cell::OnceCell;
+
+use anyhow::Result;
 use teardown::plan::Plan;
 
-use crate::groups::Groups;
-use crate::survey::NodeInventory;
+use crate::model::NodeInventory;
+use crate::model::group::{Group, GroupId, Purpose};
+use crate::plan::select::Selection;
 
-/// A plan with what the survey had to say.
-fn start_plan(inventory: &NodeInventory, groups: &Groups) -> Plan {
-    let mut plan = Plan::default();
-    plan.warnings.clone_from(&inventory.warnings);
-    plan.blockers.clone_from(&groups.refusals);
-    plan
+/// Starts a plan for the selected groups. A command plans again after the question, so `shown`
+/// remembers the groups of its first plan.
+fn start_plan<'a>(
+    inventory: &'a NodeInventory,
+    selection: &Selection,
+    purpose: Purpose,
+    shown: &OnceCell<Vec<GroupId>>,
+) -> Result<(Plan, Vec<&'a Group>)> {
+    let mut plan = crate::plan::start(inventory);
+    let selected = selection.select(&mut plan, &inventory.groups, purpose, shown.get())?;
+    shown.get_or_init(|| selected.iter().map(|group| group.id.clone()).collect());
+    Ok((plan, selected))
 }

@@ -36,7 +36,7 @@ impl CloudCalls {
         Self {
             cloud,
             request_timeout: Some(request_timeout).filter(|limit| !limit.is_zero()),
-            credentials_timeout: if setup.essential {
+            credentials_timeout: if setup.purpose.needs_provider() {
                 credentials_timeout
             } else {
                 OPTIONAL_CREDENTIALS_TIMEOUT

@@ -11,8 +11,7 @@ use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::run::{Context, stuck};
 
-use super::{GroupState, PollStatus};
-use crate::groups::GroupId;
+use crate::model::group::{GroupId, GroupState, PollStatus};
 
 /// The annotation that holds, as JSON, the settings that stopping launches replaced.
 pub const FROZEN: &str = "teardown/frozen";

@@ -1,4 +1,4 @@
-//! The list of providers, and their flags.
+//! The list of providers.
 
 use std::sync::Arc;
 
@@ -7,18 +7,15 @@ use teardown::cli::Session;
 use teardown::cluster::Cluster;
 
 use super::Provider;
-use crate::eksctl::EksClusterName;
+use crate::model::eksctl::EksClusterName;
+use crate::model::group::Purpose;
 
-#[derive(clap::Args)]
-pub struct ProviderFlags {
+pub struct ProviderOptions {
     #[cfg(feature = "aws")]
-    #[command(flatten)]
-    aws: super::aws::Flags,
+    pub aws: super::aws::AwsOptions,
     #[cfg(feature = "gcp")]
-    #[command(flatten)]
-    gcp: super::gcp::Flags,
-    #[command(flatten)]
-    capi: super::capi::Flags,
+    pub gcp: Vec<super::gcp::Declared>,
+    pub capi: super::capi::CapiOptions,
 }
 
 /// What a provider may use to set itself up.
@@ -28,22 +25,23 @@ pub struct Setup<'a> {
     /// What eksctl's flags say about the cluster.
     #[cfg_attr(not(feature = "aws"), expect(dead_code))]
     pub named: EksClusterName,
-    /// The command cannot do without the provider, so slow credentials are worth waiting for.
-    pub essential: bool,
+    pub purpose: Purpose,
     pub no_cloud: bool,
 }
 
 /// Looks for no credentials yet: only a survey can tell whether a provider is in use.
-pub async fn connect(flags: &ProviderFlags, setup: &Setup<'_>) -> Result<Vec<Arc<dyn Provider>>> {
-    let clouds: Vec<Arc<dyn Provider>> = vec![
+pub async fn connect(
+    options: &ProviderOptions,
+    setup: &Setup<'_>,
+) -> Result<Vec<Arc<dyn Provider>>> {
+    let mut providers = Vec::<Arc<dyn Provider>>::new();
+    if !setup.no_cloud {
         #[cfg(feature = "aws")]
-        Arc::new(super::aws::Aws::new(&flags.aws, setup)?),
+        providers.push(Arc::new(super::aws::Aws::new(&options.aws, setup)?));
         #[cfg(feature = "gcp")]
-        Arc::new(super::gcp::Google::new(&flags.gcp, setup)?),
-    ];
-    let controllers: [Arc<dyn Provider>; _] = [
-        Arc::new(super::karpenter::Karpenter::new(setup)),
-        Arc::new(super::capi::ClusterApi::connect(&flags.capi, setup).await?),
-    ];
-    Ok(clouds.into_iter().filter(|_| !setup.no_cloud).chain(controllers).collect())
+        providers.push(Arc::new(super::gcp::Google::new(&options.gcp, setup)?));
+    }
+    providers.push(Arc::new(super::karpenter::Karpenter::new(setup)));
+    providers.push(Arc::new(super::capi::ClusterApi::connect(&options.capi, setup).await?));
+    Ok(providers)
 }

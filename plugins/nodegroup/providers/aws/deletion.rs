@@ -1,24 +1,23 @@
 //! Deletes a group through whatever made it, and follows that to its end.
 
 use anyhow::{Result, bail};
-use aws_sdk_cloudformation::types::{ResourceStatus, StackStatus};
+use aws_sdk_cloudformation::types::StackStatus;
 use aws_sdk_eks::operation::delete_nodegroup::builders::DeleteNodegroupFluentBuilder;
 use aws_sdk_eks::types::NodegroupStatus;
-use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::run::Context;
 use teardown::text;
 
 use super::MANAGED;
 use super::group::AwsGroup;
-use super::parts::Stack;
-use crate::providers::{GroupState, Machines, PollStatus};
+use super::resources::{Stack, has_failed, why_failed};
+use crate::model::group::{GroupState, Machines, PollStatus};
 
 impl AwsGroup {
     /// The SDK repeats a call whose answer was lost, and AWS may refuse the repeat because the
     /// first has had its effect. So the group's state has the last word.
     pub async fn start_deletion(&self, context: &Context) -> Result<()> {
-        let Err(error) = self.order_deletion(context).await else { return Ok(()) };
+        let Err(error) = self.request_deletion(context).await else { return Ok(()) };
         match context.wait(self.read()).await {
             Ok(Ok(None | Some(GroupState { deleting: true, .. }))) => Ok(()),
             _ => Err(error),
@@ -31,29 +30,23 @@ impl AwsGroup {
         self.api().write(context, "cloudformation:UpdateTerminationProtection", call).await
     }
 
-    async fn order_deletion(&self, context: &Context) -> Result<()> {
+    async fn request_deletion(&self, context: &Context) -> Result<()> {
         let (api, parts) = (self.api(), self.parts().await?);
         if let Some(stack) = &parts.stack {
             let id = stack.stack_id().unwrap_or_default();
             if stack.enable_termination_protection() == Some(true) {
                 self.protect(id, false, context).await?;
             }
-            let delete = api
-                .stacks
-                .delete_stack()
-                .stack_name(id)
-                .set_role_arn(self.account.flags.cfn_role_arn.clone());
+            let role = self.account.options.cfn_role_arn.clone();
+            let delete = api.stacks.delete_stack().stack_name(id).set_role_arn(role);
             return api.write(context, "cloudformation:DeleteStack", delete.send()).await;
         }
         if parts.managed.is_some() {
             return api.write(context, "eks:DeleteNodegroup", self.delete_managed().send()).await;
         }
         for name in parts.scaling_names() {
-            let delete = api
-                .scaling
-                .delete_auto_scaling_group()
-                .auto_scaling_group_name(name)
-                .force_delete(true);
+            let delete = api.scaling.delete_auto_scaling_group().force_delete(true);
+            let delete = delete.auto_scaling_group_name(name);
             api.write(context, "autoscaling:DeleteAutoScalingGroup", delete.send()).await?;
         }
         Ok(())
@@ -66,19 +59,15 @@ impl AwsGroup {
         }
         let had_stack = self.surveyed.stack.is_some();
         if let Some(managed) = &parts.managed {
-            let issues = managed
-                .health()
-                .into_iter()
-                .flat_map(|it| it.issues())
-                .filter_map(|it| it.message());
             match managed.status() {
-                Some(NodegroupStatus::DeleteFailed) => bail!(
-                    Notice::new(format!(
-                        "EKS could not delete node group {name}: {}",
-                        text::some_of(issues)
-                    ))
-                    .hint("once that is fixed, the same command tries again")
-                ),
+                Some(NodegroupStatus::DeleteFailed) => {
+                    let issues = managed.health().into_iter().flat_map(|health| health.issues());
+                    let issues = text::some_of(issues.filter_map(|issue| issue.message()));
+                    let why = format!("EKS could not delete node group {name}: {issues}");
+                    bail!(
+                        Notice::new(why).hint("once that is fixed, the same command tries again")
+                    );
+                }
                 // The group was made apart from its stack, or the stack was told to retain it.
                 Some(status) if had_stack && *status != NodegroupStatus::Deleting => {
                     self.api().call("eks:DeleteNodegroup", self.delete_managed().send()).await?;
@@ -89,15 +78,10 @@ impl AwsGroup {
             return Ok(PollStatus::Done);
         } else if had_stack && !parts.state().deleting {
             let left = parts.scaling_names().join(", ");
-            bail!(
-                Notice::new(format!(
-                    "its stack has gone, but left Auto Scaling group {left} behind"
-                ))
-                .hint(format!(
-                    "kubectl nodegroup delete {}",
-                    text::shell_word(&format!("asg/{left}"))
-                ))
-            );
+            let why = format!("its stack has gone, but left Auto Scaling group {left} behind");
+            let hint =
+                format!("kubectl nodegroup delete {}", text::shell_word(&format!("asg/{left}")));
+            bail!(Notice::new(why).hint(hint));
         }
         let left = text::count(parts.state().members.len(), "instance");
         Ok(PollStatus::waiting(format!("node group {name} is being deleted, with {left} left")))
@@ -105,46 +89,17 @@ impl AwsGroup {
 
     async fn stack_deletion(&self, stack: &Stack) -> Result<PollStatus> {
         let name = stack.stack_name().unwrap_or_default();
-        match stack.stack_status() {
-            Some(StackStatus::DeleteFailed) => bail!(
-                Notice::new(format!(
-                    "stack {name} is DELETE_FAILED: {}",
-                    self.failed_resources(stack).await?
-                ))
-                .hint("remove what holds that resource; the same command then tries again")
-            ),
-            status => Ok(PollStatus::waiting(format!(
-                "stack {name} is {}",
-                status.map_or("unknown", StackStatus::as_str)
-            ))),
+        if has_failed(stack) {
+            let why = why_failed(stack, &self.api().stack_resources(stack).await?);
+            let hint = "remove what holds that resource; the same command then tries again";
+            bail!(Notice::new(format!("stack {name} is DELETE_FAILED: {why}")).hint(hint));
         }
-    }
-
-    pub async fn failed_resources(&self, stack: &Stack) -> Result<String> {
-        let resources = self.api().stack_resources(stack.stack_id().unwrap_or_default()).await?;
-        let failed = resources
-            .iter()
-            .filter(|it| it.resource_status() == Some(&ResourceStatus::DeleteFailed));
-        let said = text::some_of(failed.map(|it| {
-            let parts = [it.resource_type(), it.logical_resource_id(), it.physical_resource_id()];
-            format!(
-                "{} ({})",
-                parts.into_iter().flatten().join(" "),
-                it.resource_status_reason().unwrap_or("no reason given")
-            )
-        }));
-        Ok(if said.is_empty() {
-            stack.stack_status_reason().unwrap_or("no reason given").into()
-        } else {
-            said
-        })
+        let status = stack.stack_status().map_or("unknown", StackStatus::as_str);
+        Ok(PollStatus::waiting(format!("stack {name} is {status}")))
     }
 
     fn delete_managed(&self) -> DeleteNodegroupFluentBuilder {
-        self.api()
-            .eks
-            .delete_nodegroup()
-            .cluster_name(self.cluster_name())
-            .nodegroup_name(&self.id.name)
+        let request = self.api().eks.delete_nodegroup();
+        request.cluster_name(self.cluster_name()).nodegroup_name(&self.id.name)
     }
 }

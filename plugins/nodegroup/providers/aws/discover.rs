@@ -11,14 +11,13 @@ use teardown::error::Notice;
 
 use super::api::Api;
 use super::group::{Account, AwsGroup};
-use super::parts::{
+use super::resources::{
     AutoScalingGroup, AwsResources, Nodegroup, Stack, name_of, scaling_names_of, tag,
 };
 use super::target::Target;
 use super::{Aws, CLUSTER_NOTE, KINDS, MANAGED, PLAIN, ROLE_NOTE, UNMANAGED};
-use crate::groups::GroupId;
-use crate::providers::{Backing, Notes, ProviderInventory};
-use crate::world::ClusterIndex;
+use crate::model::cluster::ClusterIndex;
+use crate::model::group::{Backing, GroupId, Notes, ProviderInventory};
 
 /// eksctl's tags, the current one first.
 const CLUSTER_TAGS: [&str; 2] =
@@ -96,7 +95,7 @@ pub async fn discover(
     let complete = if cluster.is_some() { KINDS.into() } else { vec![PLAIN] };
     let account = Arc::new(Account {
         api: api.clone(),
-        flags: aws.flags.clone(),
+        options: aws.options.clone(),
         roles: roles.collect(),
         cluster,
     });
@@ -163,7 +162,7 @@ async fn scaling_made_by(
     if is_managed(stack) || !names.is_empty() {
         return Ok(names);
     }
-    let resources = api.stack_resources(id).await?.into_iter();
+    let resources = api.stack_resources(stack).await?.into_iter();
     let groups =
         resources.filter(|it| it.resource_type() == Some("AWS::AutoScaling::AutoScalingGroup"));
     Ok(groups.filter_map(|it| it.physical_resource_id).collect())

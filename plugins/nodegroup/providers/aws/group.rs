@@ -12,17 +12,21 @@ use teardown::error::Notice;
 use teardown::run::Context;
 
 use super::api::{Api, when_free};
-use super::parts::{
-    AwsResources, FROZEN_TAG, Nodegroup, Stack, is_suspended, name_of, scaling_names_of, tag,
+use super::map_roles::same_role;
+use super::resources::{
+    AwsResources, FROZEN_TAG, Nodegroup, Stack, has_failed, is_suspended, name_of,
+    scaling_names_of, tag,
 };
-use super::{Flags, MANAGED, review};
-use crate::groups::GroupId;
-use crate::providers::{GroupState, Intent, Machines, Member, PollStatus, Resize, Review};
+use super::review::review;
+use super::{AwsOptions, MANAGED};
+use crate::model::group::{
+    GroupId, GroupState, Machines, Member, PollStatus, Purpose, Resize, Reviewer,
+};
 
 /// What the groups of one survey share.
 pub struct Account {
     pub api: Arc<Api>,
-    pub flags: Flags,
+    pub options: AwsOptions,
     pub cluster: Option<Cluster>,
     pub roles: Vec<(GroupId, String)>,
 }
@@ -68,6 +72,20 @@ impl AwsGroup {
         Ok(parts)
     }
 
+    /// The other groups that deleting its role would cut off, unless the user has accepted that.
+    pub fn role_sharers(&self) -> Vec<&GroupId> {
+        match self.surveyed.role() {
+            Some(role) if !self.account.options.delete_shared_role => {
+                let roles = self.account.roles.iter();
+                roles
+                    .filter(|(id, other)| *id != self.id && same_role(other, role))
+                    .map(|(id, _)| id)
+                    .collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn frozen_tag(group: &str) -> Tag {
         let tag = Tag::builder().resource_id(group).resource_type("auto-scaling-group");
         tag.key(FROZEN_TAG).value("true").propagate_at_launch(false).build()
@@ -84,8 +102,18 @@ impl Machines for AwsGroup {
         Ok(exists.then(|| parts.state()))
     }
 
-    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
-        review::review(self, intent).await
+    async fn reviewer(&self, purpose: Purpose) -> Result<Reviewer<'_>> {
+        // Only a stack that is asked for by its id shows its termination protection.
+        let parts =
+            if purpose == Purpose::Delete { self.parts().await? } else { self.surveyed.clone() };
+        let mut stack_resources = Vec::new();
+        if let Some(stack) = &parts.stack
+            && purpose == Purpose::Delete
+            && (has_failed(stack) || !self.role_sharers().is_empty())
+        {
+            stack_resources = self.api().stack_resources(stack).await?;
+        }
+        Ok(Box::new(move |intent| Ok(review(self, &parts, &stack_resources, intent))))
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {

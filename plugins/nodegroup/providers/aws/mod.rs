@@ -6,10 +6,11 @@ mod deletion;
 mod discover;
 mod group;
 mod map_roles;
-mod need;
-mod parts;
 mod resize;
+mod resources;
 mod review;
+mod role_mapping;
+mod role_user;
 mod target;
 
 use std::sync::Arc;
@@ -17,23 +18,25 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use teardown::cluster::Cluster;
-use teardown::plan::{Plan, Step};
 use tokio::sync::OnceCell;
 
 use self::api::Api;
 use self::target::Target;
 use super::cloud::CloudCalls;
-use super::{DeletedGroup, Notes, Provider, ProviderInventory, Setup};
-use crate::groups::Groups;
-use crate::world::ClusterIndex;
+use super::{CleanUp, Provider, Setup};
+use crate::model::cluster::ClusterIndex;
+use crate::model::group::{Group, GroupId, Notes, ProviderInventory};
 
-/// The [providers](crate::groups::GroupId::provider) of the three kinds of group.
+/// The [providers](crate::model::group::GroupId::provider) of the three kinds of group.
 const MANAGED: &str = "eks";
 const UNMANAGED: &str = "eksctl";
 const PLAIN: &str = "asg";
 const KINDS: [&str; 3] = [MANAGED, UNMANAGED, PLAIN];
+
+fn is_ours(id: &GroupId) -> bool {
+    KINDS.contains(&id.provider.as_str())
+}
 
 /// Keys of a group's [`Notes`].
 const CLUSTER_NOTE: &str = "aws.cluster";
@@ -42,33 +45,19 @@ const ROLE_NOTE: &str = "aws.role";
 /// How long credentials may take: long enough for a helper to prompt.
 const CREDENTIALS_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(clap::Args, Clone)]
-#[command(next_help_heading = "AWS")]
-#[group(id = "aws")]
-pub struct Flags {
-    /// The EKS cluster [default: from the kubeconfig or the nodes]
-    #[arg(short = 'c', long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
-    cluster_name: Option<String>,
-    /// Its region [default: from the kubeconfig or the nodes]
-    #[arg(short, long, global = true, value_parser = NonEmpty::new())]
-    region: Option<String>,
-    /// The AWS profile [default: the kubeconfig's, then the usual credential chain]
-    #[arg(short, long, global = true, value_parser = NonEmpty::new())]
-    profile: Option<String>,
-    /// The role that CloudFormation assumes to delete a stack
-    #[arg(long, global = true, value_name = "ARN", value_parser = NonEmpty::new())]
-    cfn_role_arn: Option<String>,
-    /// After a delete, take the group's role out of aws-auth if nothing else uses it
-    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
-    update_auth_configmap: bool,
-    /// Delete a stack although it owns the IAM role of another group
-    #[arg(long, global = true)]
-    delete_shared_role: bool,
+#[derive(Clone)]
+pub struct AwsOptions {
+    pub cluster_name: Option<String>,
+    pub region: Option<String>,
+    pub profile: Option<String>,
+    pub cfn_role_arn: Option<String>,
+    pub update_auth_configmap: bool,
+    pub delete_shared_role: bool,
 }
 
 #[derive(Clone)]
 pub struct Aws {
-    flags: Flags,
+    options: AwsOptions,
     target: Target,
     cluster: Cluster,
     calls: CloudCalls,
@@ -76,10 +65,10 @@ pub struct Aws {
 }
 
 impl Aws {
-    pub fn new(flags: &Flags, setup: &Setup) -> Result<Self> {
+    pub fn new(options: &AwsOptions, setup: &Setup) -> Result<Self> {
         Ok(Self {
-            target: Target::new(flags, &setup.named, setup.cluster.config())?,
-            flags: flags.clone(),
+            target: Target::new(options, &setup.named, setup.cluster.config())?,
+            options: options.clone(),
             cluster: setup.cluster.clone(),
             calls: CloudCalls::new("AWS", setup, CREDENTIALS_TIMEOUT),
             api: Arc::default(),
@@ -105,17 +94,10 @@ impl Provider for Aws {
         })
     }
 
-    async fn after_deletion(
-        &self,
-        deleted: &mut [DeletedGroup],
-        index: &ClusterIndex,
-        groups: &Groups,
-        wait: bool,
-        plan: &mut Plan,
-    ) -> Result<Vec<Step>> {
-        match self.flags.update_auth_configmap {
-            true => auth::plan(self, deleted, index, groups, wait, plan).await,
-            false => Ok(Vec::new()),
+    async fn clean_up(&self, deleted: &[&Group]) -> Result<Option<Box<dyn CleanUp>>> {
+        if !self.options.update_auth_configmap || !deleted.iter().any(|group| is_ours(&group.id)) {
+            return Ok(None);
         }
+        auth::read(self).await
     }
 }

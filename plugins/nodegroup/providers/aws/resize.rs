@@ -10,7 +10,8 @@ use teardown::run::Context;
 
 use super::api::Failure;
 use super::group::AwsGroup;
-use crate::providers::{PollStatus, Resize, poll};
+use crate::model::group::{PollStatus, Resize};
+use crate::providers::poll;
 
 const TERMINATE_TRIES: u32 = 8;
 /// Auto Scaling shows a termination within moments; looking too early could make us send it twice.

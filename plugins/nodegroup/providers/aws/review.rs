@@ -1,75 +1,71 @@
 //! What AWS would refuse, or do besides, found before anything is cordoned.
 
-use anyhow::Result;
-use aws_sdk_cloudformation::types::StackStatus;
+use aws_sdk_cloudformation::types::StackResourceSummary;
 use aws_sdk_eks::types::ClusterStatus;
 use itertools::Itertools;
-use teardown::error::Notice;
 use teardown::text;
 
 use super::group::AwsGroup;
-use super::map_roles::same_role;
-use super::parts::{Stack, is_suspended, name_of, tag};
-use crate::groups::GroupId;
-use crate::providers::{Intent, Launches, Resize, Review, SavedSetting};
+use super::resources::{AwsResources, Stack, has_failed, is_suspended, name_of, tag, why_failed};
+use crate::model::group::{GroupId, Intent, Launches, Review, SavedSetting};
 
-pub async fn review(group: &AwsGroup, intent: Intent<'_>) -> Result<Review> {
+pub fn review(
+    group: &AwsGroup,
+    parts: &AwsResources,
+    stack_resources: &[StackResourceSummary],
+    intent: Intent,
+) -> Review {
     let mut review = Review::default();
-    let parts = &group.surveyed;
     if let Some(cluster) = &group.account.cluster
-        && let Some(status) = cluster
-            .status()
-            .filter(|it| !matches!(it, ClusterStatus::Active | ClusterStatus::Updating))
+        && let Some(status) = cluster.status()
+        && !matches!(status, ClusterStatus::Active | ClusterStatus::Updating)
     {
-        let why = format!(
-            "EKS cluster {} is {status}, and cannot be operated on",
-            cluster.name().unwrap_or_default()
-        );
-        review.blockers.push(Notice::new(why).hint("wait until it is ACTIVE"));
+        let name = cluster.name().unwrap_or_default();
+        let why = format!("EKS cluster {name} is {status}, and cannot be operated on");
+        review.block(why, "wait until it is ACTIVE");
     }
     match intent {
         Intent::StopLaunches => review.how = "its Launch process is suspended".into(),
         Intent::ResumeLaunches => review.how = "its Launch process is resumed".into(),
         Intent::Resize(resize) => {
-            let grows =
-                parts.state().size.zip(resize.target).is_some_and(|(size, to)| to > size.target);
-            sizing(group, grows, &mut review);
-            if parts.managed.is_some() && matches!(resize, Resize { max: Some(0), .. }) {
-                review
-                    .blockers
-                    .push(Notice::new("EKS takes no maximum below 1").hint("pass --nodes-max 1"));
+            let grows = parts.state().size.is_some_and(|size| resize.target > Some(size.target));
+            sizing(&group.id, parts, grows, &mut review);
+            if parts.managed.is_some() && resize.max == Some(0) {
+                review.block("EKS takes no maximum below 1", "pass --nodes-max 1");
             }
         }
         Intent::Terminate { members, shrink } => {
-            sizing(group, !shrink, &mut review);
-            let protected =
-                text::some_of(members.iter().filter(|it| it.protected).map(|it| &it.id));
-            let warning = Notice::new(format!(
-                "scale-in protection does not stop this termination of {protected}"
-            ));
-            review.warnings.extend((!protected.is_empty()).then_some(warning));
+            sizing(&group.id, parts, !shrink, &mut review);
+            let protected = members.iter().filter(|member| member.protected).collect_vec();
+            if !protected.is_empty() {
+                let ids = text::some_of(protected.iter().map(|member| &member.id));
+                review.warn(format!("scale-in protection does not stop this termination of {ids}"));
+            }
         }
-        Intent::Delete { along } => deleting(group, along, &mut review).await?,
+        Intent::Delete { along } => {
+            deleting(&group.id.name, parts, &mut review);
+            if let Some(stack) = &parts.stack {
+                deleting_stack(group, stack, stack_resources, along, &mut review);
+            }
+        }
     }
-    Ok(review)
+    review
 }
 
 /// `launches` says that the change needs new instances.
-fn sizing(AwsGroup { id, surveyed: parts, .. }: &AwsGroup, launches: bool, review: &mut Review) {
+fn sizing(id: &GroupId, parts: &AwsResources, launches: bool, review: &mut Review) {
     let (state, name) = (parts.state(), &id.name);
-    let mut block = |why: String, hint: &str| review.blockers.push(Notice::new(why).hint(hint));
     if state.deleting || is_busy(&state.status) {
-        block(format!("{name} is {}", state.status), "wait until that has ended");
+        review.block(format!("{name} is {}", state.status), "wait until that has ended");
     }
     for group in &parts.scaling {
-        let mut weights = group.instances().iter().filter_map(|it| it.weighted_capacity());
-        if group.desired_capacity_type().is_some_and(|it| it != "units")
-            || weights.any(|it| it != "1")
+        let mut weights =
+            group.instances().iter().filter_map(|instance| instance.weighted_capacity());
+        if group.desired_capacity_type().is_some_and(|unit| unit != "units")
+            || weights.any(|weight| weight != "1")
         {
-            block(
-                format!("{name} counts its size in weights, not in instances"),
-                "drain its nodes, and resize it in AWS",
-            );
+            let why = format!("{name} counts its size in weights, not in instances");
+            review.block(why, "drain its nodes, and resize it in AWS");
         }
         if launches && is_suspended(group, "Launch") {
             let hint = match state.launches {
@@ -78,24 +74,15 @@ fn sizing(AwsGroup { id, surveyed: parts, .. }: &AwsGroup, launches: bool, revie
                 }
                 _ => resume("Launch", name_of(group)),
             };
-            block(
-                format!("{name} cannot launch instances: its Launch process is suspended"),
-                &hint,
-            );
+            let why = format!("{name} cannot launch instances: its Launch process is suspended");
+            review.block(why, hint);
         }
     }
-    if let Some(aside) = state
-        .members
-        .iter()
-        .find(|it| it.status.contains("Standby") || it.status.starts_with("Detach"))
-    {
-        block(
-            format!(
-                "instance {} of {name} is {}, so its size does not count it",
-                aside.id, aside.status
-            ),
-            "put it back in service first",
-        );
+    let is_set_aside = |status: &str| status.contains("Standby") || status.starts_with("Detach");
+    if let Some(member) = state.members.iter().find(|member| is_set_aside(&member.status)) {
+        let (id, status) = (&member.id, &member.status);
+        let why = format!("instance {id} of {name} is {status}, so its size does not count it");
+        review.block(why, "put it back in service first");
     }
 }
 
@@ -110,49 +97,40 @@ fn resume(process: &str, group: &str) -> String {
     )
 }
 
-async fn deleting(group: &AwsGroup, along: &[&GroupId], review: &mut Review) -> Result<()> {
-    let (parts, name) = (group.parts().await?, &group.id.name);
+fn deleting(name: &str, parts: &AwsResources, review: &mut Review) {
     let state = parts.state();
     // CloudFormation can abandon a creation, but not an update.
     if !state.deleting && is_busy(&state.status) && state.status != "CREATE_IN_PROGRESS" {
-        review.blockers.push(
-            Notice::new(format!("{name} is {}", state.status)).hint("wait until that has ended"),
-        );
+        review.block(format!("{name} is {}", state.status), "wait until that has ended");
     }
     let is_plain = parts.stack.is_none() && parts.managed.is_none();
     for scaling in &parts.scaling {
         let title = format!("Auto Scaling group {}", name_of(scaling));
-        let protection = scaling.deletion_protection().map_or("none", |it| it.as_str());
+        let protection = scaling.deletion_protection().map_or("none", |level| level.as_str());
         if protection == "prevent-all-deletion" || (is_plain && protection != "none") {
-            review.blockers.push(
-                Notice::new(format!("{title} has deletion protection ({protection})"))
-                    .hint("turn it off in AWS first"),
-            );
+            let why = format!("{title} has deletion protection ({protection})");
+            review.block(why, "turn it off in AWS first");
         }
         if !is_plain && is_suspended(scaling, "Terminate") {
             let why = format!("{title} cannot be emptied: its Terminate process is suspended");
-            review.blockers.push(Notice::new(why).hint(resume("Terminate", name_of(scaling))));
+            review.block(why, resume("Terminate", name_of(scaling)));
         }
-        if let Some(stack) = tag(scaling, "aws:cloudformation:stack-name").filter(|_| is_plain) {
-            review.warnings.push(Notice::new(format!(
-                "{title} belongs to stack {stack}, which is not eksctl's and stays"
-            )));
+        if is_plain && let Some(stack) = tag(scaling, "aws:cloudformation:stack-name") {
+            review
+                .warn(format!("{title} belongs to stack {stack}, which is not eksctl's and stays"));
         }
     }
     review.how =
         if is_plain { "an Auto Scaling group" } else { "an EKS managed node group" }.into();
-    match &parts.stack {
-        Some(stack) => deleting_stack(group, stack, along, review).await,
-        None => Ok(()),
-    }
 }
 
-async fn deleting_stack(
+fn deleting_stack(
     group: &AwsGroup,
     stack: &Stack,
+    resources: &[StackResourceSummary],
     along: &[&GroupId],
     review: &mut Review,
-) -> Result<()> {
+) {
     let name = stack.stack_name().unwrap_or_default();
     review.how = format!("stack {name}");
     if stack.enable_termination_protection() == Some(true) {
@@ -162,34 +140,21 @@ async fn deleting_stack(
             setting: stack.stack_id().unwrap_or_default().into(),
         });
     }
-    if stack.stack_status() == Some(&StackStatus::DeleteFailed) {
-        let failed = group.failed_resources(stack).await?;
-        review.warnings.push(Notice::new(format!(
-            "stack {name} is DELETE_FAILED, and will be tried again: {failed}"
-        )));
+    if has_failed(stack) {
+        let why = why_failed(stack, resources);
+        review.warn(format!("stack {name} is DELETE_FAILED, and will be tried again: {why}"));
     }
-    let Some(role) = group.surveyed.role().filter(|_| !group.account.flags.delete_shared_role)
-    else {
-        return Ok(());
-    };
-    let others =
-        group.account.roles.iter().filter(|(id, it)| !along.contains(&id) && same_role(it, role));
-    let others = others.map(|(id, _)| &id.name).collect_vec();
-    if others.is_empty() {
-        return Ok(());
+    let Some(role) = group.surveyed.role() else { return };
+    let owns_role = resources.iter().any(|resource| {
+        resource.resource_type() == Some("AWS::IAM::Role")
+            && resource.physical_resource_id() == role.rsplit('/').next()
+    });
+    let mut cut_off = group.role_sharers();
+    cut_off.retain(|id| !along.contains(id));
+    if owns_role && !cut_off.is_empty() {
+        let names = text::some_of(cut_off.iter().map(|id| &id.name));
+        let why =
+            format!("stack {name} owns the IAM role {role}, so deleting it would cut off {names}");
+        review.block(why, "give them a role of their own, or pass --delete-shared-role");
     }
-    let resources = group.api().stack_resources(stack.stack_id().unwrap_or_default()).await?;
-    let mut made = resources.iter().filter(|it| it.resource_type() == Some("AWS::IAM::Role"));
-    if made
-        .any(|it| it.physical_resource_id().is_some_and(|id| role.rsplit('/').next() == Some(id)))
-    {
-        let why = format!(
-            "stack {name} owns the IAM role {role}, so deleting it would cut off {}",
-            text::some_of(others)
-        );
-        review.blockers.push(
-            Notice::new(why).hint("give them a role of their own, or pass --delete-shared-role"),
-        );
-    }
-    Ok(())
 }

@@ -5,10 +5,10 @@ use kube::config::ExecConfig;
 use teardown::cluster::config::Config;
 use teardown::error::Notice;
 
-use super::{CLUSTER_NOTE, Flags};
-use crate::eksctl::EksClusterName;
-use crate::providers::{Notes, ProviderInventory};
-use crate::world::{ClusterIndex, Node};
+use super::{AwsOptions, CLUSTER_NOTE};
+use crate::model::cluster::{ClusterIndex, Node};
+use crate::model::eksctl::EksClusterName;
+use crate::model::group::{Notes, ProviderInventory};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Target {
@@ -22,7 +22,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(flags: &Flags, named: &EksClusterName, config: &Config) -> Result<Self> {
+    pub fn new(options: &AwsOptions, named: &EksClusterName, config: &Config) -> Result<Self> {
         let agreed =
             |flag: &str, typed: &Option<String>, other: &Option<String>| match (typed, other) {
                 (Some(typed), Some(other)) if typed != other => Err(Notice::new(format!(
@@ -32,9 +32,9 @@ impl Target {
                 _ => Ok(typed.clone().or(other.clone())),
             };
         let typed = Self {
-            cluster: agreed("--cluster-name", &flags.cluster_name, &named.name)?,
-            region: agreed("--region", &flags.region, &named.region)?,
-            profile: flags.profile.clone(),
+            cluster: agreed("--cluster-name", &options.cluster_name, &named.name)?,
+            region: agreed("--region", &options.region, &named.region)?,
+            profile: options.profile.clone(),
             profile_is_binding: true,
             claimed: false,
         };

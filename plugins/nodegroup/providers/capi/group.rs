@@ -16,9 +16,10 @@ use teardown::run::Context;
 
 use super::parts::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, is_marked};
 use super::{API_GROUP, review};
-use crate::groups::GroupId;
+use crate::model::group::{
+    GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
+};
 use crate::providers::objects::{self, FROZEN, noted};
-use crate::providers::{GroupState, Intent, Machines, Member, PollStatus, Resize, Review};
 
 pub struct CapiGroup {
     pub management: Cluster,
@@ -27,6 +28,13 @@ pub struct CapiGroup {
     pub resource: Resource,
     pub machines: Query,
     pub surveyed: CapiObjects,
+}
+
+enum ClusterPause {
+    Running,
+    Paused(Object),
+    /// The user may not read the Cluster.
+    Unknown,
 }
 
 impl CapiGroup {
@@ -46,24 +54,50 @@ impl CapiGroup {
     }
 
     /// While the Cluster is paused, no controller acts on any of its objects.
-    async fn review_cluster(&self, intent: Intent<'_>) -> Result<Review> {
-        let mut review = Review::default();
-        if matches!(intent, Intent::StopLaunches | Intent::ResumeLaunches) {
-            return Ok(review);
-        }
-        let clusters =
-            Resource::new(API_GROUP, &self.machines.resource.version, "Cluster", "clusters");
-        let (namespace, name) = (self.machines.namespace.as_deref(), &self.cluster_name);
-        match self.management.get(&clusters, namespace, name).await {
+    async fn read_cluster(&self) -> Result<ClusterPause> {
+        let version = &self.machines.resource.version;
+        let clusters = Resource::new(API_GROUP, version, "Cluster", "clusters");
+        let namespace = self.machines.namespace.as_deref();
+        match self.management.get(&clusters, namespace, &self.cluster_name).await {
             Ok(Some(cluster)) if cluster.spec::<Spec>()?.paused => {
-                review.blockers.push(review::paused(&cluster));
+                Ok(ClusterPause::Paused(cluster))
             }
-            Err(error) if error.is_forbidden() => review.warnings.push(Notice::new(format!(
-                "you may not read Cluster {name}; if it is paused, nothing will act on the change"
-            ))),
-            other => _ = other?,
+            Ok(_) => Ok(ClusterPause::Running),
+            Err(error) if error.is_forbidden() => Ok(ClusterPause::Unknown),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn review(
+        &self,
+        intent: Intent,
+        pause: &ClusterPause,
+        denied: &HashSet<Right>,
+    ) -> Result<Review> {
+        let config = self.management.config();
+        let place = config.context.as_ref().unwrap_or(&config.server);
+        let mut review =
+            Review { how: format!("{} in {place}", self.surveyed.kind.name), ..Review::default() };
+        match pause {
+            _ if matches!(intent, Intent::StopLaunches | Intent::ResumeLaunches) => {}
+            ClusterPause::Running => {}
+            ClusterPause::Paused(cluster) => review.blockers.push(review::paused(cluster)),
+            ClusterPause::Unknown => review.warn(format!(
+                "you may not read Cluster {}; if it is paused, nothing will act on the change",
+                self.cluster_name
+            )),
+        }
+        review.blockers.extend(review::blockers(&self.id, &self.surveyed, intent)?);
+        let missing = self.rights(intent).into_iter().filter(|right| denied.contains(right));
+        for right in missing.map(|right| right.to_string()).sorted() {
+            let why = format!("in the management cluster, you may not {right}");
+            review.block(why, "ask its administrator for that right");
         }
         Ok(review)
+    }
+
+    async fn owner(&self, context: &Context) -> Result<Arc<Object>> {
+        context.wait(self.parts()).await??.owner.context("the group no longer exists")
     }
 
     /// The group as it is now, if nothing has come in the way of `intent` since the plan.
@@ -72,10 +106,12 @@ impl CapiGroup {
         intent: Intent<'_>,
         context: &Context,
     ) -> Result<(Arc<Object>, CapiObjects)> {
-        let reads = futures::future::try_join(self.parts(), self.review_cluster(intent));
-        let (parts, cluster) = context.wait(reads).await??;
-        let own = review::blockers(&self.id, &parts, intent)?;
-        if let Some(blocker) = cluster.blockers.into_iter().chain(own).next() {
+        let reads = futures::future::try_join(self.parts(), self.read_cluster());
+        let (parts, pause) = context.wait(reads).await??;
+        if let ClusterPause::Paused(cluster) = pause {
+            bail!(review::paused(&cluster));
+        }
+        if let Some(blocker) = review::blockers(&self.id, &parts, intent)?.into_iter().next() {
             bail!(blocker);
         }
         Ok((parts.owner.clone().context("the group no longer exists")?, parts))
@@ -157,25 +193,19 @@ impl Machines for CapiGroup {
         self.parts().await?.state()
     }
 
-    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
-        let denied = self.management.denied(self.rights(intent).into_iter().collect());
-        let (denied, review) = futures::join!(denied, self.review_cluster(intent));
-        let (denied, mut review) = (denied?, review?);
-        review.blockers.extend(review::blockers(&self.id, &self.surveyed, intent)?);
-        review.blockers.extend(denied.iter().map(ToString::to_string).sorted().map(|right| {
-            Notice::new(format!("in the management cluster, you may not {right}"))
-                .hint("ask its administrator for that right")
-        }));
-        let config = self.management.config();
-        let place = config.context.as_ref().unwrap_or(&config.server);
-        review.how = format!("{} in {place}", self.surveyed.kind.name);
-        Ok(review)
+    async fn reviewer(&self, _: Purpose) -> Result<Reviewer<'_>> {
+        let terminate = |shrink| Intent::Terminate { members: &[], shrink };
+        // Between them, these need every right that any change does.
+        let intents = [terminate(true), terminate(false), Intent::Delete { along: &[] }];
+        let rights = intents.into_iter().flat_map(|intent| self.rights(intent)).collect();
+        let (denied, pause) = futures::join!(self.management.denied(rights), self.read_cluster());
+        let (denied, pause) = (denied?, pause?);
+        Ok(Box::new(move |intent| self.review(intent, &pause, &denied)))
     }
 
     /// The autoscaler leaves alone a group that has no limits.
     async fn stop_launches(&self, context: &Context) -> Result<()> {
-        let (owner, _) = self.judge(Intent::StopLaunches, context).await?;
-        self.edit(&owner, context, |owner| {
+        self.edit(&self.owner(context).await?, context, |owner| {
             let set = [MIN, MAX].map(|key| Some((key, owner.meta.annotation(key)?)));
             let saved: BTreeMap<_, _> = set.into_iter().flatten().collect();
             let patch = annotate(json!({FROZEN: json!(saved).to_string(), MIN: null, MAX: null}));
@@ -185,8 +215,7 @@ impl Machines for CapiGroup {
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
-        let (owner, _) = self.judge(Intent::ResumeLaunches, context).await?;
-        self.edit(&owner, context, |owner| {
+        self.edit(&self.owner(context).await?, context, |owner| {
             let saved: Option<BTreeMap<String, String>> = noted(owner, FROZEN)?;
             Ok(saved.map(|saved| {
                 // A limit that someone has set since stays.

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::Expression;
@@ -21,9 +20,9 @@ use teardown::object::{Object, Resource};
 
 use self::group::CapiGroup;
 use self::parts::{CapiObjects, KINDS, OwnerKind, Spec, label_value};
-use super::{Backing, Notes, Provider, ProviderInventory, Setup};
-use crate::groups::GroupId;
-use crate::world::{ClusterIndex, Node};
+use super::{Provider, Setup};
+use crate::model::cluster::{ClusterIndex, Node};
+use crate::model::group::{Backing, GroupId, Notes, ProviderInventory};
 
 const API_GROUP: &str = "cluster.x-k8s.io";
 /// A label on Machines, and like the namespace an annotation on their nodes.
@@ -32,16 +31,10 @@ const CLUSTER_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
 /// With the two above, the keys of a group's [`Notes`].
 const MANAGEMENT_NOTE: &str = "capi.management";
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cluster API")]
-#[group(id = "capi")]
-pub struct Flags {
-    /// The context of the management cluster [default: the cluster manages itself]
-    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
-    management_context: Option<String>,
-    /// The kubeconfig of the management cluster, if it has its own
-    #[arg(long, global = true, value_name = "FILE")]
-    management_kubeconfig: Option<PathBuf>,
+/// With neither, the cluster manages itself.
+pub struct CapiOptions {
+    pub management_context: Option<String>,
+    pub management_kubeconfig: Option<PathBuf>,
 }
 
 pub struct ClusterApi {
@@ -64,15 +57,15 @@ impl<'a> WorkloadCluster<'a> {
 }
 
 impl ClusterApi {
-    pub async fn connect(flags: &Flags, setup: &Setup<'_>) -> Result<Self> {
-        if flags.management_context.is_none() && flags.management_kubeconfig.is_none() {
+    pub async fn connect(options: &CapiOptions, setup: &Setup<'_>) -> Result<Self> {
+        if options.management_context.is_none() && options.management_kubeconfig.is_none() {
             return Ok(Self { management: setup.cluster.clone(), named: false });
         }
         // The other flags, --token and --server above all, are meant for the workload cluster.
         let given = &setup.session.flags.connection;
         let connection = ConnectionFlags {
-            kubeconfig: flags.management_kubeconfig.clone().or(given.kubeconfig.clone()),
-            context: flags.management_context.clone(),
+            kubeconfig: options.management_kubeconfig.clone().or(given.kubeconfig.clone()),
+            context: options.management_context.clone(),
             request_timeout: given.request_timeout,
             ..ConnectionFlags::default()
         };

@@ -9,9 +9,9 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Deserialize;
 use teardown::object::Object;
 
+use crate::model::cluster::Node;
+use crate::model::group::{GroupState, Launches, Member, Size};
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{GroupState, Launches, Member, Size};
-use crate::world::Node;
 
 pub const MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 pub const MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";

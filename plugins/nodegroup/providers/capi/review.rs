@@ -9,8 +9,8 @@ use teardown::object::Object;
 use teardown::text;
 
 use super::parts::{CapiObjects, DELETE_MARK, POOL, Spec, Status, bounds, is_marked, member};
-use crate::groups::GroupId;
-use crate::providers::{Intent, Launches, Member, Resize, objects};
+use crate::model::group::{GroupId, Intent, Launches, Member, Resize};
+use crate::providers::objects;
 
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 const TOPOLOGY: &str = "topology.cluster.x-k8s.io/owned";

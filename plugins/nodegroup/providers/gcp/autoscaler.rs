@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::mig::{Mig, MigState, count, located};
 use super::names::{Location, MigName};
-use crate::providers::Launches;
+use crate::model::group::Launches;
 
 /// Ends the description of an autoscaler that we turned off, followed by the mode that it had.
 const FROZEN: &str = " teardown/frozen=";

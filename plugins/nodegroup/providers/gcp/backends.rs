@@ -3,42 +3,57 @@
 use anyhow::Result;
 use google_cloud_gax::paginator::ItemPaginator;
 use itertools::Itertools;
-use teardown::error::Notice;
 use teardown::text;
 
+use super::api::Failure;
 use super::mig::Mig;
 use super::names::MigName;
-use crate::providers::Review;
+use crate::model::group::{Purpose, Review};
 
-/// For the deletion of `migs`, which are in one project and make up the group `name`.
-pub async fn review(name: &str, migs: &[&Mig], review: &mut Review) -> Result<()> {
-    let Some(Mig { api, name: MigName { project, .. } }) = migs.first() else { return Ok(()) };
-    let is_ours =
-        |url: &str| MigName::in_url(url).is_some_and(|it| migs.iter().any(|mig| mig.name == it));
-    let users = async {
-        let mut scopes = api.backend_services.aggregated_list().set_project(project).by_item();
-        let mut users = Vec::new();
-        while let Some((_, scope)) = scopes.next().await.transpose()? {
-            let using = scope.backend_services.into_iter().filter(|service| {
-                service.backends.iter().filter_map(|it| it.group.as_deref()).any(is_ours)
-            });
-            users.extend(using.filter_map(|service| service.name));
+/// The backend services that use a group, or why the user may not know.
+pub struct BackendServices(Result<Vec<String>, Failure>);
+
+impl BackendServices {
+    /// `migs` are in one project. Nothing is read unless they are to be deleted.
+    pub async fn read(migs: &[&Mig], purpose: Purpose) -> Result<Self> {
+        let (Some(Mig { api, name }), Purpose::Delete) = (migs.first(), purpose) else {
+            return Ok(Self(Ok(Vec::new())));
+        };
+        let is_ours = |url: &str| {
+            MigName::in_url(url).is_some_and(|name| migs.iter().any(|mig| mig.name == name))
+        };
+        let users = async {
+            let list = api.backend_services.aggregated_list().set_project(&name.project);
+            let (mut scopes, mut users) = (list.by_item(), Vec::new());
+            while let Some((_, scope)) = scopes.next().await.transpose()? {
+                let using = scope.backend_services.into_iter().filter(|service| {
+                    service
+                        .backends
+                        .iter()
+                        .filter_map(|backend| backend.group.as_deref())
+                        .any(is_ours)
+                });
+                users.extend(using.filter_map(|service| service.name));
+            }
+            Ok(users)
+        };
+        match api.call("backendServices.aggregatedList", users).await {
+            Err(failure) if !failure.is_forbidden() => Err(failure.into()),
+            users => Ok(Self(users)),
         }
-        Ok(users)
-    };
-    match api.call("backendServices.aggregatedList", users).await {
-        Ok(users) if users.is_empty() => {}
-        Ok(users) => {
-            let users = text::some_of(users.iter().sorted());
-            let why =
-                format!("{name} is a backend of {users}, so Google would refuse to delete it");
-            let hint = "take it out first: gcloud compute backend-services remove-backend";
-            review.blockers.push(Notice::new(why).hint(hint));
-        }
-        Err(failure) if failure.is_forbidden() => review.warnings.push(Notice::new(format!(
-            "cannot check whether a load balancer would keep {name} from being deleted: {failure}"
-        ))),
-        Err(failure) => return Err(failure.into()),
     }
-    Ok(())
+
+    pub fn review_deletion(&self, name: &str, review: &mut Review) {
+        match &self.0 {
+            Ok(users) if users.is_empty() => {}
+            Ok(users) => {
+                let users = text::some_of(users.iter().sorted());
+                let why = format!("{name} is a backend of {users}, so Google would refuse to delete it");
+                review.block(why, "take it out first: gcloud compute backend-services remove-backend");
+            }
+            Err(failure) => review.warn(format!(
+                "cannot check whether a load balancer would keep {name} from being deleted: {failure}"
+            )),
+        }
+    }
 }

@@ -8,7 +8,8 @@ use teardown::run::Context;
 
 use super::api::{Api, when_free};
 use super::names::GkeClusterName;
-use crate::providers::{PollStatus, poll};
+use crate::model::group::PollStatus;
+use crate::providers::poll;
 
 /// What the pools of one cluster share.
 pub struct GkeCluster {

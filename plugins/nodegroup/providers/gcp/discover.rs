@@ -16,10 +16,9 @@ use super::mig::Mig;
 use super::names::{Declared, GkeClusterName, InstanceName, MigName};
 use super::pool::GkePool;
 use super::{CLUSTER_NOTE, GCE, GKE, MIG_NOTE, POOL_LABEL};
-use crate::groups::GroupId;
+use crate::model::cluster::{ClusterIndex, Node};
+use crate::model::group::{Backing, GroupId, GroupState, Notes, ProviderInventory};
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{Backing, GroupState, Notes, ProviderInventory};
-use crate::world::{ClusterIndex, Node};
 
 pub struct Search<'a> {
     pub api: &'a Arc<Api>,

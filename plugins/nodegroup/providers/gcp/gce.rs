@@ -11,11 +11,12 @@ use teardown::run::Context;
 use uuid::Uuid;
 
 use super::autoscaler::Autoscaler;
-use super::backends;
+use super::backends::BackendServices;
 use super::mig::{Mig, MigState};
 use super::names::{Declared, Location};
-use crate::providers::{
-    GroupState, Intent, Launches, Machines, Member, PollStatus, Resize, Review, SavedSetting, Size,
+use crate::model::group::{
+    GroupState, Intent, Launches, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
+    SavedSetting, Size,
 };
 
 pub struct GceGroup {
@@ -138,15 +139,8 @@ impl GceGroup {
         };
         Some(Notice::new(why).hint("give the limits with --group MIN:MAX:URL alone"))
     }
-}
 
-#[async_trait]
-impl Machines for GceGroup {
-    async fn read(&self) -> Result<Option<GroupState>> {
-        Ok(self.parts().await?.map(|parts| self.state(&parts)))
-    }
-
-    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
+    fn review(&self, intent: Intent, backends: &BackendServices) -> Result<Review> {
         let (name, mut review) = (&self.mig.name, Review::default());
         let autoscaler = self.surveyed.autoscaler.as_ref();
         match intent {
@@ -163,7 +157,7 @@ impl Machines for GceGroup {
             Intent::Delete { .. } => {
                 review.how = name.to_string();
                 review.blockers.extend(self.foreign.clone());
-                backends::review(&name.name, &[&self.mig], &mut review).await?;
+                backends.review_deletion(&name.name, &mut review);
                 if let Some(autoscaler) = autoscaler {
                     review.how += ", and first its autoscaler";
                     let setting = serde_json::to_string(&autoscaler.original())?;
@@ -183,6 +177,19 @@ impl Machines for GceGroup {
             review.warnings.push(Notice::new(why).hint("move its limits, or turn it off"));
         }
         Ok(review)
+    }
+}
+
+#[async_trait]
+impl Machines for GceGroup {
+    async fn read(&self) -> Result<Option<GroupState>> {
+        Ok(self.parts().await?.map(|parts| self.state(&parts)))
+    }
+
+    async fn reviewer(&self, purpose: Purpose) -> Result<Reviewer<'_>> {
+        let migs = [&self.mig];
+        let backends = BackendServices::read(&migs, purpose).await?;
+        Ok(Box::new(move |intent| self.review(intent, &backends)))
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {

@@ -15,14 +15,15 @@ use teardown::object::Object;
 use teardown::plan::rights::Right;
 use teardown::run::Context;
 
+use super::GKE;
+use super::backends::BackendServices;
 use super::cluster::GkeCluster;
 use super::pool::GkePool;
-use super::{GKE, backends};
-use crate::groups::GroupId;
-use crate::providers::objects::{self, FROZEN};
-use crate::providers::{
-    GroupState, Intent, Machines, Member, PollStatus, Resize, Review, SavedSetting,
+use crate::model::group::{
+    GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
+    SavedSetting,
 };
+use crate::providers::objects::{self, FROZEN};
 
 pub struct GkeGroup {
     pub cluster: Arc<GkeCluster>,
@@ -86,15 +87,8 @@ impl GkeGroup {
         });
         join_all(edits.collect_vec()).await.into_iter().collect()
     }
-}
 
-#[async_trait]
-impl Machines for GkeGroup {
-    async fn read(&self) -> Result<Option<GroupState>> {
-        Ok(self.pool().await?.map(|pool| pool.state(self.saved.as_ref())))
-    }
-
-    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
+    fn review(&self, intent: Intent, backends: &BackendServices) -> Result<Review> {
         let (pool, mut review) = (&self.surveyed, Review::default());
         match intent {
             Intent::StopLaunches | Intent::ResumeLaunches => {
@@ -118,8 +112,7 @@ impl Machines for GkeGroup {
             Intent::Delete { .. } => {
                 review.how = self.path();
                 review.blockers.extend(self.foreign.clone());
-                let migs = pool.groups.iter().map(|(mig, _)| mig).collect_vec();
-                backends::review(&pool.pool.name, &migs, &mut review).await?;
+                backends.review_deletion(&pool.pool.name, &mut review);
                 // A deletion that fails may have taken the nodes, and our note with them.
                 let autoscaling = pool.autoscaling().or(self.saved.as_ref());
                 let setting = autoscaling.map(serde_json::to_string).transpose()?;
@@ -128,6 +121,19 @@ impl Machines for GkeGroup {
             }
         }
         Ok(review)
+    }
+}
+
+#[async_trait]
+impl Machines for GkeGroup {
+    async fn read(&self) -> Result<Option<GroupState>> {
+        Ok(self.pool().await?.map(|pool| pool.state(self.saved.as_ref())))
+    }
+
+    async fn reviewer(&self, purpose: Purpose) -> Result<Reviewer<'_>> {
+        let migs = self.surveyed.groups.iter().map(|(mig, _)| mig).collect_vec();
+        let backends = BackendServices::read(&migs, purpose).await?;
+        Ok(Box::new(move |intent| self.review(intent, &backends)))
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {

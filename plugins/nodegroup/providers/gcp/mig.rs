@@ -18,7 +18,8 @@ use uuid::Uuid;
 
 use super::api::{Api, when_free};
 use super::names::{InstanceName, Location, MigName};
-use crate::providers::{Member, PollStatus, poll};
+use crate::model::group::{Member, PollStatus};
+use crate::providers::poll;
 
 /// The most that one `deleteInstances` takes.
 const BATCH: usize = 1000;

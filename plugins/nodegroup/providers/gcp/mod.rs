@@ -24,12 +24,14 @@ use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
 use self::discover::Search;
-use self::names::{Declared, GkeClusterName, InstanceName};
+pub use self::names::Declared;
+use self::names::{GkeClusterName, InstanceName};
 use super::cloud::CloudCalls;
-use super::{Notes, Provider, ProviderInventory, Setup};
-use crate::world::ClusterIndex;
+use super::{Provider, Setup};
+use crate::model::cluster::ClusterIndex;
+use crate::model::group::{Notes, ProviderInventory};
 
-/// The [providers](crate::groups::GroupId::provider) of the two kinds of group.
+/// The [providers](crate::model::group::GroupId::provider) of the two kinds of group.
 const GCE: &str = "gce";
 const GKE: &str = "gke";
 const POOL_LABEL: &str = "cloud.google.com/gke-nodepool";
@@ -41,15 +43,6 @@ const CLUSTER_NOTE: &str = "gke.cluster";
 /// How long a token may take.
 const CREDENTIALS_TIMEOUT: Duration = Duration::from_secs(15);
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Google Cloud")]
-#[group(id = "gcp")]
-pub struct Flags {
-    /// A managed instance group and its limits; repeat it for several [default: the nodes' groups]
-    #[arg(long = "group", global = true, value_name = "MIN:MAX:URL", allow_hyphen_values = true)]
-    declared: Vec<Declared>,
-}
-
 pub struct Google {
     declared: Vec<Declared>,
     context: Option<GkeClusterName>,
@@ -58,7 +51,7 @@ pub struct Google {
 }
 
 impl Google {
-    pub fn new(Flags { declared }: &Flags, setup: &Setup) -> Result<Self> {
+    pub fn new(declared: &[Declared], setup: &Setup) -> Result<Self> {
         if let Some(name) = declared.iter().map(|it| &it.mig.name).duplicates().next() {
             return Err(Notice::new(format!(
                 "--group has a duplicate: two groups are named {name}"
@@ -66,7 +59,7 @@ impl Google {
             .usage());
         }
         Ok(Self {
-            declared: declared.clone(),
+            declared: declared.to_vec(),
             context: setup.cluster.config().context.as_deref().and_then(GkeClusterName::in_context),
             calls: CloudCalls::new("Google", setup, CREDENTIALS_TIMEOUT),
             api: OnceCell::new(),

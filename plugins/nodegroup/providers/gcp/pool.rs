@@ -10,7 +10,7 @@ use teardown::error::Notice;
 use super::api::Api;
 use super::mig::{Mig, MigState, count};
 use super::names::MigName;
-use crate::providers::{GroupState, Launches, Resize, Size};
+use crate::model::group::{GroupState, Launches, Resize, Size};
 
 pub struct GkePool {
     pub pool: NodePool,

@@ -17,8 +17,10 @@ use teardown::text;
 
 use super::pool::{ClaimStatus, KarpenterObjects, NodePool, is_orphan, member, set_limits};
 use super::{POOL_LABEL, claims, pools};
-use crate::groups::GroupId;
-use crate::providers::{GroupState, Intent, Machines, Member, PollStatus, Resize, Review, objects};
+use crate::model::group::{
+    GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
+};
+use crate::providers::objects;
 
 pub struct KarpenterGroup {
     pub cluster: Cluster,
@@ -71,15 +73,8 @@ impl KarpenterGroup {
         let message = format!("an unfinished run was removing {left} from {}", self.id.name);
         Some(Notice { message, ..objects::frozen(&self.id) })
     }
-}
 
-#[async_trait]
-impl Machines for KarpenterGroup {
-    async fn read(&self) -> Result<Option<GroupState>> {
-        self.parts().await?.state()
-    }
-
-    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
+    fn review(&self, intent: Intent) -> Result<Review> {
         let pool = self.surveyed.pool.as_deref().map(NodePool::of).transpose()?;
         let is_static = pool.as_ref().is_some_and(|pool| pool.replicas.is_some());
         let frozen = pool.iter().filter(|it| it.is_frozen()).map(|_| objects::frozen(&self.id));
@@ -122,6 +117,17 @@ impl Machines for KarpenterGroup {
             }
         }
         Ok(review)
+    }
+}
+
+#[async_trait]
+impl Machines for KarpenterGroup {
+    async fn read(&self) -> Result<Option<GroupState>> {
+        self.parts().await?.state()
+    }
+
+    async fn reviewer(&self, _: Purpose) -> Result<Reviewer<'_>> {
+        Ok(Box::new(|intent| self.review(intent)))
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {

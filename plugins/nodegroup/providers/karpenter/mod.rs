@@ -14,9 +14,9 @@ use teardown::object::Resource;
 
 use self::group::KarpenterGroup;
 use self::pool::KarpenterObjects;
-use super::{Backing, Notes, Provider, ProviderInventory, Setup};
-use crate::groups::GroupId;
-use crate::world::ClusterIndex;
+use super::{Provider, Setup};
+use crate::model::cluster::ClusterIndex;
+use crate::model::group::{Backing, GroupId, Notes, ProviderInventory};
 
 const PROVIDER: &str = "karpenter";
 /// On NodeClaims and their nodes.
@@ -34,12 +34,12 @@ fn claims() -> Resource {
 
 pub struct Karpenter {
     cluster: Cluster,
-    essential: bool,
+    needed: bool,
 }
 
 impl Karpenter {
     pub fn new(setup: &Setup) -> Self {
-        Self { cluster: setup.cluster.clone(), essential: setup.essential }
+        Self { cluster: setup.cluster.clone(), needed: setup.purpose.needs_provider() }
     }
 
     fn backing(&self, name: &str, parts: KarpenterObjects) -> Result<Backing> {
@@ -66,7 +66,7 @@ impl Provider for Karpenter {
             || recorded.iter().any(|notes| notes.contains_key(NOTE))
             || index.pods().any(|pod| pod.meta().label("app.kubernetes.io/name") == Some(PROVIDER));
         // Where Karpenter runs out of sight, only asking shows an empty pool.
-        if !in_use && !self.essential {
+        if !in_use && !self.needed {
             return Ok(ProviderInventory::default());
         }
         let (pools, claims) = (Query::new(pools(), None), Query::new(claims(), None));

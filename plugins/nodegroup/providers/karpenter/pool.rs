@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use teardown::conditions::{Conditions, Truth};
 use teardown::object::Object;
 
+use crate::model::cluster::Node;
+use crate::model::group::{GroupState, Launches, Member, Resize, Size};
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{GroupState, Launches, Member, Resize, Size};
-use crate::world::Node;
 
 /// Karpenter has no minimum, so only this plugin heeds this one.
 const MINIMUM: &str = "teardown/min-size";

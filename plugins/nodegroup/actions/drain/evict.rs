@@ -1,0 +1,111 @@
+//! Evicts exactly one pod. The drain watches it go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use http::StatusCode;
+use kube::core::params::{DeleteParams, PostParams};
+use kube::core::subresource::EvictParams;
+use teardown::cluster::{ApiError, Request, backoff};
+use teardown::object::Object;
+use teardown::plan::rights::Right;
+use teardown::plan::{Step, Verb};
+use teardown::run::actions::Delete;
+use teardown::run::{Action, Context, Outcome};
+
+use crate::model::cluster::Pod;
+use crate::model::drain::DrainOptions;
+
+/// Enough to outlast an etcd election.
+const TRIES: u32 = 7;
+
+pub fn step(pod: &Pod, options: &DrainOptions, reason: impl Into<String>) -> Step {
+    step_after(Duration::ZERO, pod, options, reason)
+}
+
+/// Only an eviction pauses: a delete is charged to no budget.
+pub fn step_after(
+    pause: Duration,
+    pod: &Pod,
+    options: &DrainOptions,
+    reason: impl Into<String>,
+) -> Step {
+    let grace_seconds = options.grace_seconds_for(pod);
+    if options.disable_eviction {
+        let delete = Delete::new(&pod.object).grace_seconds(grace_seconds).shelf(None);
+        return delete.ignoring_keep_mark().without_waiting().step(reason);
+    }
+    let evict = Evict { pod: pod.object.clone(), grace_seconds, pause };
+    Step::new(Verb("evict", "evicted"), &pod.object, reason, evict)
+}
+
+struct Evict {
+    pod: Arc<Object>,
+    grace_seconds: Option<u32>,
+    pause: Duration,
+}
+
+impl Evict {
+    fn request(&self, dry_run: bool) -> Result<Request, ApiError> {
+        let grace_period_seconds = self.grace_seconds;
+        let delete = DeleteParams { dry_run, grace_period_seconds, ..DeleteParams::background() };
+        let params = EvictParams {
+            delete_options: Some(self.pod.pin(delete)),
+            post_options: PostParams { dry_run, ..PostParams::default() },
+        };
+        Ok(self.pod.resource.requests(self.pod.namespace()).evict(self.pod.name(), &params)?)
+    }
+}
+
+#[async_trait]
+impl Action for Evict {
+    fn rights(&self) -> Vec<Right> {
+        let pods = Right::new("create", self.pod.resource.clone(), self.pod.namespace());
+        vec![pods.subresource(Some("eviction"))]
+    }
+
+    async fn perform(&self, context: &Context) -> Result<Outcome> {
+        if !self.pause.is_zero() {
+            context.sleep(self.pause).await?;
+        }
+        let _slot = context.slot().await?;
+        let mut tries = 0;
+        loop {
+            let sent = context.cluster().send_once(self.request(context.is_rehearsal())?).await;
+            let error = match sent {
+                Err(error) if !error.is_gone() => error,
+                _ => return Ok(Outcome::Done),
+            };
+            if means_not_now(&error) {
+                // A real run would wait for the budget, so this is no fault of the plan.
+                let deferred = Outcome::Deferred(error.to_string());
+                return Ok(if context.is_rehearsal() { Outcome::Done } else { deferred });
+            }
+            if !error.is_conflict() && !error.may_have_applied() {
+                return Err(error.into());
+            }
+            // Sent again blindly, it could hit a namesake and use up the budget for two minutes.
+            tries += 1;
+            context.sleep(backoff(tries)).await?;
+            let current = context.cluster().refresh(&self.pod).await?;
+            if current.is_none_or(|pod| pod.meta.is_terminating()) {
+                return Ok(Outcome::Done);
+            }
+            if tries == TRIES {
+                return Err(error.into());
+            }
+        }
+    }
+}
+
+/// A budget or a webhook asks us to come back, or the namespace is taking the pod along anyway.
+fn means_not_now(error: &ApiError) -> bool {
+    let passing = error.refusal().is_some_and(|refusal| {
+        let mut causes = refusal.details.causes.iter().flatten();
+        refusal.details.kind.as_deref() == Some("poddisruptionbudget")
+            || causes.any(|cause| cause.reason.as_deref() == Some("NamespaceTerminating"))
+    });
+    error.has_code(StatusCode::TOO_MANY_REQUESTS) || (error.is_forbidden() && passing)
+}

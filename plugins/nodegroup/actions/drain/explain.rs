@@ -1,0 +1,198 @@
+//! What a running drain says about itself: progress, stalls, and why it gave up.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::run::stuck;
+use teardown::text;
+
+use super::pacer::Attempt;
+use super::state::{DrainState, NodeState, Obstacle, PodState};
+use crate::model::cluster::{Budget, ClusterIndex, Pod};
+use crate::model::drain::{Limit, PodVerdict, budgets, judge_pod, verdict};
+
+/// The progress view has few lines, and the nodes should get some of them.
+const BUDGETS_FIRST: usize = 4;
+
+pub fn status(drain: &DrainState, states: &[NodeState]) -> Vec<String> {
+    let mut budgets = queues(drain, states).into_iter().filter_map(|(limit, pods)| {
+        let Limit::Budget(budget) = limit else { return None };
+        let (waiting, healthy) = (text::count(pods.len(), "pod"), budget.healthy);
+        Some(format!(
+            "{}: {waiting} to evict, {healthy} of {} healthy",
+            budget.object, budget.expected
+        ))
+    });
+    let first = budgets.by_ref().take(BUDGETS_FIRST).collect_vec();
+    let nodes = states.iter().filter_map(|state| {
+        let count = |pod_state| state.pods(pod_state).count();
+        let parts = [
+            (count(PodState::Due), "pod", "to evict"),
+            (count(PodState::Leaving), "pod", "stopping"),
+            (count(PodState::Awaited), "pod", "left to finish"),
+            (state.attached.len(), "volume", "detaching"),
+        ];
+        let parts = parts.into_iter().filter(|(number, ..)| *number > 0);
+        let said =
+            parts.map(|(n, noun, doing)| format!("{} {doing}", text::count(n, noun))).collect_vec();
+        if said.is_empty() {
+            None
+        } else {
+            Some(format!("{}: {}", state.node.object, said.join(", ")))
+        }
+    });
+    first.into_iter().chain(nodes).chain(budgets).collect()
+}
+
+pub fn stalls(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
+    let queued =
+        queues(drain, states).into_iter().filter_map(|(limit, pods)| queue(drain, limit, &pods));
+    let waits = states.iter().flat_map(|state| {
+        let leaving = state.pods(PodState::Leaving).filter(|pod| pod.is_terminating());
+        let leaving = leaving.map(|pod| stopping(drain, state, pod));
+        let awaited = state.pods(PodState::Awaited).map(|pod| {
+            let workload = drain.index.workload_of(pod);
+            Notice::new(format!("Pod {pod} of {workload} has not finished"))
+                .hint("--evict-jobs would evict it")
+        });
+        leaving.chain(awaited).chain(volumes(state))
+    });
+    obstacles(drain, states).into_iter().chain(queued).chain(waits).collect()
+}
+
+/// Everything that could move has moved.
+pub fn failure(drain: &DrainState, states: &[NodeState]) -> Notice {
+    let left = states.iter().filter(|state| !state.is_drained());
+    let causes = obstacles(drain, states).into_iter().chain(left.clone().filter_map(volumes));
+    let causes = causes.collect_vec();
+    let nodes = text::some_of(left.map(|state| state.node.name()));
+    let hints = causes.iter().map(|cause| &cause.hint).filter(|hint| !hint.is_empty());
+    Notice::new(format!("cannot drain {nodes}:\n{}", causes.iter().take(20).join("\n")))
+        .hint(hints.unique().take(3).join("\n"))
+}
+
+/// The pods that are due, by what limits them.
+fn queues<'a>(
+    drain: &'a DrainState,
+    states: &'a [NodeState],
+) -> Vec<(Limit<'a>, Vec<&'a Arc<Pod>>)> {
+    let due = states.iter().flat_map(|state| state.pods(PodState::Due));
+    let limits = due.map(|pod| (drain.pacer.limits.of(&drain.index, pod), pod));
+    let grouped = limits.into_group_map_by(|(limit, pod)| limit.key().unwrap_or(pod.uid()).clone());
+    let queues = grouped
+        .into_values()
+        .map(|queue| (queue[0].0, queue.iter().map(|(_, pod)| *pod).collect_vec()));
+    queues.sorted_by_key(|(_, pods)| (pods[0].namespace(), pods[0].name())).collect()
+}
+
+/// None for pods that merely wait for their node's turn.
+fn queue(drain: &DrainState, limit: Limit, pods: &[&Arc<Pod>]) -> Option<Notice> {
+    let (index, first) = (&drain.index, pods[0]);
+    let waits = match pods.len() {
+        1 => format!("Pod {first} waits"),
+        count => format!("Pod {first} and {} more wait", count - 1),
+    };
+    match limit {
+        Limit::Budget(budget) if budget.allowed == 0 => {
+            let (why, hint) = not_ready(index, index.pods_under(budget))
+                .or_else(|| charged_in_vain(index, budget))
+                .unwrap_or_else(|| {
+                    (budget.limit(), format!("kubectl describe {}", budget.object.kubectl_args()))
+                });
+            let health = format!("{} healthy, {} needed", budget.healthy, budget.needed);
+            Some(Notice::new(format!("{waits} for {} ({health}): {why}", budget.object)).hint(hint))
+        }
+        Limit::Replicas { owner, replicas, keep_ready }
+            if drain.pacer.serving(index, owner) <= keep_ready =>
+        {
+            let (why, hint) = not_ready(index, index.pods_of(owner)).unwrap_or_else(|| {
+                let events = format!("kubectl get events -n {}", first.namespace());
+                ("no replacement has been created yet".into(), events)
+            });
+            let workload = index.workload_of(first);
+            let message =
+                format!("{waits} so that {workload} keeps {keep_ready} of {replicas} ready: {why}");
+            let hint = format!("{hint}; --max-unavailable 100% turns pacing off");
+            Some(Notice::new(message).hint(hint))
+        }
+        _ => pods.iter().find_map(|pod| match drain.pacer.attempt(pod)? {
+            Attempt::Refused { why, .. } => {
+                Some(Notice::new(format!("Pod {pod} may not be evicted yet: {why}")))
+            }
+            _ => None,
+        }),
+    }
+}
+
+/// The pod that the others wait for, why it is not ready, and where to look.
+fn not_ready<'a>(
+    index: &ClusterIndex,
+    pods: impl Iterator<Item = &'a Arc<Pod>>,
+) -> Option<(String, String)> {
+    let down = pods.filter(|pod| !pod.finished && !index.is_serving(pod));
+    // The newest is the replacement.
+    let pod =
+        down.max_by_key(|pod| (!pod.is_terminating(), pod.meta().creation_timestamp, pod.pending))?;
+    let why = match pod {
+        _ if pod.is_terminating() => "is still stopping",
+        _ if pod.ready => "is on a node that is not ready",
+        _ => &pod.why_not_ready,
+    };
+    Some((
+        format!("{} {why}", pod.name()),
+        format!("kubectl describe {}", pod.object.kubectl_args()),
+    ))
+}
+
+/// The server charges the budget first and deletes the pod second, and a request can die in between.
+fn charged_in_vain(index: &ClusterIndex, budget: &Budget) -> Option<(String, String)> {
+    let pod = index.pods_under(budget).find(|pod| budget.disrupted.contains(pod.name()))?;
+    let why = format!("it still counts an eviction of {} that did not go through", pod.name());
+    Some((why, "Kubernetes forgets that within two minutes, and the drain goes on".into()))
+}
+
+fn stopping(drain: &DrainState, state: &NodeState, pod: &Pod) -> Notice {
+    stuck::explain(&pod.object, |_| !state.node.is_ready(), drain.now)
+}
+
+fn volumes(state: &NodeState) -> Option<Notice> {
+    if state.attached.is_empty() {
+        return None;
+    }
+    let (node, names) = (&state.node.object, text::some_of(&state.attached));
+    let notice = Notice::new(format!("{node} is empty, but still has attached volumes: {names}"));
+    Some(notice.hint("check the storage driver: kubectl get volumeattachments"))
+}
+
+fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
+    let (index, mut notices, mut blocked) = (&drain.index, Vec::new(), Vec::new());
+    for (state, (pod, pod_state)) in
+        states.iter().flat_map(|it| it.pods.iter().map(move |pod| (it, pod)))
+    {
+        let PodState::Stuck(obstacle) = pod_state else { continue };
+        match obstacle {
+            Obstacle::Guard => {
+                if let PodVerdict::Block(objections) =
+                    judge_pod(index, pod, &drain.drain.options, drain.now)
+                {
+                    blocked.push((pod, objections));
+                }
+            }
+            Obstacle::TwoBudgets => notices.push(budgets::overlap(&[pod], &index.budgets_of(pod))),
+            Obstacle::DeadNode => notices.push(stopping(drain, state, pod)),
+            Obstacle::KeepsReturning => {
+                let why =
+                    format!("{} keeps placing pods on cordoned nodes", index.workload_of(pod));
+                notices.push(Notice::new(why).hint("point it at other nodes, or scale it down"));
+            }
+            Obstacle::EvictionFailed => {
+                if let Some(Attempt::Failed(cause)) = drain.pacer.attempt(pod) {
+                    notices.push(Notice::new(format!("Pod {pod} could not be evicted: {cause}")));
+                }
+            }
+        }
+    }
+    let blocked = blocked.iter().map(|(pod, objections)| (*pod, &objections[..]));
+    verdict::blockers(index, blocked, drain.now).into_iter().chain(notices).unique().collect()
+}

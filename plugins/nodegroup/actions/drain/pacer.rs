@@ -1,0 +1,182 @@
+//! The eviction scheduler: which of the pods that are due may go now.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use teardown::error::Notice;
+use teardown::object::Uid;
+
+use crate::model::cluster::{Budget, ClusterIndex, Pod};
+use crate::model::drain::{Limit, Limits};
+
+/// An eviction that its budget has not shown after this long drew nothing from it, or we missed
+/// the event. Being wrong costs one refusal.
+const UNCOUNTED_FOR_AT_MOST: SignedDuration = SignedDuration::from_secs(3);
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_secs(10);
+/// The server charges each eviction to its budget's status. Where two of those writes collide, the
+/// loser sleeps for half a second, so evictions under one budget are spaced out.
+const SPACING: SignedDuration = SignedDuration::from_millis(20);
+/// How far ahead they are booked, and so how old the verdict on a pod may be when its turn comes.
+const BOOKED_AHEAD: SignedDuration = SignedDuration::from_secs(1);
+
+/// How far a pod's eviction has come.
+pub enum Attempt {
+    Sent,
+    Accepted,
+    Refused { why: String, retry_at: Timestamp },
+    Failed(Notice),
+}
+
+pub struct Eviction {
+    pub pod: Arc<Pod>,
+    pub attempt: Attempt,
+    refusals: u32,
+    /// The version of its budget when it was sent.
+    budget_version: Option<String>,
+}
+
+/// An eviction that the budget's `disruptionsAllowed` does not reflect yet.
+struct Uncounted {
+    pod: Arc<Pod>,
+    /// When we first saw that the server had accepted it.
+    accepted: Option<Timestamp>,
+}
+
+pub struct Pacer {
+    pub limits: Limits,
+    pub evictions: HashMap<Uid, Eviction>,
+    /// By budget.
+    uncounted: HashMap<Uid, Vec<Uncounted>>,
+    /// By budget, the earliest time for its next eviction.
+    next_turn: HashMap<Uid, Timestamp>,
+}
+
+impl Pacer {
+    pub fn new(limits: Limits) -> Self {
+        let (evictions, uncounted, next_turn) = Default::default();
+        Self { limits, evictions, uncounted, next_turn }
+    }
+
+    pub fn attempt(&self, pod: &Pod) -> Option<&Attempt> {
+        self.evictions.get(pod.uid()).map(|eviction| &eviction.attempt)
+    }
+
+    pub fn is_leaving(&self, pod: &Pod) -> bool {
+        pod.is_terminating() || matches!(self.attempt(pod), Some(Attempt::Sent | Attempt::Accepted))
+    }
+
+    /// The pods of `owner` that serve and that we have not asked to go.
+    pub fn serving(&self, index: &ClusterIndex, owner: &Uid) -> usize {
+        index.pods_of(owner).filter(|pod| index.is_serving(pod) && !self.is_leaving(pod)).count()
+    }
+
+    pub fn budget_changed(&mut self, budget: &Budget) {
+        if let Some(uncounted) = self.uncounted.get_mut(budget.object.uid()) {
+            uncounted.retain(|it| !budget.disrupted.contains(it.pod.name()));
+        }
+    }
+
+    /// Picks the pods to evict now, each with the pause before its request, and counts them as sent.
+    pub fn admit<'a>(
+        &mut self,
+        index: &'a ClusterIndex,
+        due: impl IntoIterator<Item = &'a Arc<Pod>>,
+        now: Timestamp,
+    ) -> Vec<(&'a Arc<Pod>, Duration)> {
+        let mut allowances = HashMap::new();
+        let mut admitted = Vec::new();
+        for pod in due {
+            let limit = self.limits.of(index, pod);
+            let draws = match limit {
+                Limit::Unlimited => false,
+                Limit::Budget(_) => pod.ready,
+                Limit::Replicas { .. } => index.is_serving(pod),
+            };
+            let pause = self.wait_for_turn(limit, now);
+            if pause > BOOKED_AHEAD || self.is_held_back(pod, limit, now) {
+                continue;
+            }
+            if draws && let Some(key) = limit.key() {
+                let left = allowances
+                    .entry(key.clone())
+                    .or_insert_with(|| self.allowance(index, limit, now));
+                let Some(rest) = left.checked_sub(1) else { continue };
+                *left = rest;
+            }
+            if let Limit::Budget(budget) = limit {
+                self.next_turn.insert(budget.object.uid().clone(), now + pause + SPACING);
+            }
+            self.send(pod, limit, draws);
+            admitted.push((pod, pause.unsigned_abs()));
+        }
+        admitted
+    }
+
+    fn wait_for_turn(&self, limit: Limit, now: Timestamp) -> SignedDuration {
+        let turn = limit.key().and_then(|key| self.next_turn.get(key));
+        turn.map_or(SignedDuration::ZERO, |turn| now.max(*turn).duration_since(now))
+    }
+
+    fn allowance(&mut self, index: &ClusterIndex, limit: Limit, now: Timestamp) -> usize {
+        let budget = match limit {
+            Limit::Unlimited => return usize::MAX,
+            Limit::Replicas { owner, keep_ready, .. } => {
+                return self.serving(index, owner).saturating_sub(keep_ready);
+            }
+            Limit::Budget(budget) => budget,
+        };
+        let mut uncounted = self.uncounted.remove(budget.object.uid()).unwrap_or_default();
+        uncounted.retain_mut(|it| match self.attempt(&it.pod) {
+            Some(Attempt::Sent) => true,
+            Some(Attempt::Accepted) => {
+                now.duration_since(*it.accepted.get_or_insert(now)) < UNCOUNTED_FOR_AT_MOST
+            }
+            // The server knows better than the status; trying the next pod would be refused too.
+            Some(Attempt::Refused { .. }) => self.is_held_back(&it.pod, limit, now),
+            Some(Attempt::Failed(_)) | None => false,
+        });
+        let allowance = budget.allowed.saturating_sub(uncounted.len());
+        self.uncounted.insert(budget.object.uid().clone(), uncounted);
+        allowance
+    }
+
+    /// A refused pod waits out a pause, unless its budget changes in its favour first.
+    fn is_held_back(&self, pod: &Pod, limit: Limit, now: Timestamp) -> bool {
+        let Some(eviction) = self.evictions.get(pod.uid()) else { return false };
+        let Attempt::Refused { retry_at, .. } = eviction.attempt else { return false };
+        let reopened = matches!(limit, Limit::Budget(budget)
+            if eviction.budget_version.as_ref() != Some(&budget.object.meta.resource_version)
+                && (budget.allowed > 0 || (!pod.ready && budget.waives_unready())));
+        now < retry_at && !reopened
+    }
+
+    fn send(&mut self, pod: &Arc<Pod>, limit: Limit, draws: bool) {
+        let mut budget_version = None;
+        if let Limit::Budget(budget) = limit {
+            budget_version = Some(budget.object.meta.resource_version.clone());
+            let uncounted = self.uncounted.entry(budget.object.uid().clone()).or_default();
+            uncounted.retain(|it| it.pod.uid() != pod.uid());
+            if draws {
+                uncounted.push(Uncounted { pod: pod.clone(), accepted: None });
+            }
+        }
+        let refusals = self.evictions.get(pod.uid()).map_or(0, |earlier| earlier.refusals);
+        let sent = Eviction { pod: pod.clone(), attempt: Attempt::Sent, refusals, budget_version };
+        self.evictions.insert(pod.uid().clone(), sent);
+    }
+
+    pub fn answered(&mut self, pod: &Uid, attempt: Attempt) {
+        if let Some(eviction) = self.evictions.get_mut(pod) {
+            eviction.attempt = attempt;
+        }
+    }
+
+    pub fn refused(&mut self, pod: &Uid, why: String, now: Timestamp) {
+        let Some(eviction) = self.evictions.get_mut(pod) else { return };
+        let pause = SignedDuration::from_secs(1 << eviction.refusals.min(4)).min(LONGEST_RETRY);
+        eviction.refusals += 1;
+        eviction.attempt = Attempt::Refused { why, retry_at: now + pause };
+    }
+}

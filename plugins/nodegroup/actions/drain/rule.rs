@@ -1,0 +1,292 @@
+//! The running drain: cordon every node, evict as the limits allow, and watch each node empty.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::storage::v1::VolumeAttachment;
+use teardown::cluster::{Change, Query};
+use teardown::error::Notice;
+use teardown::object::Uid;
+use teardown::plan::Step;
+use teardown::run::Outcome;
+use teardown::run::actions::{Decision, Rule, Spare};
+
+use super::pacer::{Attempt, Pacer};
+use super::state::{DrainState, NodeState, PodState};
+use super::{cordon, evict, explain};
+use crate::model::NodeInventory;
+use crate::model::cluster::{IndexEntry, Node, Pod};
+use crate::model::drain::{Drain, Limits, LoadBalancers, LocalService};
+use crate::survey::cluster::drain_queries;
+
+/// Watches are not in step with each other: a pod may show before the CronJob's Job that owns it.
+const BEFORE_GIVING_UP: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Debug)]
+pub enum Ticket {
+    Cordon(Uid),
+    Eviction(Uid),
+    Note,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cordon {
+    Sent,
+    Accepted,
+    /// The watch has shown it, so a node that is open again was opened by someone else.
+    Seen,
+}
+
+pub struct DrainRule {
+    state: DrainState,
+    services: Option<Arc<[LocalService]>>,
+    sees_attachments: bool,
+
+    cordons: HashMap<Uid, Cordon>,
+    /// Nodes that hold one of the `--parallel` turns, or held one.
+    begun: HashSet<Uid>,
+    drained: HashSet<Uid>,
+    /// Controllers that have lost a pod to us, and how many of their new pods came back since.
+    evicted_from: HashMap<Uid, usize>,
+    stuck_since: Option<Timestamp>,
+    failure: Option<Notice>,
+    progressed: bool,
+    closed: bool,
+}
+
+impl DrainRule {
+    pub fn new(drain: Drain, limits: Limits, inventory: &NodeInventory) -> Self {
+        let (index, members, returned, waiting_since) = Default::default();
+        let (pacer, volumes, now) =
+            (Pacer::new(limits), inventory.volumes.clone(), inventory.read_at);
+        Self {
+            state: DrainState {
+                drain,
+                index,
+                pacer,
+                volumes,
+                members,
+                returned,
+                waiting_since,
+                now,
+            },
+            services: inventory.local_services.clone(),
+            sees_attachments: inventory.sees_attachments,
+
+            cordons: HashMap::new(),
+            begun: HashSet::new(),
+            drained: HashSet::new(),
+            evicted_from: HashMap::new(),
+
+            stuck_since: None,
+            failure: None,
+            progressed: false,
+            closed: false,
+        }
+    }
+
+    fn balancers(&self) -> LoadBalancers<'_> {
+        LoadBalancers::new(&self.state.index, self.services.as_deref(), &self.state.drain.scope)
+    }
+
+    fn saw_node(&mut self, node: &Node) {
+        if !self.state.drain.scope.has(node) {
+            self.state.members.remove(node.name());
+            return;
+        }
+        self.state.members.insert(node.name().into());
+        match self.cordons.get_mut(node.object.uid()) {
+            Some(cordon @ Cordon::Accepted) if node.cordoned => *cordon = Cordon::Seen,
+            Some(Cordon::Seen) if !node.cordoned => {
+                self.failure = Some(Notice::new(format!("someone has uncordoned {}", node.object)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Notices a replacement that lands on a node which is already cordoned.
+    fn saw_pod(&mut self, pod: &Pod) {
+        let newly_bound = self.state.index.pod(pod.uid()).is_none_or(|known| known.node.is_none());
+        let on_cordoned = self.state.index.node_of(pod).is_some_and(|node| {
+            self.cordons.get(node.object.uid()).is_some_and(|cordon| *cordon != Cordon::Sent)
+        });
+        let count = pod.owner().and_then(|owner| self.evicted_from.get_mut(owner));
+        if newly_bound
+            && on_cordoned
+            && let Some(count) = count
+        {
+            *count += 1;
+            self.state.returned.insert(pod.uid().clone(), *count);
+        }
+    }
+
+    fn cordon_newcomers(&mut self) -> Vec<(Ticket, Step)> {
+        let is_new = |node: &&Arc<Node>| !self.cordons.contains_key(node.object.uid());
+        let newcomers: Vec<_> = self.state.nodes().filter(is_new).cloned().collect();
+        if newcomers.is_empty() {
+            return Vec::new();
+        }
+        let balancers = self.balancers();
+        let excluded: Vec<_> = newcomers.iter().map(|node| balancers.can_lose(node)).collect();
+        let mut steps = Vec::new();
+        for (node, exclude) in newcomers.iter().zip(excluded) {
+            let uid = node.object.uid();
+            if cordon::is_needed(node, exclude) {
+                self.cordons.insert(uid.clone(), Cordon::Sent);
+                steps.push((Ticket::Cordon(uid.clone()), cordon::cordon(node, exclude)));
+            } else {
+                self.cordons.insert(uid.clone(), Cordon::Seen);
+            }
+        }
+        steps
+    }
+
+    /// The nodes whose turn it is. One that only waits for a job or a volume gives its turn up.
+    fn take_turns<'a>(&mut self, states: &'a [NodeState]) -> Vec<&'a NodeState> {
+        let mut busy: Vec<_> = states.iter().filter(|state| state.is_busy()).collect();
+        busy.sort_by_key(|state| !self.begun.contains(state.node.object.uid()));
+        busy.truncate(
+            self.state.drain.options.pacing.parallel.at_least_one_of(self.state.members.len()),
+        );
+        self.begun.extend(busy.iter().map(|state| state.node.object.uid().clone()));
+        busy
+    }
+
+    fn evict(&mut self, states: &[NodeState]) -> Vec<(Ticket, Step)> {
+        let active = self.take_turns(states);
+        let critical_may_go = !active.iter().any(|state| state.has_ordinary_pods());
+        let due = active.iter().flat_map(|state| state.pods(PodState::Due));
+        let due = due.filter(|pod| critical_may_go || !pod.critical);
+        let mut steps = Vec::new();
+        for (pod, pause) in self.state.pacer.admit(&self.state.index, due, self.state.now) {
+            if let Some(owner) = pod.owner() {
+                self.evicted_from.entry(owner.clone()).or_default();
+            }
+            let reason = "it arrived after the plan was made";
+            let step = evict::step_after(pause, pod, &self.state.drain.options, reason);
+            steps.push((Ticket::Eviction(pod.uid().clone()), step));
+        }
+        steps
+    }
+
+    fn record_drained(&mut self, states: &[NodeState]) -> Vec<(Ticket, Step)> {
+        let is_news = |state: &&NodeState| {
+            state.is_drained() && !self.drained.contains(state.node.object.uid())
+        };
+        let empty: Vec<_> = states.iter().filter(is_news).map(|state| &state.node).collect();
+        self.drained.extend(empty.iter().map(|node| node.object.uid().clone()));
+        if empty.is_empty() {
+            return Vec::new();
+        }
+        let balancers = self.balancers();
+        let steps = empty.iter().map(|node| cordon::drained(node, balancers.can_lose(node)));
+        steps.map(|step| (Ticket::Note, step)).collect()
+    }
+
+    /// Settles the account of pods that went without us, and of those that came back to stay.
+    fn closing_notes(&self, states: &[NodeState]) -> Vec<(Ticket, Step)> {
+        let refused = self.state.pacer.evictions.values().filter(|eviction| {
+            matches!(eviction.attempt, Attempt::Refused { .. } | Attempt::Failed(_))
+        });
+        let gone = refused.map(|it| (&it.pod, "it went without our eviction"));
+        let back = states.iter().flat_map(|state| state.pods(PodState::Returned));
+        let back = back.map(|pod| (pod, "it ignores the cordon, and came back after an eviction"));
+        let notes = gone.chain(back).map(|(pod, why)| {
+            let step = evict::step(pod, &self.state.drain.options, why);
+            (Ticket::Note, Step { action: Arc::new(Spare(why)), ..step })
+        });
+        notes.collect()
+    }
+}
+
+impl Rule for DrainRule {
+    type Ticket = Ticket;
+
+    fn feeds(&self) -> Vec<Query> {
+        let mut feeds = drain_queries();
+        if self.sees_attachments {
+            feeds.push(Query::of::<VolumeAttachment>(None));
+        }
+        feeds
+    }
+
+    fn observe(&mut self, change: &Change) -> Result<()> {
+        let entry = IndexEntry::of(change.object())?;
+        if let Change::Deleted(object) = change {
+            self.progressed |= self.state.pacer.evictions.contains_key(object.uid());
+            self.state.index.remove(&entry);
+            return Ok(());
+        }
+        match &entry {
+            IndexEntry::Node(node) => self.saw_node(node),
+            IndexEntry::Pod(pod) => self.saw_pod(pod),
+            IndexEntry::Budget(budget) => self.state.pacer.budget_changed(budget),
+            IndexEntry::Attachment(_) | IndexEntry::Controller(..) => {}
+        }
+        self.state.index.insert(entry);
+        Ok(())
+    }
+
+    fn ended(&mut self, ticket: Ticket, result: Result<Outcome>) {
+        match (ticket, result) {
+            (Ticket::Cordon(node), Ok(_)) => {
+                let seen = self.state.nodes().any(|it| it.object.uid() == &node && it.cordoned);
+                self.cordons.insert(node, if seen { Cordon::Seen } else { Cordon::Accepted });
+            }
+            (Ticket::Cordon(_), Err(_)) => {
+                self.failure =
+                    Some(Notice::new("a node could not be cordoned, so no eviction follows"));
+            }
+            (Ticket::Eviction(pod), Ok(Outcome::Done)) => {
+                self.state.pacer.answered(&pod, Attempt::Accepted)
+            }
+            (Ticket::Eviction(pod), Ok(Outcome::Deferred(why) | Outcome::Spared(why))) => {
+                self.state.pacer.refused(&pod, why, self.state.now);
+            }
+            (Ticket::Eviction(pod), Err(error)) => {
+                self.state.pacer.answered(&pod, Attempt::Failed(Notice::of(&error)));
+            }
+            (Ticket::Note, _) => {}
+        }
+    }
+
+    fn decide(&mut self, now: Timestamp) -> Result<Decision<Ticket>> {
+        self.state.now = now;
+        if let Some(failure) = self.failure.take() {
+            bail!(failure);
+        }
+        let mut steps = self.cordon_newcomers();
+        if self.cordons.values().any(|cordon| *cordon == Cordon::Sent) {
+            return Ok(Decision { steps, ..Decision::default() });
+        }
+        let states = self.state.node_states();
+        self.state.start_clocks(&states);
+        steps.extend(self.evict(&states));
+        steps.extend(self.record_drained(&states));
+
+        let done = states.iter().all(NodeState::is_drained);
+        if done && !self.closed {
+            self.closed = true;
+            steps.extend(self.closing_notes(&states));
+        }
+        if done || states.iter().any(NodeState::can_progress) {
+            self.stuck_since = None;
+        } else if now.duration_since(*self.stuck_since.get_or_insert(now)) >= BEFORE_GIVING_UP {
+            bail!(explain::failure(&self.state, &states));
+        }
+        let chose_to_wait = self.state.drain.options.wait_for_jobs
+            && states.iter().any(|state| state.pods(PodState::Awaited).next().is_some());
+        let progressed = std::mem::take(&mut self.progressed) || chose_to_wait;
+        Ok(Decision { steps, done, progressed })
+    }
+
+    fn stalls(&self, _: Timestamp) -> Vec<Notice> {
+        explain::stalls(&self.state, &self.state.node_states())
+    }
+
+    fn status(&self) -> Vec<String> {
+        explain::status(&self.state, &self.state.node_states())
+    }
+}

@@ -1,0 +1,193 @@
+//! Where each node and pod of a running drain stands at one moment.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use teardown::object::Uid;
+
+use super::pacer::{Attempt, Pacer};
+use crate::model::cluster::{ClusterIndex, Node, Pod, Volumes};
+use crate::model::drain::{Drain, PodVerdict, judge_pod, placement};
+
+const DEAD_NODE_WAIT: Duration = Duration::from_secs(30);
+const DETACH_WAIT: Duration = Duration::from_secs(2 * 60);
+/// A scheduler that lags may put a few replacements on a cordoned node. More is a loop.
+const MOST_RETURNS: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PodState {
+    /// It does not hold the drain up.
+    Stays,
+    /// A replacement that ignores the cordon. Like a DaemonSet's pod, it would only come back again.
+    Returned,
+    Due,
+    Leaving,
+    Awaited,
+    Stuck(Obstacle),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Guard,
+    TwoBudgets,
+    EvictionFailed,
+    KeepsReturning,
+    DeadNode,
+}
+
+pub struct NodeState {
+    pub node: Arc<Node>,
+    pub pods: Vec<(Arc<Pod>, PodState)>,
+    /// Volumes still attached although their pods have gone.
+    pub attached: Vec<String>,
+    pub detach_overdue: bool,
+    /// Terminating the machine frees a volume too, so one that is stuck need not stop a removal.
+    tolerates_attached: bool,
+}
+
+impl NodeState {
+    pub fn pods(&self, wanted: PodState) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.iter().filter(move |(_, it)| *it == wanted).map(|(pod, _)| pod)
+    }
+
+    fn moving(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods(PodState::Due).chain(self.pods(PodState::Leaving))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.moving().next().is_some()
+    }
+
+    /// Pods that may still need the system-critical ones while they stop.
+    pub fn has_ordinary_pods(&self) -> bool {
+        self.node.is_ready() && self.moving().any(|pod| !pod.critical)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.pods.iter().all(|(_, it)| matches!(it, PodState::Stays | PodState::Returned))
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.is_empty()
+            && (self.attached.is_empty() || (self.detach_overdue && self.tolerates_attached))
+    }
+
+    /// Whether waiting can still change anything here.
+    pub fn can_progress(&self) -> bool {
+        self.is_busy()
+            || self.pods(PodState::Awaited).next().is_some()
+            || (!self.attached.is_empty() && !self.detach_overdue)
+    }
+}
+
+/// What a running drain knows.
+pub struct DrainState {
+    pub drain: Drain,
+    pub index: ClusterIndex,
+    pub pacer: Pacer,
+    pub volumes: Arc<Volumes>,
+    /// The names of the nodes in its scope.
+    pub members: BTreeSet<String>,
+    /// Replacements that came back to a cordoned node, each with how many of its controller's had.
+    pub returned: HashMap<Uid, usize>,
+    /// When a pod on a dead node, or a node's volumes, began to keep us waiting.
+    pub waiting_since: HashMap<Uid, Timestamp>,
+    pub now: Timestamp,
+}
+
+impl DrainState {
+    pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.members.iter().filter_map(|name| self.index.nodes.get(name))
+    }
+
+    pub fn node_states(&self) -> Vec<NodeState> {
+        self.nodes()
+            .filter(|node| !self.drain.skips(node))
+            .map(|node| self.state_of(node))
+            .collect()
+    }
+
+    pub fn start_clocks(&mut self, states: &[NodeState]) {
+        for state in states {
+            let node = state.node.object.uid();
+            if state.attached.is_empty() {
+                self.waiting_since.remove(node);
+            } else {
+                self.waiting_since.entry(node.clone()).or_insert(self.now);
+            }
+            if !state.node.is_ready() {
+                for pod in state.pods(PodState::Leaving) {
+                    self.waiting_since.entry(pod.uid().clone()).or_insert(self.now);
+                }
+            }
+        }
+    }
+
+    fn state_of(&self, node: &Arc<Node>) -> NodeState {
+        let pods = self.index.pods_on(node);
+        let mut state = NodeState {
+            node: node.clone(),
+            pods: pods.map(|pod| (pod.clone(), self.pod_state(pod, node))).collect(),
+            attached: Vec::new(),
+            detach_overdue: self.is_overdue(node.object.uid(), DETACH_WAIT),
+            tolerates_attached: self.drain.options.removes_machines,
+        };
+        if state.is_empty() {
+            state.attached = self.volumes_to_detach(node);
+        }
+        state
+    }
+
+    fn pod_state(&self, pod: &Pod, node: &Node) -> PodState {
+        let verdict = judge_pod(&self.index, pod, &self.drain.options, self.now);
+        if verdict.stays() || self.is_only_a_record(pod) {
+            return PodState::Stays;
+        }
+        if self.pacer.is_leaving(pod) {
+            let given_up = !node.is_ready() && self.is_overdue(pod.uid(), DEAD_NODE_WAIT);
+            return if given_up { PodState::Stuck(Obstacle::DeadNode) } else { PodState::Leaving };
+        }
+        match (verdict, self.returned.get(pod.uid())) {
+            (_, Some(_)) if placement::ignores_cordon(&self.index, pod) => PodState::Returned,
+            (_, Some(count)) if *count > MOST_RETURNS => PodState::Stuck(Obstacle::KeepsReturning),
+            (PodVerdict::Await, _) => PodState::Awaited,
+            (PodVerdict::Block(_), _) => PodState::Stuck(Obstacle::Guard),
+            _ if matches!(self.pacer.attempt(pod), Some(Attempt::Failed(_))) => {
+                PodState::Stuck(Obstacle::EvictionFailed)
+            }
+            _ if self.pacer.limits.budgets_of(&self.index, pod).len() > 1 => {
+                PodState::Stuck(Obstacle::TwoBudgets)
+            }
+            _ => PodState::Due,
+        }
+    }
+
+    /// It finished by itself and has been deleted, but a finalizer keeps it. It holds nothing.
+    fn is_only_a_record(&self, pod: &Pod) -> bool {
+        let evicted = self.pacer.evictions.get(pod.uid());
+        pod.finished
+            && pod.is_terminating()
+            && !pod.meta().finalizers.is_empty()
+            && evicted.is_none_or(|eviction| eviction.pod.finished)
+    }
+
+    fn volumes_to_detach(&self, node: &Node) -> Vec<String> {
+        let staying = self.index.pods_on(node).filter(|pod| !pod.finished);
+        let claims = staying.flat_map(|pod| {
+            let claims = pod.claims.iter().chain(&pod.ephemeral_claims);
+            claims.map(|claim| (pod.namespace().to_owned(), claim.clone()))
+        });
+        let in_use: HashSet<_> =
+            claims.filter_map(|claim| self.volumes.get(&claim)).map(|it| &it.name).collect();
+        let attached = self.index.attachments_of(node).filter_map(|it| it.volume.as_ref());
+        attached.filter(|volume| !in_use.contains(volume)).cloned().collect()
+    }
+
+    fn is_overdue(&self, what: &Uid, default: Duration) -> bool {
+        let limit = self.drain.options.give_up_after.unwrap_or(default);
+        let since = self.waiting_since.get(what);
+        since.is_some_and(|since| self.now.duration_since(*since).unsigned_abs() >= limit)
+    }
+}

@@ -1,0 +1,91 @@
+//! The last look before machines are terminated, on fresh lists and not on watches.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use itertools::Itertools;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use teardown::error::Notice;
+use teardown::plan::{Step, Subject, Verb};
+use teardown::run::{Action, Context, Outcome};
+use teardown::text;
+
+use crate::model::cluster::Node;
+use crate::model::drain::Drain;
+use crate::model::group::{MachineNodes, Machines};
+use crate::survey::cluster as survey;
+
+/// The machines that go from one group. For a whole group, the check adds those that have joined.
+pub type MachinesToDelete = Arc<Mutex<MachineNodes>>;
+
+pub enum Expectation {
+    /// All of the group goes.
+    Whole(MachinesToDelete),
+    /// These must still be its members.
+    Members(Vec<String>),
+}
+
+pub struct LastCheck {
+    /// None with `--drain=false`.
+    pub drain: Option<Drain>,
+    pub groups: Vec<(Arc<dyn Machines>, Expectation)>,
+}
+
+impl LastCheck {
+    pub fn step(self, names: &[String]) -> Step {
+        let reason = match self.drain {
+            Some(_) => "again, that every machine which goes is a member and has been drained",
+            None => "again, which machines are its members",
+        };
+        Step::new(Verb::CHECK, Subject::new("NodeGroup", text::some_of(names)), reason, self)
+    }
+}
+
+#[async_trait]
+impl Action for LastCheck {
+    async fn perform(&self, context: &Context) -> Result<Outcome> {
+        if context.is_rehearsal() {
+            return Ok(Outcome::Done);
+        }
+        // Members first: a machine that is listed here has its node in the later list, if it has one.
+        let states =
+            try_join_all(self.groups.iter().map(|(machines, _)| machines.current(context))).await?;
+        let index =
+            context.wait(survey::index(context.cluster(), &survey::drain_queries())).await??;
+        let mut going = HashSet::new();
+        for (state, (_, expectation)) in states.iter().zip(&self.groups) {
+            match expectation {
+                Expectation::Whole(to_delete) => {
+                    for member in &state.members {
+                        going.insert(member.id.as_str());
+                        to_delete.lock().entry(member.id.clone()).or_default();
+                    }
+                }
+                Expectation::Members(ids) => {
+                    let members = state.members_by_id();
+                    if let Some(id) = ids.iter().find(|id| !members.contains_key(id.as_str())) {
+                        bail!("machine {id} is no longer a member of its group");
+                    }
+                }
+            }
+        }
+        let Some(drain) = &self.drain else { return Ok(Outcome::Done) };
+        let goes = |node: &Node| drain.scope.has(node) || going.contains(node.machine());
+        let is_undrained =
+            |node: &Node| goes(node) && !drain.has_emptied(node, &index, Timestamp::now());
+        let undrained = index.nodes.values().filter(|node| is_undrained(node)).collect_vec();
+        if !undrained.is_empty() {
+            let names = text::some_of(undrained.iter().map(|node| node.name()));
+            let why = format!("these nodes have joined or filled up since the drain: {names}");
+            bail!(
+                Notice::new(why)
+                    .hint("no machine was terminated; the same command drains them too")
+            );
+        }
+        Ok(Outcome::Done)
+    }
+}

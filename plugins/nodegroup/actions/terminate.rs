@@ -1,0 +1,75 @@
+//! Terminates chosen machines, and waits until they have left their group.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::plan::Step;
+use teardown::run::Context;
+use teardown::text;
+
+use crate::model::group::{Machines, PollStatus, Size};
+use crate::providers::poll;
+
+pub struct Terminate {
+    /// Those that are leaving already are only awaited.
+    pub machines: HashSet<String>,
+    pub shrink: bool,
+    /// The size that `scale` is to end with.
+    pub goal: Option<usize>,
+    /// One for each machine, for the report.
+    pub machine_steps: Vec<Step>,
+}
+
+impl Terminate {
+    pub(super) async fn apply(&self, machines: &dyn Machines, context: &Context) -> Result<()> {
+        let state = machines.current(context).await?;
+        let due =
+            state.staying().filter(|it| self.machines.contains(&it.id)).cloned().collect_vec();
+        if !due.is_empty() {
+            if self.shrink
+                && let Some(size) = state.size
+            {
+                self.check(size, due.len(), context)?;
+            }
+            machines.terminate(&due, self.shrink, context).await?;
+        }
+        poll(context, || self.machines_left(machines)).await?;
+        for machine_step in &self.machine_steps {
+            context.run_step(machine_step.clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// An autoscaler may have changed the size during the drain.
+    fn check(&self, size: Size, going: usize, context: &Context) -> Result<()> {
+        let name = &context.subject().name;
+        if let Some(refusal) = size.below_minimum(name, going) {
+            bail!(refusal);
+        }
+        match (size.target - going, self.goal) {
+            (end, Some(goal)) if end < goal => bail!(
+                Notice::new(format!("its size fell to {} during the drain, so it would end below {goal}", size.target))
+                    .hint("run the command again with --nodes for a new plan")
+            ),
+            (end, Some(goal)) if end > goal => context.warn(Notice::new(format!(
+                "something grew {name} during the drain, so it ends with a size of {end}, not {goal}"
+            ))),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn machines_left(&self, machines: &dyn Machines) -> Result<PollStatus> {
+        let mut left = machines.read().await?.map(|state| state.members).unwrap_or_default();
+        left.retain(|member| self.machines.contains(&member.id));
+        if left.is_empty() {
+            return Ok(PollStatus::Done);
+        }
+        Ok(PollStatus::waiting(format!(
+            "these machines have not gone yet: {}",
+            text::some_of(left)
+        )))
+    }
+}

@@ -1,0 +1,210 @@
+//! Each command's own arguments.
+
+use anyhow::Result;
+use clap::builder::NonEmptyStringValueParser as NonEmpty;
+use itertools::Itertools;
+use kube::core::Selector;
+use teardown::cli::ChangeFlags;
+use teardown::error::Notice;
+use teardown::object::selector;
+
+use super::drain::DrainFlags;
+use super::selection::{ConfigFlags, MissingFlag, Names};
+use crate::commands::{delete, drain, remove_node, scale};
+use crate::model::drain::DrainOptions;
+use crate::plan::delete::DeleteOptions;
+use crate::plan::remove_node::RemoveOptions;
+use crate::plan::scale::ScaleOptions;
+use crate::plan::size::SizeRequest;
+
+/// Show the groups, their sizes and what is requested of them
+#[derive(clap::Args)]
+pub struct ListArgs {
+    #[command(flatten)]
+    pub names: Names,
+}
+
+/// Show a group's nodes and workloads, and what would block a drain
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").args(["groups", "name"]).required(true).multiple(true))]
+pub struct DescribeArgs {
+    #[command(flatten)]
+    pub names: Names,
+}
+
+/// Cordon groups and move their pods away, without taking an app down
+///
+/// Examples:
+///   kubectl nodegroup drain old --dry-run          # the plan, and every blocker
+///   kubectl nodegroup drain gpu --wait-for-jobs    # let training finish first
+///   kubectl nodegroup drain -l zone=a              # any nodes, by label
+///   kubectl nodegroup drain old --undo             # put the nodes back in service
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+#[command(group = clap::ArgGroup::new("which").args(["groups", "name", "selector", "config_file"]).required(true))]
+pub struct DrainArgs {
+    #[command(flatten)]
+    names: Names,
+    /// Drain the nodes whose labels match, instead of a group
+    #[arg(short = 'l', long, value_parser = selector::parse)]
+    selector: Option<Selector>,
+    /// Evict only the pods whose labels match
+    #[arg(long, value_name = "SELECTOR", value_parser = selector::parse)]
+    pod_selector: Option<Selector>,
+    /// Revert what a drain or an unfinished delete changed; evicted pods do not move back
+    #[arg(long)]
+    undo: bool,
+    #[command(flatten)]
+    draining: DrainFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    missing: MissingFlag,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl DrainArgs {
+    pub fn command(&self) -> Result<drain::Command> {
+        let pod_selector = self.pod_selector.clone();
+        Ok(drain::Command {
+            selection: self.config.selection(&self.names, self.missing.only_missing)?,
+            selector: self.selector.clone(),
+            undo: self.undo,
+            options: DrainOptions { pod_selector, ..self.draining.options() },
+            change: self.config.confirming(&self.change),
+        })
+    }
+}
+
+/// Drain groups, then delete them and their machines
+///
+/// Examples:
+///   kubectl nodegroup delete old --dry-run                   # the plan, and every blocker
+///   kubectl nodegroup delete old-a old-b                     # no pod moves from one to the other
+///   kubectl nodegroup delete -f cluster.yaml --only-missing  # what eksctl's config no longer defines
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+#[command(group = clap::ArgGroup::new("which").args(["groups", "name", "config_file"]).required(true))]
+pub struct DeleteArgs {
+    #[command(flatten)]
+    names: Names,
+    /// Drain first; with =false, pods die with their machines
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
+    drain: bool,
+    /// Wait until the groups have gone; after =false, a rerun cleans up
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
+    wait: bool,
+    /// Go on although no schedulable node remains, ignoring budgets and pacing
+    #[arg(long)]
+    last_group: bool,
+    #[command(flatten)]
+    draining: DrainFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    missing: MissingFlag,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl DeleteArgs {
+    pub fn command(&self) -> Result<delete::Command> {
+        let Self { drain, wait, last_group, .. } = *self;
+        Ok(delete::Command {
+            selection: self.config.selection(&self.names, self.missing.only_missing)?,
+            options: DeleteOptions { drain, wait, last_group, draining: self.draining.options() },
+            change: self.config.confirming(&self.change),
+        })
+    }
+}
+
+/// Grow a group, or shrink it by draining and terminating chosen nodes
+///
+/// Examples:
+///   kubectl nodegroup scale workers --nodes 8                # waits until the new nodes are Ready
+///   kubectl nodegroup scale workers --by -2                  # dead and idle nodes go first
+///   kubectl nodegroup scale gpu --nodes 0 --nodes-min 0      # empty it, and keep the group
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+#[command(group = clap::ArgGroup::new("which").args(["groups", "name", "config_file"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("what").args(["nodes", "by", "nodes_min", "nodes_max", "config_file"]).required(true).multiple(true))]
+pub struct ScaleArgs {
+    #[command(flatten)]
+    names: Names,
+    /// The size to end with, in total
+    #[arg(short = 'N', long, value_name = "N", conflicts_with = "by")]
+    nodes: Option<u16>,
+    /// How many nodes to add; negative to remove
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    by: Option<i16>,
+    /// A new minimum size
+    #[arg(short = 'm', long, value_name = "N")]
+    nodes_min: Option<u16>,
+    /// A new maximum size
+    #[arg(short = 'M', long, value_name = "N")]
+    nodes_max: Option<u16>,
+    /// Wait until new nodes are Ready
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
+    wait: bool,
+    #[command(flatten)]
+    draining: DrainFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl ScaleArgs {
+    pub fn command(&self) -> Result<scale::Command> {
+        let [min, nodes, max] =
+            [self.nodes_min, self.nodes, self.nodes_max].map(|size| size.map(usize::from));
+        if ![min, nodes, max].into_iter().flatten().is_sorted() {
+            let why = "--nodes-min, --nodes and --nodes-max contradict each other";
+            return Err(Notice::new(why).usage());
+        }
+        let request = SizeRequest { nodes, by: self.by.map(Into::into), min, max };
+        Ok(scale::Command {
+            selection: self.config.selection(&self.names, false)?,
+            options: ScaleOptions { request, wait: self.wait, draining: self.draining.options() },
+            change: self.config.confirming(&self.change),
+        })
+    }
+}
+
+/// Drain chosen nodes, terminate their machines and lower their groups' sizes
+///
+/// Examples:
+///   kubectl nodegroup remove-node node-a node-b      # the group ends two smaller
+///   kubectl nodegroup remove-node node-a --replace   # the group launches another
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+pub struct RemoveNodeArgs {
+    /// The nodes to remove
+    #[arg(value_name = "NODE", required = true, value_parser = NonEmpty::new())]
+    nodes: Vec<String>,
+    /// Keep the size, so that each node is replaced
+    #[arg(long)]
+    replace: bool,
+    /// With --replace, wait until the replacements are Ready
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
+    wait: bool,
+    /// A node that does not exist is not an error
+    #[arg(long)]
+    ignore_not_found: bool,
+    #[command(flatten)]
+    draining: DrainFlags,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl RemoveNodeArgs {
+    pub fn command(&self) -> remove_node::Command {
+        let Self { replace, wait, ignore_not_found, .. } = *self;
+        // `kubectl get nodes -o name` puts `node/` in front.
+        let names = self.nodes.iter().map(|name| name.strip_prefix("node/").unwrap_or(name));
+        let (nodes, draining) = (names.unique().map_into().collect(), self.draining.options());
+        let options = RemoveOptions { nodes, replace, wait, ignore_not_found, draining };
+        remove_node::Command { options, change: self.change.clone() }
+    }
+}

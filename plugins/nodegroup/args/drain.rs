@@ -1,0 +1,86 @@
+//! The flags of every command that drains.
+
+use std::time::Duration;
+
+use teardown::cli::duration;
+
+use crate::model::cluster::Amount;
+use crate::model::drain::{DrainOptions, Pacing};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Draining")]
+pub struct DrainFlags {
+    /// How much of a workload with no budget may be down at once; 100% turns pacing off
+    #[arg(long, value_name = "N|N%", default_value_t = Pacing::default().max_unavailable, value_parser = positive)]
+    max_unavailable: Amount,
+    /// How many nodes to empty at once
+    #[arg(long, value_name = "N|N%", default_value_t = Pacing::default().parallel, value_parser = positive)]
+    parallel: Amount,
+    /// Seconds that each pod gets to stop; -1 means its own grace period
+    #[arg(long, value_name = "SECONDS", default_value_t = -1, allow_negative_numbers = true)]
+    grace_period: i32,
+    /// Cut longer grace periods to this
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    max_grace_period: Option<Duration>,
+    /// Wait for running jobs to finish on the cordoned nodes
+    #[arg(long, conflicts_with = "evict_jobs")]
+    wait_for_jobs: bool,
+    /// How long to wait for pods on a dead node [default: 30s] and for volumes to detach [default: 2m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    give_up_after: Option<Duration>,
+
+    /// Always on
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ignore_daemonsets: Option<bool>,
+
+    /// Evict pods that have no controller, and so will not come back
+    #[arg(long, help_heading = OVERRIDES)]
+    force: bool,
+    /// Evict pods whose emptyDir data would be lost
+    #[arg(long, help_heading = OVERRIDES, alias = "delete-local-data")]
+    delete_emptydir_data: bool,
+    /// Evict running jobs
+    #[arg(long, help_heading = OVERRIDES)]
+    evict_jobs: bool,
+    /// Evict pods that are annotated not to be disrupted
+    #[arg(long, help_heading = OVERRIDES)]
+    ignore_do_not_disrupt: bool,
+    /// Evict pods that fit on no remaining node, without pacing them
+    #[arg(long, help_heading = OVERRIDES)]
+    allow_pending: bool,
+    /// Delete pods instead of evicting them, which bypasses their budgets
+    #[arg(long, help_heading = OVERRIDES)]
+    disable_eviction: bool,
+    /// Drain control-plane nodes too
+    #[arg(long, help_heading = OVERRIDES)]
+    include_control_plane: bool,
+}
+
+const OVERRIDES: &str = "Overriding blockers";
+
+impl DrainFlags {
+    pub fn options(&self) -> DrainOptions {
+        DrainOptions {
+            pacing: Pacing { max_unavailable: self.max_unavailable, parallel: self.parallel },
+            grace_seconds: self.grace_period.try_into().ok(),
+            max_grace_period: self.max_grace_period,
+            wait_for_jobs: self.wait_for_jobs,
+            give_up_after: self.give_up_after,
+            force: self.force,
+            delete_emptydir_data: self.delete_emptydir_data,
+            evict_jobs: self.evict_jobs,
+            ignore_do_not_disrupt: self.ignore_do_not_disrupt,
+            allow_pending: self.allow_pending,
+            disable_eviction: self.disable_eviction,
+            include_control_plane: self.include_control_plane,
+            ..DrainOptions::default()
+        }
+    }
+}
+
+fn positive(text: &str) -> Result<Amount, &'static str> {
+    match text.parse()? {
+        Amount::Count(0) | Amount::Percent(0) => Err("with zero, nothing would ever move"),
+        amount => Ok(amount),
+    }
+}

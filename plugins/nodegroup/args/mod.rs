@@ -1,0 +1,59 @@
+//! The command line. It turns flags into plain options, and nothing else knows of clap.
+
+mod commands;
+mod drain;
+mod finding;
+mod selection;
+
+use std::time::Duration;
+
+use teardown::cli::{CommonFlags, Plugin};
+
+use self::commands::{DeleteArgs, DescribeArgs, DrainArgs, ListArgs, RemoveNodeArgs, ScaleArgs};
+use self::finding::FindingFlags;
+
+/// List, drain, resize and delete groups of nodes.
+///
+/// Examples:
+///   kubectl nodegroup list                   # the groups, and what runs on them
+///   kubectl nodegroup describe old           # its nodes, and what would block a drain
+///   kubectl nodegroup drain old --dry-run    # the plan alone
+///   kubectl nodegroup drain old              # move its pods without taking an app down
+///   kubectl nodegroup delete old             # drain it, then delete its machines
+///   kubectl nodegroup scale new --by -2      # choose two nodes, drain them, terminate them
+#[derive(clap::Parser)]
+#[command(
+    name = "kubectl-nodegroup",
+    bin_name = "kubectl nodegroup",
+    version,
+    verbatim_doc_comment
+)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub finding: FindingFlags,
+    #[command(flatten)]
+    pub common: CommonFlags,
+}
+
+impl Plugin for Args {
+    const NAME: &str = "nodegroup";
+    const LIST_FOR_COMPLETION: &[&str] = &["list", "--no-cloud"];
+    const IDLE_LIMIT: Duration = Duration::from_secs(25 * 60);
+
+    fn common(&self) -> &CommonFlags {
+        &self.common
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(visible_alias = "get")]
+    List(ListArgs),
+    Describe(DescribeArgs),
+    Drain(DrainArgs),
+    Delete(DeleteArgs),
+    Scale(ScaleArgs),
+    RemoveNode(RemoveNodeArgs),
+}

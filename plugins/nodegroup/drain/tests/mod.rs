@@ -1,2 +1,0 @@
-mod guards;
-mod scheduler;

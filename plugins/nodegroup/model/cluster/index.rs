@@ -1,0 +1,247 @@
+//! Objects by what refers to them. A survey fills it once; a running drain keeps its own current.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::storage::v1::VolumeAttachment;
+use teardown::object::{Malformed, Object, Uid};
+
+use super::{Attachment, Budget, Controller, Node, Pod, WorkloadRef};
+
+/// A namespace and a name.
+type Key = (String, String);
+type Pods = BTreeMap<Key, Arc<Pod>>;
+
+fn key_of(object: &Object) -> Key {
+    (object.namespace().unwrap_or_default().into(), object.name().into())
+}
+
+#[derive(Default)]
+pub struct ClusterIndex {
+    pub nodes: BTreeMap<String, Arc<Node>>,
+    pods: HashMap<Uid, Arc<Pod>>,
+    pods_by_node: HashMap<String, Pods>,
+    pods_by_owner: HashMap<Uid, Pods>,
+    pods_by_namespace: HashMap<String, Pods>,
+    controllers: HashMap<Uid, Controller>,
+    /// By namespace, then by name.
+    budgets: HashMap<String, BTreeMap<String, Budget>>,
+    /// Which budgets cover which pods, both ways. Selectors are matched only when something changes.
+    pods_by_budget: HashMap<Key, Pods>,
+    budgets_by_pod: HashMap<Uid, BTreeSet<String>>,
+    /// By node, then by name.
+    attachments: HashMap<String, BTreeMap<String, Attachment>>,
+}
+
+/// What is kept of one object.
+pub enum IndexEntry {
+    Node(Arc<Node>),
+    Pod(Arc<Pod>),
+    Budget(Box<Budget>),
+    Attachment(Attachment),
+    Controller(Uid, Controller),
+}
+
+impl IndexEntry {
+    pub fn of(object: &Arc<Object>) -> Result<Self, Malformed> {
+        Ok(if object.is::<core::Pod>() {
+            Self::Pod(Pod::of(object)?.into())
+        } else if object.is::<core::Node>() {
+            Self::Node(Node::of(object)?.into())
+        } else if object.is::<PodDisruptionBudget>() {
+            Self::Budget(Budget::of(object)?.into())
+        } else if object.is::<VolumeAttachment>() {
+            Self::Attachment(Attachment::of(object)?)
+        } else {
+            Self::Controller(object.uid().clone(), Controller::of(object)?)
+        })
+    }
+}
+
+impl FromIterator<IndexEntry> for ClusterIndex {
+    fn from_iter<I: IntoIterator<Item = IndexEntry>>(entries: I) -> Self {
+        let mut index = Self::default();
+        entries.into_iter().for_each(|entry| index.insert(entry));
+        index
+    }
+}
+
+impl ClusterIndex {
+    pub fn insert(&mut self, entry: IndexEntry) {
+        match entry {
+            IndexEntry::Node(node) => drop(self.nodes.insert(node.name().into(), node)),
+            IndexEntry::Pod(pod) => self.insert_pod(pod),
+            IndexEntry::Budget(budget) => self.insert_budget(*budget),
+            IndexEntry::Attachment(attachment) => {
+                let node = self.attachments.entry(attachment.node.clone()).or_default();
+                node.insert(attachment.name.clone(), attachment);
+            }
+            IndexEntry::Controller(uid, controller) => {
+                drop(self.controllers.insert(uid, controller))
+            }
+        }
+    }
+
+    pub fn remove(&mut self, entry: &IndexEntry) {
+        match entry {
+            IndexEntry::Node(node) => drop(self.nodes.remove(node.name())),
+            IndexEntry::Pod(pod) => self.remove_pod(pod.uid()),
+            IndexEntry::Budget(budget) => self.remove_budget(budget),
+            IndexEntry::Attachment(Attachment { node, name, .. }) => {
+                self.attachments.entry(node.clone()).or_default().remove(name);
+            }
+            IndexEntry::Controller(uid, _) => drop(self.controllers.remove(uid)),
+        }
+    }
+
+    fn insert_pod(&mut self, pod: Arc<Pod>) {
+        self.remove_pod(pod.uid());
+        let budgets = self.budgets.get(pod.namespace()).into_iter().flat_map(BTreeMap::values);
+        let covering = budgets.filter(|budget| budget.covers(&pod)).map(|it| it.name().to_owned());
+        self.budgets_by_pod.insert(pod.uid().clone(), covering.collect());
+        self.edit_lists(&pod, |pods, key| drop(pods.insert(key, pod.clone())));
+        self.pods.insert(pod.uid().clone(), pod);
+    }
+
+    fn remove_pod(&mut self, uid: &Uid) {
+        if let Some(pod) = self.pods.remove(uid) {
+            self.edit_lists(&pod, |pods, key| drop(pods.remove(&key)));
+            self.budgets_by_pod.remove(uid);
+        }
+    }
+
+    fn insert_budget(&mut self, budget: Budget) {
+        let known = self.budgets.get(budget.namespace()).and_then(|it| it.get(budget.name()));
+        if !known.is_some_and(|known| known.selects_like(&budget)) {
+            self.remove_budget(&budget);
+            let neighbours = self.pods_by_namespace.get(budget.namespace()).into_iter().flatten();
+            let covered = neighbours.filter(|(_, pod)| budget.covers(pod));
+            let covered: Pods = covered.map(|(key, pod)| (key.clone(), pod.clone())).collect();
+            for pod in covered.values() {
+                self.budgets_by_pod
+                    .entry(pod.uid().clone())
+                    .or_default()
+                    .insert(budget.name().into());
+            }
+            self.pods_by_budget.insert(key_of(&budget.object), covered);
+        }
+        self.budgets
+            .entry(budget.namespace().into())
+            .or_default()
+            .insert(budget.name().into(), budget);
+    }
+
+    fn remove_budget(&mut self, budget: &Budget) {
+        self.budgets.entry(budget.namespace().into()).or_default().remove(budget.name());
+        for pod in self.pods_by_budget.remove(&key_of(&budget.object)).unwrap_or_default().values()
+        {
+            self.budgets_by_pod.entry(pod.uid().clone()).or_default().remove(budget.name());
+        }
+    }
+
+    fn edit_lists(&mut self, pod: &Pod, edit: impl Fn(&mut Pods, Key)) {
+        let key = || key_of(&pod.object);
+        for budget in self.budgets_by_pod.get(pod.uid()).into_iter().flatten() {
+            edit(
+                self.pods_by_budget.entry((pod.namespace().into(), budget.clone())).or_default(),
+                key(),
+            );
+        }
+        edit(self.pods_by_namespace.entry(pod.namespace().into()).or_default(), key());
+        if let Some(node) = &pod.node {
+            edit(self.pods_by_node.entry(node.clone()).or_default(), key());
+        }
+        if let Some(owner) = pod.owner() {
+            edit(self.pods_by_owner.entry(owner.clone()).or_default(), key());
+        }
+    }
+
+    pub fn pod(&self, uid: &Uid) -> Option<&Arc<Pod>> {
+        self.pods.get(uid)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values()
+    }
+
+    pub fn pods_on(&self, node: &Node) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.pods_by_node.get(node.name()).into_iter().flat_map(Pods::values)
+    }
+
+    pub fn pods_of(&self, owner: &Uid) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.pods_by_owner.get(owner).into_iter().flat_map(Pods::values)
+    }
+
+    pub fn pods_in(&self, namespace: &str) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.pods_by_namespace.get(namespace).into_iter().flat_map(Pods::values)
+    }
+
+    pub fn pods_under(&self, budget: &Budget) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.pods_by_budget.get(&key_of(&budget.object)).into_iter().flat_map(Pods::values)
+    }
+
+    pub fn node_of(&self, pod: &Pod) -> Option<&Arc<Node>> {
+        self.nodes.get(pod.node.as_ref()?)
+    }
+
+    /// How many pods its controller wants. None for a pod that is not one of several replicas.
+    pub fn replicas_of(&self, pod: &Pod) -> Option<usize> {
+        self.controller_of(pod)?.replicas
+    }
+
+    pub fn controller_of(&self, pod: &Pod) -> Option<&Controller> {
+        self.controllers.get(pod.owner()?)
+    }
+
+    pub fn workload_of<'a>(&'a self, pod: &'a Pod) -> WorkloadRef<'a> {
+        WorkloadRef::of(pod, self.controller_of(pod))
+    }
+
+    pub fn budgets_of(&self, pod: &Pod) -> Vec<&Budget> {
+        let names = self.budgets_by_pod.get(pod.uid()).into_iter().flatten();
+        names.filter_map(|name| self.budgets.get(pod.namespace())?.get(name)).collect()
+    }
+
+    pub fn attachments_of(&self, node: &Node) -> impl Iterator<Item = &Attachment> + use<'_> {
+        self.attachments.get(node.name()).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// A pod on a node that is down still calls itself ready for a while.
+    pub fn is_serving(&self, pod: &Pod) -> bool {
+        pod.ready && !pod.is_terminating() && self.node_of(pod).is_some_and(|node| node.is_ready())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::fixtures::{budget, pod};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_index_of_budgets_follows_every_change(changes in prop::collection::vec((any::<bool>(), "[a-c]", "[xy]", prop::bool::weighted(0.3)), 0..30)) {
+            let mut index = ClusterIndex::default();
+            for (is_pod, name, app, removed) in changes {
+                let draft = if is_pod { pod(&name, "n").label("app", &app) } else { budget(&name, &app, json!({})) };
+                let entry = IndexEntry::of(&draft.object()).unwrap();
+                if removed { index.remove(&entry) } else { index.insert(entry) }
+            }
+            let budgets: Vec<_> = index.budgets.values().flat_map(BTreeMap::values).collect();
+            for pod in index.pods() {
+                let covering = budgets.iter().filter(|it| it.covers(pod)).map(|it| it.name());
+                prop_assert!(index.budgets_of(pod).iter().map(|it| it.name()).eq(covering));
+            }
+            for budget in budgets {
+                let covered = index.pods_in("apps").filter(|pod| budget.covers(pod));
+                prop_assert!(index.pods_under(budget).map(Arc::as_ptr).eq(covered.map(Arc::as_ptr)));
+            }
+        }
+    }
+}

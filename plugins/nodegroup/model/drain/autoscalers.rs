@@ -1,0 +1,125 @@
+//! Whether something would add a node for a pod that fits nowhere.
+
+use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Taint};
+use serde::Deserialize;
+use teardown::object::{Labels, Malformed, Object};
+
+use super::Scope;
+use super::placement::{CandidateNode, meets};
+use crate::model::cluster::{ClusterIndex, Pod};
+use crate::model::group::GroupId;
+
+/// The signs of an autoscaler, apart from its pods.
+#[derive(Default)]
+pub struct Autoscalers {
+    /// cluster-autoscaler keeps it even where it runs out of sight, as on GKE and AKS.
+    pub has_status_map: bool,
+    pub pools: Vec<KarpenterPool>,
+}
+
+impl Autoscalers {
+    /// One that runs on the selected nodes may be evicted before it has added anything.
+    pub fn cluster_autoscaler_runs(&self, index: &ClusterIndex, scope: &Scope) -> bool {
+        runs_outside(index, scope, "cluster-autoscaler").unwrap_or(self.has_status_map)
+    }
+
+    /// The pools in which Karpenter would launch a node that the drain leaves alone.
+    pub fn open_pools(&self, index: &ClusterIndex, scope: &Scope) -> Vec<&KarpenterPool> {
+        let runs = runs_outside(index, scope, "karpenter");
+        let selected =
+            |pool: &KarpenterPool| scope.has_group(&GroupId::new("karpenter", &pool.name));
+        self.pools.iter().filter(|pool| runs.unwrap_or(pool.hosted) && !selected(pool)).collect()
+    }
+}
+
+/// None if the cluster has no pod of that app.
+fn runs_outside(index: &ClusterIndex, scope: &Scope, app: &str) -> Option<bool> {
+    let is_app = |pod: &Pod| {
+        let names = ["app.kubernetes.io/name", "app", "k8s-app"].map(|key| pod.meta().label(key));
+        names.into_iter().flatten().any(|name| name.ends_with(app))
+    };
+    let outside =
+        |pod: &Pod| index.is_serving(pod) && index.node_of(pod).is_some_and(|it| !scope.has(it));
+    index.pods().filter(|pod| is_app(pod)).map(|pod| outside(pod)).max()
+}
+
+/// A Karpenter NodePool that launches nodes on demand.
+pub struct KarpenterPool {
+    name: String,
+    labels: Labels,
+    taints: Vec<Taint>,
+    requirements: Vec<NodeSelectorRequirement>,
+    /// EKS Auto Mode runs Karpenter outside the cluster.
+    hosted: bool,
+}
+
+impl KarpenterPool {
+    pub fn of(object: Object) -> Result<Option<Self>, Malformed> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            replicas: Option<u64>,
+            limits: std::collections::BTreeMap<String, serde_json::Value>,
+            template: Template,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Template {
+            metadata: teardown::object::Meta,
+            spec: Claim,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Claim {
+            taints: Vec<Taint>,
+            requirements: Vec<NodeSelectorRequirement>,
+            node_class_ref: Labels,
+        }
+        let Spec { replicas, limits, template: Template { metadata, spec } } = object.spec()?;
+        let is_zero = |limit: &serde_json::Value| limit == 0 || limit == "0";
+        let closed =
+            ["cpu", "memory", "nodes"].iter().any(|key| limits.get(*key).is_some_and(is_zero));
+        if replicas.is_some() || closed || object.meta.is_terminating() {
+            return Ok(None);
+        }
+        let mut labels = metadata.labels;
+        labels.insert("karpenter.sh/nodepool".into(), object.name().into());
+        Ok(Some(Self {
+            name: object.name().into(),
+            labels,
+            taints: spec.taints,
+            requirements: spec.requirements,
+            hosted: spec.node_class_ref.get("group").is_some_and(|it| it == "eks.amazonaws.com"),
+        }))
+    }
+}
+
+impl CandidateNode for KarpenterPool {
+    fn name(&self) -> Option<&str> {
+        None
+    }
+
+    fn taints(&self) -> &[Taint] {
+        &self.taints
+    }
+
+    fn label_passes(&self, key: &str, test: &dyn Fn(Option<&str>) -> bool) -> bool {
+        if let Some(value) = self.labels.get(key) {
+            return test(Some(value));
+        }
+        let mut required = self.requirements.iter().filter(|it| it.key == key);
+        match required.clone().find(|it| it.operator == "In") {
+            Some(choices) => choices.values.iter().flatten().any(|choice| {
+                test(Some(choice)) && required.clone().all(|it| meets(it, Some(choice)))
+            }),
+            // Karpenter picks a machine to suit labels such as the zone and the instance type.
+            None if key != "kubernetes.io/hostname" && is_chosen_at_launch(key) => true,
+            None => required.any(|it| it.operator != "DoesNotExist") || test(None),
+        }
+    }
+}
+
+fn is_chosen_at_launch(key: &str) -> bool {
+    let prefixes = ["kubernetes.io/", "node.kubernetes.io/", "topology.", "karpenter."];
+    prefixes.iter().any(|prefix| key.starts_with(prefix))
+}

@@ -1,0 +1,62 @@
+//! Which nodes may leave external load balancers without cutting a Service off.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::core::v1::ServiceSpec;
+use kube::core::{Selector, SelectorExt};
+use teardown::object::{Malformed, Object};
+
+use super::Scope;
+use crate::model::cluster::{ClusterIndex, Node};
+
+/// A Service with `externalTrafficPolicy: Local`: only the nodes that run its pods can serve it.
+pub struct LocalService {
+    namespace: String,
+    name: String,
+    selector: Selector,
+}
+
+impl LocalService {
+    pub fn of(object: Object) -> Result<Option<Self>, Malformed> {
+        let spec: ServiceSpec = object.spec()?;
+        let labels = spec.selector.unwrap_or_default();
+        if spec.external_traffic_policy.as_deref() != Some("Local") || labels.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            namespace: object.meta.namespace.unwrap_or_default(),
+            name: object.meta.name,
+            selector: labels.into_iter().collect(),
+        }))
+    }
+}
+
+pub struct LoadBalancers<'a> {
+    /// False where no other node could take the traffic, or the Services are unknown.
+    may_exclude: bool,
+    /// The selected nodes that are the last to serve a Service, with that Service.
+    pub last: HashMap<&'a str, String>,
+}
+
+impl<'a> LoadBalancers<'a> {
+    pub fn new(index: &'a ClusterIndex, services: Option<&[LocalService]>, scope: &Scope) -> Self {
+        let stays = |node: &Node| node.is_ready() && !node.is_excluded() && !scope.has(node);
+        let mut last = HashMap::new();
+        for service in services.unwrap_or_default() {
+            let pods = index.pods_in(&service.namespace);
+            let pods = pods.filter(|pod| service.selector.matches(&pod.meta().labels));
+            let nodes = pods.filter(|pod| index.is_serving(pod)).filter_map(|it| index.node_of(it));
+            let nodes: Vec<_> = nodes.collect();
+            if !nodes.iter().any(|node| stays(node)) {
+                let name = format!("{}/{}", service.namespace, service.name);
+                let selected = nodes.into_iter().filter(|node| scope.has(node));
+                last.extend(selected.map(|node| (node.name(), name.clone())));
+            }
+        }
+        Self { may_exclude: services.is_some() && index.nodes.values().any(|it| stays(it)), last }
+    }
+
+    pub fn can_lose(&self, node: &Node) -> bool {
+        self.may_exclude && !self.last.contains_key(node.name())
+    }
+}

@@ -1,0 +1,60 @@
+//! The rules of a drain. Its plan and its run judge by the same ones.
+
+mod autoscalers;
+pub mod budgets;
+mod limits;
+mod load_balancers;
+mod options;
+pub mod placement;
+mod scope;
+pub mod verdict;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use teardown::object::Uid;
+
+pub use self::autoscalers::{Autoscalers, KarpenterPool};
+pub use self::limits::{Limit, Limits};
+pub use self::load_balancers::{LoadBalancers, LocalService};
+pub use self::options::{DrainOptions, Pacing};
+pub use self::scope::Scope;
+pub use self::verdict::{PodVerdict, judge_pod};
+use super::cluster::{ClusterIndex, Health, Node, Pod};
+
+/// One drain, as it was planned.
+#[derive(Clone)]
+pub struct Drain {
+    pub scope: Scope,
+    pub options: DrainOptions,
+    /// Nodes of which the plan said that they cannot be drained.
+    unreachable: HashSet<Uid>,
+}
+
+impl Drain {
+    /// Nothing can be stopped on a node that is unreachable now; terminating its machine will do that.
+    pub fn new(index: &ClusterIndex, scope: Scope, options: DrainOptions) -> Self {
+        let mut unreachable = HashSet::new();
+        if options.removes_machines {
+            let dead = index.nodes.values().filter(|node| node.health == Health::Unreachable);
+            unreachable.extend(dead.map(|node| node.object.uid().clone()));
+        }
+        Self { scope, options, unreachable }
+    }
+
+    /// One that comes back to life is drained like any other.
+    pub fn skips(&self, node: &Node) -> bool {
+        node.health == Health::Unreachable && self.unreachable.contains(node.object.uid())
+    }
+
+    /// Whether a node's machine can go now, judged afresh after the drain.
+    pub fn has_emptied(&self, node: &Node, index: &ClusterIndex, now: Timestamp) -> bool {
+        let may_stay = |pod: &Arc<Pod>| {
+            pod.finished
+                || judge_pod(index, pod, &self.options, now).stays()
+                || (pod.owner().is_some() && placement::ignores_cordon(index, pod))
+        };
+        self.skips(node) || (node.cordoned && index.pods_on(node).all(may_stay))
+    }
+}

@@ -1,0 +1,136 @@
+//! Whether a pod may run on a node at all, by kube-scheduler's filters NodeName, NodeAffinity,
+//! TaintToleration and VolumeBinding.
+
+use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, Taint};
+
+use crate::model::cluster::{ClusterIndex, Node, Placement, Pod, Volumes};
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+/// A node that exists, or one that an autoscaler could make.
+pub trait CandidateNode {
+    fn name(&self) -> Option<&str>;
+    fn taints(&self) -> &[Taint];
+    /// Whether the label `key` has, or could have, a value that passes `test`.
+    fn label_passes(&self, key: &str, test: &dyn Fn(Option<&str>) -> bool) -> bool;
+}
+
+impl CandidateNode for Node {
+    fn name(&self) -> Option<&str> {
+        Some(self.name())
+    }
+
+    fn taints(&self) -> &[Taint] {
+        &self.taints
+    }
+
+    fn label_passes(&self, key: &str, test: &dyn Fn(Option<&str>) -> bool) -> bool {
+        test(self.object.meta.label(key))
+    }
+}
+
+/// Why a node will not do, in the order in which the rules are tried.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum UnfitReason {
+    NoNode,
+    Pinned,
+    Selector,
+    Affinity,
+    Taint,
+    Volume,
+    Capacity,
+}
+
+impl UnfitReason {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::NoNode => "no other node is ready and schedulable",
+            Self::Pinned => "its template names the node",
+            Self::Selector => "none matches its nodeSelector",
+            Self::Affinity => "none matches its required node affinity",
+            Self::Taint => "those that match have a taint that it does not tolerate",
+            Self::Volume => "its volume's node affinity rules the others out",
+            Self::Capacity => "those that match lack room for its requests",
+        }
+    }
+}
+
+/// What a pod's replacement will ask of a node.
+#[derive(PartialEq)]
+pub struct NodeRequirements<'a> {
+    placement: &'a Placement,
+    pinned_to: Option<&'a str>,
+    volumes: Vec<&'a NodeSelector>,
+}
+
+impl<'a> NodeRequirements<'a> {
+    pub fn of(pod: &'a Pod, index: &'a ClusterIndex, volumes: &'a Volumes) -> Self {
+        let claims = pod.claims.iter().map(|claim| (pod.namespace().to_owned(), claim.clone()));
+        Self {
+            placement: &pod.placement,
+            pinned_to: index.controller_of(pod).and_then(|it| it.pinned_to.as_deref()),
+            volumes: claims.filter_map(|claim| volumes.get(&claim)?.affinity.as_ref()).collect(),
+        }
+    }
+
+    pub fn check(&self, node: &dyn CandidateNode) -> Result<(), UnfitReason> {
+        let Placement { selector, affinity, .. } = self.placement;
+        let require = |holds: bool, unfit| if holds { Ok(()) } else { Err(unfit) };
+        let has =
+            |(key, wanted): (&String, &String)| node.label_passes(key, &|it| it == Some(wanted));
+        let bars =
+            |taint: &Taint| taint.effect != "PreferNoSchedule" && !tolerates(self.placement, taint);
+        require(self.pinned_to.is_none_or(|name| node.name() == Some(name)), UnfitReason::Pinned)?;
+        require(selector.iter().all(has), UnfitReason::Selector)?;
+        require(affinity.iter().all(|affinity| selects(affinity, node)), UnfitReason::Affinity)?;
+        require(!node.taints().iter().any(bars), UnfitReason::Taint)?;
+        require(self.volumes.iter().all(|affinity| selects(affinity, node)), UnfitReason::Volume)
+    }
+}
+
+/// Whether its replacement may land on a cordoned node.
+pub fn ignores_cordon(index: &ClusterIndex, pod: &Pod) -> bool {
+    let cordon = Taint { key: CORDON.into(), effect: "NoSchedule".into(), ..Taint::default() };
+    tolerates(&pod.placement, &cordon)
+        || index.controller_of(pod).is_some_and(|it| it.pinned_to.is_some())
+}
+
+/// As `Toleration.ToleratesTaint` in k8s.io/api.
+fn tolerates(placement: &Placement, taint: &Taint) -> bool {
+    let any_or = |field: &Option<String>, value: &str| {
+        field.as_deref().is_none_or(|field| field.is_empty() || field == value)
+    };
+    placement.tolerations.iter().any(|it| {
+        let same_value =
+            it.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
+        any_or(&it.effect, &taint.effect)
+            && any_or(&it.key, &taint.key)
+            && (it.operator.as_deref() == Some("Exists") || same_value)
+    })
+}
+
+/// As component-helpers' `nodeaffinity`: terms are alternatives, and an empty one matches nothing.
+fn selects(selector: &NodeSelector, node: &dyn CandidateNode) -> bool {
+    selector.node_selector_terms.iter().any(|term| {
+        let labels = term.match_expressions.as_deref().unwrap_or_default();
+        let fields = term.match_fields.as_deref().unwrap_or_default();
+        !(labels.is_empty() && fields.is_empty())
+            && labels.iter().all(|it| node.label_passes(&it.key, &|value| meets(it, value)))
+            && fields.iter().all(|it| meets(it, node.name()))
+    })
+}
+
+pub fn meets(requirement: &NodeSelectorRequirement, value: Option<&str>) -> bool {
+    let values = requirement.values.as_deref().unwrap_or_default();
+    let listed = value.is_some_and(|value| values.iter().any(|it| it == value));
+    let numbers = || value?.parse::<i64>().ok().zip(values.first()?.parse::<i64>().ok());
+    match requirement.operator.as_str() {
+        "In" => listed,
+        "NotIn" => !listed,
+        "Exists" => value.is_some(),
+        "DoesNotExist" => value.is_none(),
+        "Gt" => numbers().is_some_and(|(value, bound)| value > bound),
+        "Lt" => numbers().is_some_and(|(value, bound)| value < bound),
+        _ => false,
+    }
+}

@@ -1,0 +1,207 @@
+//! Node groups, and how names select them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use teardown::error::{Exit, Notice};
+use teardown::text;
+
+use super::{
+    Backing, GroupId, Launches, Membership, ProviderInventory, Record, RecordedCommand,
+    SavedSetting, Size,
+};
+use crate::model::cluster::{ClusterIndex, Node};
+
+pub struct Group {
+    pub id: GroupId,
+    pub nodes: Vec<Arc<Node>>,
+    /// None for a group that only labels or a journal know of.
+    pub backing: Option<Backing>,
+    /// What an unfinished run left.
+    pub record: Option<Record>,
+    by_machine: HashMap<String, Arc<Node>>,
+}
+
+impl Group {
+    pub fn new(id: GroupId) -> Self {
+        Self { id, nodes: Vec::new(), backing: None, record: None, by_machine: HashMap::new() }
+    }
+
+    pub fn add_node(&mut self, node: Arc<Node>) {
+        self.by_machine.entry(node.machine().into()).or_insert_with(|| node.clone());
+        self.nodes.push(node);
+    }
+
+    pub fn node_of(&self, machine: &str) -> Option<&Arc<Node>> {
+        self.by_machine.get(machine)
+    }
+
+    pub fn recorded_command(&self) -> Option<RecordedCommand> {
+        self.record.as_ref().map(|record| record.command)
+    }
+
+    /// What an unfinished deletion may have taken from this very group.
+    pub fn saved_setting(&self) -> Option<&SavedSetting> {
+        let (record, backing) = self.record.as_ref().zip(self.backing.as_ref())?;
+        if record.created == backing.created { record.saved_setting.as_ref() } else { None }
+    }
+}
+
+#[derive(Default)]
+pub struct Groups {
+    /// In the order of their names.
+    pub all: Vec<Group>,
+    pub membership: Arc<Membership>,
+    complete: Vec<&'static str>,
+    /// See [`ProviderInventory`] for these two.
+    pub unavailable: Vec<Notice>,
+    pub refusals: Vec<Notice>,
+}
+
+impl Groups {
+    pub fn new(
+        index: &ClusterIndex,
+        custom_label: Option<&str>,
+        found: ProviderInventory,
+        records: Vec<Record>,
+    ) -> Self {
+        fn entry<'a>(groups: &'a mut BTreeMap<GroupId, Group>, id: &GroupId) -> &'a mut Group {
+            groups.entry(id.clone()).or_insert_with(|| Group::new(id.clone()))
+        }
+        let ProviderInventory { groups: backings, complete, unavailable, refusals } = found;
+        let membership = Membership::new(custom_label, &backings);
+        let mut groups = BTreeMap::new();
+        for backing in backings {
+            let group = entry(&mut groups, &backing.id);
+            group.backing = Some(backing);
+        }
+        for record in records {
+            let group = entry(&mut groups, &record.group);
+            group.record = Some(record);
+        }
+        for node in index.nodes.values() {
+            membership
+                .groups_of(node)
+                .for_each(|id| entry(&mut groups, &id).add_node(node.clone()));
+        }
+        let all = groups.into_values().collect();
+        Self { all, membership: membership.into(), complete, unavailable, refusals }
+    }
+
+    pub fn get(&self, id: &GroupId) -> Option<&Group> {
+        self.all.binary_search_by(|group| group.id.cmp(id)).ok().map(|position| &self.all[position])
+    }
+
+    /// The group whose provider lists this node's machine.
+    pub fn owner_of(&self, node: &Node) -> Option<&Group> {
+        self.get(self.membership.owner_of(node)?)
+    }
+
+    /// Whether its provider was asked, and no longer has it.
+    pub fn has_gone(&self, group: &Group) -> bool {
+        group.backing.is_none() && self.complete.contains(&group.id.provider.as_str())
+    }
+
+    /// The groups that `names` mean, each once.
+    pub fn named(&self, names: &[String], ignore_not_found: bool) -> Result<Vec<&Group>> {
+        let mut found = Vec::new();
+        for name in names {
+            match self.all.iter().filter(|group| group.id.answers_to(name)).collect_vec()[..] {
+                [group] => found.push(group),
+                [] if ignore_not_found => {}
+                [] => bail!(self.not_found(name)),
+                ref several => {
+                    let qualified = several.iter().map(|group| &group.id).join(" or ");
+                    let ambiguous = Notice::new(format!("several node groups are named {name:?}"));
+                    return Err(ambiguous.hint(format!("say which: {qualified}")).usage());
+                }
+            }
+        }
+        Ok(found.into_iter().unique_by(|group| &group.id).collect())
+    }
+
+    /// Whether cluster-autoscaler could add another node like this one.
+    pub fn can_grow(&self, node: &Node) -> bool {
+        match self.owner_of(node).and_then(|group| group.backing.as_ref()) {
+            Some(Backing { state, .. }) => {
+                let has_room = |size: Size| size.max.is_none_or(|max| size.target < max);
+                state.size.is_some_and(has_room)
+                    && state.launches != Launches::Stopped
+                    && !state.deleting
+            }
+            None => self.membership.groups_of(node).any(|id| id.provider != "karpenter"),
+        }
+    }
+
+    /// Like [`Self::named`] for a change to machines. While a provider is out of reach, a name that
+    /// matches nothing may be one of its groups.
+    pub fn named_for_change(
+        &self,
+        names: &[String],
+        ignore_not_found: bool,
+    ) -> Result<Vec<&Group>> {
+        let unknown = |name: &String| !self.all.iter().any(|group| group.id.answers_to(name));
+        match self.refusals.iter().chain(&self.unavailable).next() {
+            Some(why) if names.iter().any(unknown) => Err(why.clone().exit(Exit::Refused)),
+            _ => self.named(names, ignore_not_found),
+        }
+    }
+
+    /// Why the machines behind `what` cannot be changed.
+    pub fn no_provider(&self, what: &str, nodes: &[Arc<Node>]) -> Vec<Notice> {
+        if !self.refusals.is_empty() {
+            return Vec::new();
+        }
+        let owners =
+            nodes.iter().filter_map(|node| self.membership.owner_of(node)).unique().collect_vec();
+        let hint = if owners.is_empty() {
+            "kubectl nodegroup drain empties nodes anywhere; then remove the machines with your platform's tools".into()
+        } else {
+            format!("its machines belong to {}; name that instead", text::some_of(owners))
+        };
+        let refusal = Notice::new(format!("{what} has no provider that could change its machines"));
+        self.unavailable.iter().cloned().chain([refusal.hint(hint)]).collect()
+    }
+
+    fn not_found(&self, name: &str) -> Notice {
+        let names = self.all.iter().map(|group| group.id.name.as_str());
+        let hint = match text::nearest(name, names) {
+            Some(nearest) => format!("did you mean {nearest}?"),
+            None if self.all.is_empty() => {
+                "no node has a well-known group label; name yours with --group-label KEY".into()
+            }
+            None => "kubectl nodegroup list shows the names".into(),
+        };
+        Notice::new(format!("no node group is named {name:?}")).hint(hint)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        /// The names of Auto Scaling groups may have slashes.
+        #[test]
+        fn a_name_selects_one_group_that_answers_to_it_or_is_an_error(
+            ids in prop::collection::vec(("eks|asg", "(a|b|é|/|eks/){1,2}"), 0..5),
+            typed in "(a|b|é|/|eks/|asg/){0,3}",
+        ) {
+            let ids = ids.iter().map(|(provider, name)| GroupId::new(provider, name)).sorted().dedup();
+
+            let groups = Groups { all: ids.map(Group::new).collect(), ..Groups::default() };
+            let meant = |it: &&Group| typed == it.id.name || typed == it.id.to_string();
+            let meant = groups.all.iter().filter(meant).map(|it| &it.id).collect_vec();
+            match groups.named(std::slice::from_ref(&typed), false) {
+                Ok(found) => prop_assert!(meant.len() == 1 && found[0].id == *meant[0]),
+                Err(error) => prop_assert!(meant.len() != 1 && error.to_string().contains(&typed)),
+            }
+        }
+    }
+}

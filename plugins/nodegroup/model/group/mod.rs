@@ -1,0 +1,18 @@
+//! Node groups: their names, their machines, and what providers and planners tell each other.
+
+mod groups;
+mod id;
+pub mod journal;
+mod labels;
+mod machines;
+mod membership;
+mod review;
+mod state;
+
+pub use self::groups::{Group, Groups};
+pub use self::id::GroupId;
+pub use self::journal::{MachineNodes, Notes, Record, RecordedCommand, SavedSetting};
+pub use self::machines::{Backing, Machines, PollStatus, ProviderInventory};
+pub use self::membership::Membership;
+pub use self::review::{Intent, Purpose, Review, Reviewer, Reviewers};
+pub use self::state::{GroupState, Launches, Member, Resize, Size};

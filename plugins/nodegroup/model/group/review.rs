@@ -1,0 +1,76 @@
+//! A provider's word on a change, before anything is cordoned.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use teardown::error::Notice;
+use teardown::plan::rights::Right;
+
+use super::{GroupId, Member, Resize, SavedSetting};
+
+/// What a survey is for, which decides how much it reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    List,
+    Drain,
+    Undo,
+    /// `scale` and `remove-node`.
+    Resize,
+    Delete,
+}
+
+impl Purpose {
+    /// The others can do with the nodes' labels where a provider is out of reach.
+    pub fn needs_provider(self) -> bool {
+        matches!(self, Self::Resize | Self::Delete)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Intent<'a> {
+    StopLaunches,
+    ResumeLaunches,
+    Resize(Resize),
+    Terminate {
+        members: &'a [Member],
+        shrink: bool,
+    },
+    /// `along` is every group that goes in the same run, this one included.
+    Delete {
+        #[cfg_attr(not(feature = "aws"), expect(dead_code))]
+        along: &'a [&'a GroupId],
+    },
+}
+
+#[derive(Default)]
+pub struct Review {
+    /// How it will be done, for the plan: `CloudFormation stack x`.
+    pub how: String,
+    pub blockers: Vec<Notice>,
+    pub warnings: Vec<Notice>,
+    /// What it needs in the cluster that is drained. Rights elsewhere are for the review to check.
+    pub rights: Vec<Right>,
+    /// Only of a deletion.
+    pub saved_setting: Option<SavedSetting>,
+}
+
+impl Review {
+    pub fn block(&mut self, why: impl Into<String>, hint: impl Into<String>) {
+        self.blockers.push(Notice::new(why).hint(hint));
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        self.warnings.push(Notice::new(warning));
+    }
+}
+
+/// Reviews changes to one group by what has been read already.
+pub type Reviewer<'a> = Box<dyn Fn(Intent) -> Result<Review> + Send + Sync + 'a>;
+
+pub struct Reviewers<'a>(pub HashMap<&'a GroupId, Reviewer<'a>>);
+
+impl Reviewers<'_> {
+    pub fn review(&self, group: &GroupId, intent: Intent) -> Result<Review> {
+        self.0.get(group).with_context(|| format!("{group} was not surveyed"))?(intent)
+    }
+}

@@ -1,0 +1,256 @@
+//! Plans changes to groups that stay: new sizes, and chosen machines that go.
+//!
+//! ```text
+//! drain → check → journal → resize → terminate → cap → remove Nodes → await new nodes → forget
+//! ```
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use itertools::Itertools;
+use jiff::Timestamp;
+use teardown::error::Notice;
+use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
+use teardown::run::actions::Nothing;
+use teardown::text;
+
+use super::{drain, provider, victims};
+use crate::actions::{
+    AwaitReady, Expectation, LastCheck, MachineChange, MachinesToDelete, Terminate, remove_nodes,
+};
+use crate::model::NodeInventory;
+use crate::model::drain::{DrainOptions, Scope};
+use crate::model::group::{
+    Backing, Group, Intent, MachineNodes, Member, Record, RecordedCommand, Resize, Reviewers, Size,
+    journal,
+};
+
+pub struct GroupChange<'a> {
+    pub group: &'a Group,
+    pub backing: &'a Backing,
+    /// The members to drain and terminate.
+    pub victims: Vec<Member>,
+    /// They are replaced, and the size stays.
+    pub replace: bool,
+    /// What `scale` is to end with.
+    pub goal: Option<Size>,
+    pub command: RecordedCommand,
+    /// Whether to wait for new nodes.
+    pub wait: bool,
+}
+
+/// One drain serves all the groups, so that no pod moves to another node that goes.
+pub fn add(
+    plan: &mut Plan,
+    inventory: &NodeInventory,
+    reviewers: &Reviewers,
+    changes: &[GroupChange],
+    options: &DrainOptions,
+) -> Result<()> {
+    let going: BTreeSet<_> = changes.iter().flat_map(GroupChange::going).collect();
+    let mut checked = None;
+    if !going.is_empty() {
+        plan.irreversible = true;
+        let options = DrainOptions { removes_machines: true, ..options.clone() };
+        let (drained, drain) = drain::add(plan, inventory, Scope::Machines(going), options);
+        let expected = changes.iter().map(|change| {
+            (change.backing.machines.clone(), Expectation::Members(change.going().collect()))
+        });
+        let check = LastCheck { drain: Some(drain), groups: expected.collect() };
+        let names = changes.iter().map(|change| change.group.id.name.clone()).collect_vec();
+        checked = Some(plan.add(check.step(&names).after([drained])));
+    }
+    changes.iter().try_for_each(|change| change.add(plan, inventory, reviewers, checked))
+}
+
+impl GroupChange<'_> {
+    fn add(
+        &self,
+        plan: &mut Plan,
+        inventory: &NodeInventory,
+        reviewers: &Reviewers,
+        mut last: Option<StepId>,
+    ) -> Result<()> {
+        let mut then = |plan: &mut Plan, step: Step| *last.insert(plan.add(step.after(last)));
+        let (Self { group, backing, command, .. }, machines) = (self, self.machine_nodes());
+        // Our record would take the place of the deletion's, and so of the setting that it saved.
+        if let Some(saved) = group.saved_setting() {
+            let (name, what) = (&group.id.name, &saved.what);
+            let why = format!("an unfinished delete may have left {name} without {what}");
+            plan.blockers.push(Notice::new(why).hint(group.id.finish_or_undo()));
+        }
+        let records = !machines.is_empty()
+            || matches!(command, RecordedCommand::ScaleBy { from, to } if from != to);
+        let mut gone = None;
+        if records {
+            gone = Some(then(plan, self.record(machines.clone())));
+        }
+        let (before, after) = self.resizes();
+        if let Some(step) = self.resize(plan, reviewers, before)? {
+            then(plan, step);
+        }
+        if let Some(step) = self.terminate(plan, reviewers, &machines)? {
+            let terminated = *gone.insert(then(plan, step));
+            for step in self.machine_steps() {
+                plan.add(step.start(Start::ByRule(terminated)));
+            }
+        }
+        if let Some(step) = self.resize(plan, reviewers, after)? {
+            then(plan, step);
+        }
+        let mut nodes_removed = None;
+        if !machines.is_empty()
+            && let Some(gone) = gone
+        {
+            let machines = MachinesToDelete::new(machines.into());
+            nodes_removed = Some(remove_nodes::add(plan, group, &inventory.index, &machines, gone));
+        }
+        if let Some(step) = self.await_new_nodes(inventory.read_at) {
+            then(plan, step);
+        }
+        // A deletion's record holds more than we have dealt with.
+        if records
+            || group.recorded_command().is_some_and(|earlier| earlier != RecordedCommand::Delete)
+        {
+            then(plan, journal::of(&group.id).remove().after(nodes_removed));
+        }
+        if !self.replace && !self.victims.is_empty() {
+            plan.warnings.extend(victims::rebalancing(group, &backing.state, &self.victims));
+        }
+        Ok(())
+    }
+
+    /// The victims that are not leaving already.
+    pub fn going(&self) -> impl Iterator<Item = String> {
+        self.victims.iter().filter(|member| !member.leaving).map(|member| member.id.clone())
+    }
+
+    /// The victims, and those of an unfinished run that it did terminate.
+    fn machine_nodes(&self) -> MachineNodes {
+        let recorded = self.group.record.iter().flat_map(|record| record.machines.clone());
+        let staying: HashSet<_> = self.backing.state.staying().map(|it| &it.id).collect();
+        let departed = recorded.filter(|(id, _)| !staying.contains(id));
+        let node = |id: &str| self.group.node_of(id).map(|node| node.name().to_owned());
+        departed.chain(self.victims.iter().map(|it| (it.id.clone(), node(&it.id)))).collect()
+    }
+
+    /// What to set before the victims go, and after. A maximum can fall only once they have.
+    fn resizes(&self) -> (Resize, Resize) {
+        let (mut before, mut after) = (Resize::default(), Resize::default());
+        let Some((size, goal)) = self.backing.state.size.zip(self.goal) else {
+            return (before, after);
+        };
+        let target = goal.target + self.going().count();
+        if target != size.target {
+            before.target = Some(target);
+        }
+        if goal.min != size.min {
+            before.min = Some(goal.min);
+        }
+        match goal.max {
+            max if max == size.max => {}
+            Some(max) if max < target => after.max = Some(max),
+            max => before.max = max,
+        }
+        (before, after)
+    }
+
+    fn resize(&self, plan: &mut Plan, reviewers: &Reviewers, to: Resize) -> Result<Option<Step>> {
+        let Some(size) = self.backing.state.size else { return Ok(None) };
+        if to == Resize::default() {
+            return Ok(None);
+        }
+        let review = reviewers.review(&self.group.id, Intent::Resize(to))?;
+        let what = describe(size, to);
+        Ok(Some(provider::step(plan, self.backing, MachineChange::Resize(to), &what, review)))
+    }
+
+    fn terminate(
+        &self,
+        plan: &mut Plan,
+        reviewers: &Reviewers,
+        recorded: &MachineNodes,
+    ) -> Result<Option<Step>> {
+        let members = self.backing.state.members.iter().map(|member| member.id.clone());
+        let machines: HashSet<_> = members.filter(|id| recorded.contains_key(id)).collect();
+        if machines.is_empty() {
+            return Ok(None);
+        }
+        let (going, shrink) = (self.going().count(), !self.replace);
+        let goal = self.goal.map(|goal| goal.target);
+        let what = match (self.backing.state.size, goal) {
+            _ if going == 0 => "until the machines that are leaving have gone".into(),
+            (Some(_), Some(goal)) if shrink => format!("size {} → {goal}", goal + going),
+            (Some(Size { target, .. }), None) if shrink => {
+                format!("size {target} → {}", target.saturating_sub(going))
+            }
+            _ => format!("by {}", text::count(going, "machine")),
+        };
+        let review = reviewers
+            .review(&self.group.id, Intent::Terminate { members: &self.victims, shrink })?;
+        let terminate = Terminate { machines, shrink, goal, machine_steps: self.machine_steps() };
+        Ok(Some(provider::step(
+            plan,
+            self.backing,
+            MachineChange::Terminate(terminate),
+            &what,
+            review,
+        )))
+    }
+
+    /// A line in the plan and the report for each machine.
+    fn machine_steps(&self) -> Vec<Step> {
+        let steps = self.victims.iter().map(|member| {
+            let reason = match self.group.node_of(&member.id) {
+                Some(node) => format!("node {} ({})", node.name(), node.status()),
+                None => "it has no node".into(),
+            };
+            let machine = Subject::new("Machine", &member.id);
+            Step::new(Verb("terminate", "terminated"), machine, reason, Nothing)
+        });
+        steps.collect()
+    }
+
+    fn record(&self, machines: MachineNodes) -> Step {
+        let record = Record {
+            group: self.group.id.clone(),
+            command: self.command,
+            machines,
+            notes: self.backing.notes.clone(),
+            created: self.backing.created,
+            saved_setting: None,
+        };
+        let reason = "so that a rerun finishes this, and does it only once";
+        journal::of(&self.group.id).write(reason, move |_| record.clone())
+    }
+
+    fn await_new_nodes(&self, now: Timestamp) -> Option<Step> {
+        let size = self.backing.state.size?;
+        let wanted = match self.goal {
+            _ if !self.wait => return None,
+            // Equal too, for the rerun of a growth; but not where only the limits change.
+            Some(goal) if goal.target > size.target || goal == size => goal.target,
+            None if self.replace => size.target,
+            _ => return None,
+        };
+        let mut wait = AwaitReady::new(self.group, self.backing, wanted, now);
+        wait.follows_size = self.replace;
+        if self.victims.is_empty() && wait.is_met(self.group, self.backing) {
+            return None;
+        }
+        Some(wait.step(self.group))
+    }
+}
+
+/// `size 3 → 5, maximum 4 → 6`.
+fn describe(size: Size, to: Resize) -> String {
+    let figures = [
+        ("size", Some(size.target), to.target),
+        ("minimum", Some(size.min), to.min),
+        ("maximum", size.max, to.max),
+    ];
+    let mut said = figures.into_iter().filter_map(|(what, old, new)| {
+        Some(format!("{what} {} → {}", old.map_or("none".into(), |old| old.to_string()), new?))
+    });
+    said.join(", ")
+}

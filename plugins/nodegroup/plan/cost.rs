@@ -1,0 +1,35 @@
+//! How much draining one node would hurt.
+
+use teardown::object::Usage;
+
+use crate::model::NodeInventory;
+use crate::model::cluster::Node;
+use crate::model::drain::{DrainOptions, PodVerdict, budgets, judge_pod};
+
+/// Compared field by field.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cost {
+    blocked: bool,
+    awaited_jobs: usize,
+    pods: usize,
+    requests: (i128, i128, i128),
+}
+
+pub fn cost(node: &Node, inventory: &NodeInventory, options: &DrainOptions) -> Cost {
+    let index = &inventory.index;
+    let running = index.pods_on(node).filter(|pod| !pod.finished);
+    let verdicts = running.map(|pod| (pod, judge_pod(index, pod, options, inventory.read_at)));
+    let verdicts: Vec<_> = verdicts.filter(|(_, verdict)| !verdict.stays()).collect();
+    let closed =
+        |pod| index.budgets_of(pod).iter().any(|it| budgets::max_disruptions(index, it) == 0);
+    Cost {
+        blocked: node.is_control_plane()
+            || inventory.host.is_on(node, index)
+            || verdicts
+                .iter()
+                .any(|(pod, verdict)| matches!(verdict, PodVerdict::Block(_)) || closed(pod)),
+        awaited_jobs: verdicts.iter().filter(|(_, verdict)| *verdict == PodVerdict::Await).count(),
+        pods: verdicts.len(),
+        requests: verdicts.iter().map(|(pod, _)| &pod.requests).sum::<Usage>().cost(),
+    }
+}

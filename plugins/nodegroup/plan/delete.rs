@@ -1,0 +1,239 @@
+//! Plans the deletion of whole groups.
+//!
+//! ```text
+//! stop launches → drain → check → journal → delete → remove Nodes → the provider's own steps → forget
+//! ```
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+use itertools::{Itertools, izip};
+use teardown::error::Notice;
+use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
+use teardown::text;
+
+use super::{drain, provider};
+use crate::actions::{
+    DeleteGroup, Expectation, Issue, LastCheck, MachineChange, MachinesToDelete, RestoreIfNeeded,
+    remove_nodes,
+};
+use crate::model::NodeInventory;
+use crate::model::cluster::{Amount, Health, Node};
+use crate::model::drain::{DrainOptions, Scope};
+use crate::model::group::{
+    Backing, Group, Intent, Launches, MachineNodes, Notes, Record, RecordedCommand, Reviewers,
+    journal,
+};
+use crate::providers::{CleanUp, DeletedGroup};
+
+pub struct DeleteOptions {
+    pub draining: DrainOptions,
+    pub drain: bool,
+    pub wait: bool,
+    pub last_group: bool,
+}
+
+pub struct Deletion<'a> {
+    pub inventory: &'a NodeInventory,
+    pub selected: Vec<&'a Group>,
+    pub reviewers: Reviewers<'a>,
+    pub clean_ups: Vec<Box<dyn CleanUp>>,
+    pub options: &'a DeleteOptions,
+}
+
+impl Deletion<'_> {
+    pub fn add(mut self, plan: &mut Plan) -> Result<()> {
+        plan.irreversible = true;
+        let (groups, wait) = (&self.inventory.groups, self.options.wait);
+        let has_no_provider = |group: &mut &Group| {
+            group.backing.is_none() && !(group.record.is_some() && groups.has_gone(group))
+        };
+        for group in self.selected.extract_if(.., has_no_provider) {
+            provider::block(
+                plan,
+                groups.no_provider(&format!("node group {}", group.id), &group.nodes),
+            );
+        }
+        let machines = self.selected.iter().map(|group| machine_nodes(group, plan));
+        let machines = machines.map(|nodes| MachinesToDelete::new(nodes.into())).collect_vec();
+        let mut deleted = self.selected.iter().map(|group| deleted_group(group)).collect_vec();
+        let mut clean_up_steps = Vec::new();
+        for clean_up in &self.clean_ups {
+            clean_up_steps.extend(clean_up.plan(plan, self.inventory, &mut deleted, wait)?);
+        }
+
+        let checked = self.drain_and_check(plan, &machines)?;
+        let mut ends = Vec::new();
+        for (group, machines, DeletedGroup { notes, .. }) in
+            izip!(&self.selected, machines, deleted)
+        {
+            let gone = match &group.backing {
+                Some(backing) => self.delete(plan, group, backing, &machines, notes, checked)?,
+                None => plan.join([]),
+            };
+            if wait || group.backing.is_none() {
+                ends.push(remove_nodes::add(plan, group, &self.inventory.index, &machines, gone));
+                continue;
+            }
+            for node in
+                group.nodes.iter().filter(|node| machines.lock().contains_key(node.machine()))
+            {
+                plan.keep(&node.object, "until a rerun finds its machine gone");
+            }
+        }
+        if wait {
+            let cleaned =
+                clean_up_steps.into_iter().map(|step| clean_up(plan, step, &ends)).collect_vec();
+            for (group, end) in self.selected.iter().zip(ends) {
+                plan.add(journal::of(&group.id).remove().after([end]).after(cleaned.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Groups whose deletion has begun are past draining.
+    fn drain_and_check(
+        &self,
+        plan: &mut Plan,
+        machines: &[MachinesToDelete],
+    ) -> Result<Option<StepId>> {
+        let (mut intact, mut stopped) = (Vec::new(), Vec::new());
+        let mut check = LastCheck { drain: None, groups: Vec::new() };
+        for (group, machines) in self.selected.iter().zip(machines) {
+            let Some(backing) = group.backing.as_ref().filter(|backing| !backing.state.deleting)
+            else {
+                continue;
+            };
+            intact.push(*group);
+            check.groups.push((backing.machines.clone(), Expectation::Whole(machines.clone())));
+            if self.options.drain && backing.state.launches != Launches::Stopped {
+                let review = self.reviewers.review(&group.id, Intent::StopLaunches)?;
+                let what = "so that it cannot grow again";
+                let stop = provider::step(plan, backing, MachineChange::StopLaunches, what, review);
+                stopped.push(plan.add(stop));
+            }
+        }
+        if intact.is_empty() {
+            return Ok(None);
+        }
+        let scope = Scope::of_groups(&intact, &self.inventory.groups);
+        let options = self.drain_options(plan, &scope);
+        let mut drained = None;
+        if self.options.drain {
+            let (step, drain) = drain::add(plan, self.inventory, scope, options);
+            stopped.into_iter().for_each(|stop| plan.order(stop, step));
+            (drained, check.drain) = (Some(step), Some(drain));
+        } else {
+            drain::skip(plan, self.inventory, scope, options);
+        }
+        let names = intact.iter().map(|group| group.id.name.clone()).collect_vec();
+        Ok(Some(plan.add(check.step(&names).after(drained))))
+    }
+
+    /// With nowhere for pods to go, budgets and pacing could only stall. One blocker stands for them all.
+    fn drain_options(&self, plan: &mut Plan, scope: &Scope) -> DrainOptions {
+        let (going, staying): (Vec<_>, Vec<_>) =
+            self.inventory.index.nodes.values().partition(|node| scope.has(node));
+        let is_worker =
+            |node: &Node| node.takes_pods() && (!node.is_control_plane() || node.taints.is_empty());
+        let mut options = DrainOptions { removes_machines: true, ..self.options.draining.clone() };
+        if going.iter().any(|node| node.is_ready()) && !staying.iter().any(|node| is_worker(node)) {
+            (options.disable_eviction, options.allow_pending) = (true, true);
+            options.pacing.max_unavailable = Amount::Percent(100);
+            if !self.options.last_group {
+                let why = "no schedulable node would remain, so every workload would stop";
+                let hint =
+                    "pass --last-group to stop them, ignoring budgets and honouring grace periods";
+                plan.blockers.push(Notice::new(why).hint(hint));
+            }
+        }
+        options
+    }
+
+    /// Returns the step that deletes the group.
+    fn delete(
+        &self,
+        plan: &mut Plan,
+        group: &Group,
+        backing: &Backing,
+        machines: &MachinesToDelete,
+        notes: Notes,
+        checked: Option<StepId>,
+    ) -> Result<StepId> {
+        let along = self.selected.iter().map(|group| &group.id).collect_vec();
+        let mut review = self.reviewers.review(&group.id, Intent::Delete { along: &along })?;
+        // An earlier run may have destroyed it already.
+        let saved_setting = review.saved_setting.take().or(group.saved_setting().cloned());
+        let restore = saved_setting.as_ref().map(|saved| provider::restore(backing, saved));
+        let (id, machines, created) = (group.id.clone(), machines.clone(), backing.created);
+        let record = move |_| Record {
+            group: id.clone(),
+            command: RecordedCommand::Delete,
+            machines: machines.lock().clone(),
+            notes: notes.clone(),
+            created,
+            saved_setting: saved_setting.clone(),
+        };
+        let reason = "so that a rerun can finish once the group has gone";
+        let recorded = plan.add(journal::of(&group.id).write(reason, record).after(checked));
+
+        let what = if backing.state.deleting {
+            "its deletion is under way".into()
+        } else {
+            format!("with {}", text::count(backing.state.members.len(), "machine"))
+        };
+        let needs_restore = Arc::<AtomicBool>::default();
+        let delete = DeleteGroup { wait: self.options.wait, needs_restore: needs_restore.clone() };
+        let delete = provider::step(plan, backing, MachineChange::Delete(delete), &what, review);
+        let gone = plan.add(delete.after([recorded]));
+        if let Some(restore) = restore {
+            let step = Step::new(
+                Verb::WAIT,
+                Subject::default(),
+                "",
+                RestoreIfNeeded { needs_restore, restore },
+            );
+            plan.add(Step { hidden: true, ..step }.after([gone]).start(Start::OnFailure));
+        }
+        Ok(gone)
+    }
+}
+
+/// Returns what to wait for. A step that judges again and spares its subject has still done its
+/// job, so that must not keep the journal from being removed.
+fn clean_up(plan: &mut Plan, step: Step, deletions: &[StepId]) -> StepId {
+    let issuer = Step::new(Verb::WAIT, Subject::default(), "", Issue(step.clone()));
+    let issuer =
+        plan.add(Step { hidden: true, ..issuer }.after(deletions.to_vec()).start(step.start));
+    plan.add(step.start(Start::ByRule(issuer)));
+    issuer
+}
+
+/// The machines whose Node objects are stale once the group has gone.
+fn machine_nodes(group: &Group, plan: &mut Plan) -> MachineNodes {
+    let recorded = group.record.iter().flat_map(|record| record.machines.clone());
+    let members = group.backing.iter().flat_map(|backing| &backing.state.members);
+    let mut machines: MachineNodes =
+        recorded.chain(members.map(|member| (member.id.clone(), None))).collect();
+    // Where the provider counts machines but names none, labels are all that there is to go by.
+    let size = group.backing.as_ref().and_then(|backing| backing.state.size);
+    let unlisted = machines.is_empty() && size.is_some_and(|size| size.target > 0);
+    for node in &group.nodes {
+        // A label alone proves little: the machine may belong to something else, and live on.
+        let by_label =
+            !node.machine().is_empty() && (node.health == Health::Unreachable || unlisted);
+        if by_label || machines.contains_key(node.machine()) {
+            machines.insert(node.machine().into(), Some(node.name().into()));
+        } else {
+            plan.keep(&node.object, "it has the group's label, but is not one of its machines");
+        }
+    }
+    machines
+}
+
+fn deleted_group(group: &Group) -> DeletedGroup {
+    let recorded = group.record.iter().flat_map(|record| record.notes.clone());
+    let current = group.backing.iter().flat_map(|backing| backing.notes.clone());
+    DeletedGroup { id: group.id.clone(), notes: recorded.chain(current).collect() }
+}

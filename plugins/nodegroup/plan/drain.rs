@@ -1,0 +1,97 @@
+//! Plans a drain: guards judge it, the plan forecasts its work, and one rule does that work.
+//!
+//! It keeps nothing between calls, so a run may plan one batch of nodes after another.
+
+#[cfg(test)]
+mod tests;
+
+use itertools::Itertools;
+use teardown::error::Notice;
+use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
+use teardown::run::actions::RunRule;
+use teardown::text;
+
+use super::assessment::Assessment;
+use super::{guards, overview};
+use crate::actions::drain::{DrainRule, cordon, evict};
+use crate::model::NodeInventory;
+use crate::model::cluster::{ClusterIndex, Pod};
+use crate::model::drain::{Drain, DrainOptions, LoadBalancers, PodVerdict, Scope};
+
+/// Adds the drain, its blockers and its warnings. Returns the step that ends with it, and the drain
+/// itself, for a later step to check its result by.
+pub fn add(
+    plan: &mut Plan,
+    inventory: &NodeInventory,
+    scope: Scope,
+    options: DrainOptions,
+) -> (StepId, Drain) {
+    let assessment = Assessment::new(inventory, scope, options);
+    guards::ALL.iter().for_each(|guard| guard(&assessment, plan));
+    plan.overview.push(overview::table(&assessment));
+
+    let rule = DrainRule::new(assessment.drain.clone(), assessment.limits.clone(), inventory);
+    let (subject, reason) = describe(&assessment.drain.scope);
+    let drained = plan.add(Step::new(Verb::WAIT, subject, reason, RunRule::new(rule)));
+    for step in forecast(&assessment) {
+        plan.add(step.start(Start::ByRule(drained)));
+    }
+    for (pod, verdict) in &assessment.pods {
+        if let PodVerdict::Stay(reason) = verdict {
+            plan.keep(&pod.object, *reason);
+        }
+    }
+    (drained, assessment.drain)
+}
+
+/// For `--drain=false`: the guards on nodes still hold, and the plan says what dies with them.
+pub fn skip(plan: &mut Plan, inventory: &NodeInventory, scope: Scope, options: DrainOptions) {
+    let assessment = Assessment::new(inventory, scope, options);
+    guards::nodes::forbidden(&assessment, plan);
+    let running = assessment.pods.iter().filter(|(pod, verdict)| !pod.finished && !verdict.stays());
+    let pods = running.map(|(pod, _)| pod).collect_vec();
+    if !pods.is_empty() {
+        let (count, names) = (text::count(pods.len(), "pod"), text::some_of(&pods));
+        let warning = format!("without a drain, {count} will die with their machines: {names}");
+        plan.warnings.push(Notice::new(warning));
+    }
+}
+
+/// What the drain's own step is about, and what it does.
+fn describe(scope: &Scope) -> (Subject, &'static str) {
+    let joiners = "until all are drained; a node that joins is cordoned and drained too";
+    match scope {
+        Scope::Groups(ids, _) => {
+            (Subject::new("NodeGroup", text::some_of(ids.iter().map(|id| &id.name))), joiners)
+        }
+        Scope::Labelled(selector) => (Subject::new("Nodes", selector.to_string()), joiners),
+        Scope::Machines(machines) => {
+            (Subject::new("Machine", text::some_of(machines)), "until their nodes are drained")
+        }
+    }
+}
+
+fn forecast(assessment: &Assessment) -> Vec<Step> {
+    let Assessment { inventory, drain, nodes, .. } = assessment;
+    let (index, services) = (&inventory.index, inventory.local_services.as_deref());
+    let balancers = LoadBalancers::new(index, services, &drain.scope);
+    let uncordoned = nodes.iter().filter(|node| cordon::is_needed(node, balancers.can_lose(node)));
+    let cordons = uncordoned.map(|node| cordon::cordon(node, balancers.can_lose(node)));
+    let evictions =
+        assessment.evicted().map(|pod| evict::step(pod, &drain.options, why_evicted(index, pod)));
+    let drained = nodes.iter().filter(|node| !drain.skips(node));
+    cordons.chain(evictions).chain(drained.map(|node| cordon::drained(node, false))).collect()
+}
+
+fn why_evicted(index: &ClusterIndex, pod: &Pod) -> String {
+    let workload = index.workload_of(pod);
+    if pod.finished {
+        "it has finished".into()
+    } else if pod.owner().is_none() {
+        "it has no controller, and will not come back".into()
+    } else if pod.critical {
+        format!("of {} {}; system-critical, so last", workload.kind_name, workload.name)
+    } else {
+        format!("of {} {}", workload.kind_name, workload.name)
+    }
+}

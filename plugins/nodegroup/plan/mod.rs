@@ -1,0 +1,29 @@
+//! The planners. Each is a function of what was read and of plain options, and does no I/O.
+
+mod assessment;
+pub mod change;
+mod cost;
+pub mod delete;
+pub mod drain;
+mod fit;
+mod guards;
+mod overview;
+mod provider;
+pub mod remove_node;
+pub mod scale;
+pub mod select;
+pub mod size;
+pub mod undo;
+mod victims;
+
+use teardown::plan::Plan;
+
+use crate::model::NodeInventory;
+
+/// A plan with what the survey had to say.
+pub fn start(inventory: &NodeInventory) -> Plan {
+    let mut plan = Plan::default();
+    plan.warnings.clone_from(&inventory.warnings);
+    plan.blockers.clone_from(&inventory.groups.refusals);
+    plan
+}

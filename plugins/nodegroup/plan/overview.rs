@@ -1,0 +1,59 @@
+//! The table at the head of a drain's plan: where each workload's pods are, and what paces them.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use teardown::text;
+use teardown::ui::Table;
+
+use super::assessment::Assessment;
+use crate::model::cluster::Pod;
+use crate::model::drain::{Limit, PodVerdict, budgets};
+
+pub fn table(assessment: &Assessment) -> Table {
+    let index = &assessment.inventory.index;
+    let limit = |pod| assessment.limits.of(index, pod);
+    let mut workloads = BTreeMap::<_, Vec<&Pod>>::new();
+    for (pod, verdict) in &assessment.pods {
+        if !verdict.stays() && !pod.finished && !pod.is_terminating() {
+            workloads
+                .entry((index.workload_of(pod), *verdict == PodVerdict::Await))
+                .or_default()
+                .push(pod);
+        }
+    }
+    // Several workloads may queue for one budget.
+    let queued =
+        assessment.moving().filter(|pod| pod.ready).counts_by(|pod| limit(pod).key().cloned());
+    let rows = workloads.into_iter().map(|((workload, awaited), pods)| {
+        let limit = pods.iter().map(|pod| limit(pod)).find(|limit| limit.key().is_some());
+        let limit = limit.unwrap_or(Limit::Unlimited);
+        let rounds = |at_once| match (queued.get(&limit.key().cloned()), at_once) {
+            (_, 0) => "never".into(),
+            (queued, at_once) => queued.map_or(1, |queued| queued.div_ceil(at_once)).to_string(),
+        };
+        let (paced_by, rounds) = match limit {
+            _ if awaited => ("left to finish".into(), "0".into()),
+            Limit::Unlimited => (String::new(), "1".into()),
+            Limit::Replicas { replicas, keep_ready, .. } => {
+                (format!("{} at a time", replicas - keep_ready), rounds(replicas - keep_ready))
+            }
+            Limit::Budget(budget) => {
+                let paced_by = format!("budget {} ({})", budget.name(), budget.limit());
+                (paced_by, rounds(budgets::max_disruptions(index, budget)))
+            }
+        };
+        let owners = pods.iter().filter_map(|pod| pod.owner()).unique();
+        let siblings = owners.flat_map(|owner| index.pods_of(owner));
+        let total = siblings.filter(|pod| !pod.finished && !pod.is_terminating()).count();
+        [
+            workload.namespace.into(),
+            format!("{}/{}", workload.kind_name, workload.name),
+            format!("{} of {}", pods.len(), total.max(pods.len())),
+            text::some_of(pods.iter().filter_map(|pod| pod.node.as_ref()).unique()),
+            paced_by,
+            rounds,
+        ]
+    });
+    Table::new(&["NAMESPACE", "WORKLOAD", "PODS", "ON NODES", "PACED BY", "ROUNDS"]).rows(rows)
+}

@@ -1,0 +1,118 @@
+//! What `remove-node` does to the groups of the nodes that it names.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use teardown::error::Notice;
+use teardown::plan::Plan;
+use teardown::text;
+
+use super::change::GroupChange;
+use crate::model::NodeInventory;
+use crate::model::cluster::{ClusterIndex, Node};
+use crate::model::drain::DrainOptions;
+use crate::model::group::{Backing, Group, GroupId, Groups, RecordedCommand};
+
+pub struct RemoveOptions {
+    pub nodes: Vec<String>,
+    pub replace: bool,
+    pub wait: bool,
+    pub ignore_not_found: bool,
+    pub draining: DrainOptions,
+}
+
+pub fn changes<'a>(
+    plan: &mut Plan,
+    inventory: &'a NodeInventory,
+    options: &RemoveOptions,
+) -> Result<Vec<GroupChange<'a>>> {
+    let mut changes = BTreeMap::new();
+    for name in &options.nodes {
+        let Some((group, backing, machine)) = locate(plan, inventory, name, options)? else {
+            continue;
+        };
+        let change = changes.entry(&group.id).or_insert_with(|| GroupChange {
+            group,
+            backing,
+            victims: Vec::new(),
+            replace: options.replace,
+            goal: None,
+            command: RecordedCommand::Remove,
+            wait: options.wait,
+        });
+        if let Some(member) = backing.state.members.iter().find(|member| member.id == machine)
+            && !change.victims.contains(member)
+        {
+            change.victims.push(member.clone());
+        }
+    }
+    for (id, change) in &changes {
+        if !options.replace
+            && let Some(size) = change.backing.state.size
+        {
+            plan.blockers.extend(size.below_minimum(&id.name, change.going().count()));
+        }
+    }
+    Ok(changes.into_values().collect())
+}
+
+/// The node's group and machine, by its provider or by the journal of a run that terminated it.
+fn locate<'a>(
+    plan: &mut Plan,
+    inventory: &'a NodeInventory,
+    name: &str,
+    options: &RemoveOptions,
+) -> Result<Option<(&'a Group, &'a Backing, &'a str)>> {
+    let NodeInventory { index, groups, .. } = inventory;
+    let node = index.nodes.get(name);
+    let recorded = groups.all.iter().find_map(|group| {
+        let mut machines = group.record.as_ref()?.machines.iter();
+        let (machine, _) = machines.find(|(_, node)| node.as_deref() == Some(name))?;
+        Some((group, machine.as_str()))
+    });
+    let found = match (node, recorded) {
+        (Some(node), Some((group, machine))) if node.machine() != machine => {
+            plan.blockers.push(namesake(name, &group.id));
+            return Ok(None);
+        }
+        (_, Some(recorded)) => Some(recorded),
+        (Some(node), None) => groups.owner_of(node).map(|group| (group, node.machine())),
+        (None, None) if options.ignore_not_found => return Ok(None),
+        (None, None) => bail!(not_found(name, index)),
+    };
+    if let Some((group, machine)) = found
+        && let Some(backing) = &group.backing
+    {
+        return Ok(Some((group, backing, machine)));
+    }
+    plan.blockers.extend(unowned(name, node.map(AsRef::as_ref), groups));
+    Ok(None)
+}
+
+fn not_found(name: &str, index: &ClusterIndex) -> Notice {
+    let hint = match text::nearest(name, index.nodes.keys().map(String::as_str)) {
+        Some(nearest) => format!("did you mean {nearest}?"),
+        None => "kubectl get nodes shows the names".into(),
+    };
+    Notice::new(format!("no node is named {name:?}")).hint(hint)
+}
+
+fn namesake(name: &str, group: &GroupId) -> Notice {
+    let (from, undo) = (&group.name, group.undo_command());
+    Notice::new(format!(
+        "{name} is a new node; an unfinished run removed an older one of that name from {from}"
+    ))
+    .hint(format!("to remove this one too, first drop that run: {undo}"))
+}
+
+/// Why no provider can terminate this node's machine.
+fn unowned(name: &str, node: Option<&Node>, groups: &Groups) -> Vec<Notice> {
+    let mut labelled = node.into_iter().flat_map(|node| groups.membership.groups_of(node));
+    let Some(id) = labelled.find(|id| groups.get(id).is_some_and(|it| it.backing.is_some())) else {
+        return groups.no_provider(&format!("node {name}"), &[]);
+    };
+    let why = format!("node {name} has the label of {id}, but its machine is not a member");
+    let hint =
+        format!("check its spec.providerID; if the machine has gone: kubectl delete node {name}");
+    vec![Notice::new(why).hint(hint)]
+}

@@ -1,0 +1,52 @@
+//! Reverts a drain, and what an unfinished `delete`, `scale` or `remove-node` did besides.
+//!
+//! ```text
+//! uncordon; resume launches → restore → forget
+//! ```
+
+use anyhow::Result;
+use teardown::error::Notice;
+use teardown::plan::Plan;
+
+use super::provider;
+use crate::actions::MachineChange;
+use crate::actions::drain::cordon;
+use crate::model::cluster::ClusterIndex;
+use crate::model::drain::Scope;
+use crate::model::group::{Group, Intent, Launches, Reviewers, journal};
+
+pub fn nodes(plan: &mut Plan, index: &ClusterIndex, scope: &Scope) -> Result<()> {
+    for node in index.nodes.values().filter(|node| scope.has(node)) {
+        if let Some(step) = cordon::undo(node)? {
+            plan.add(step);
+        }
+        if node.cordoned && !cordon::is_our_cordon(&node.object)? {
+            plan.keep(&node.object, "somebody else cordoned it, so it stays cordoned");
+        }
+    }
+    Ok(())
+}
+
+pub fn groups(plan: &mut Plan, selected: &[&Group], reviewers: &Reviewers) -> Result<()> {
+    for group in selected {
+        let Some(backing) = &group.backing else { continue };
+        if backing.state.deleting {
+            let why = format!("{} is being deleted, which cannot be undone", group.id.name);
+            plan.blockers.push(Notice::new(why));
+        }
+        let mut last = None;
+        if backing.state.launches != Launches::Untouched {
+            let review = reviewers.review(&group.id, Intent::ResumeLaunches)?;
+            let what = "an unfinished run stopped its launches";
+            let resume = provider::step(plan, backing, MachineChange::ResumeLaunches, what, review);
+            last = Some(plan.add(resume));
+        }
+        if let Some(saved) = group.saved_setting() {
+            last = Some(plan.add(provider::restore(backing, saved).after(last)));
+        }
+        if group.record.is_some() {
+            plan.add(journal::of(&group.id).remove().after(last));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,243 @@
+//! The three things that a group is made of, read from AWS. Only "does not exist" reads as None.
+
+use anyhow::Result;
+pub use aws_sdk_autoscaling::types::AutoScalingGroup;
+use aws_sdk_autoscaling::types::Instance;
+pub use aws_sdk_cloudformation::types::Stack;
+use aws_sdk_cloudformation::types::{ResourceStatus, StackResourceSummary, StackStatus};
+use aws_sdk_eks::primitives::DateTime;
+pub use aws_sdk_eks::types::Nodegroup;
+use aws_sdk_eks::types::{Cluster, NodegroupStatus};
+use futures::future::try_join_all;
+use itertools::Itertools;
+use jiff::Timestamp;
+use teardown::text;
+
+use super::api::{Api, Failure};
+use crate::model::group::{GroupState, Launches, Member, Size};
+
+/// On an Auto Scaling group whose launches we suspended.
+pub const FROZEN_TAG: &str = "teardown/suspended-launch";
+
+/// What exists of one group.
+#[derive(Clone, Default)]
+pub struct AwsResources {
+    pub stack: Option<Stack>,
+    pub managed: Option<Nodegroup>,
+    pub scaling: Vec<AutoScalingGroup>,
+}
+
+impl AwsResources {
+    pub fn state(&self) -> GroupState {
+        let stack = self.stack.as_ref().and_then(Stack::stack_status);
+        let managed = self.managed.as_ref().and_then(Nodegroup::status);
+        // Auto Scaling gives a group a status only while deleting it.
+        let plain_deleting = self.scaling.iter().any(|group| group.status().is_some());
+        let deleting = match (stack, managed) {
+            (Some(stack), _) => *stack == StackStatus::DeleteInProgress,
+            (_, Some(managed)) => *managed == NodegroupStatus::Deleting,
+            _ => plain_deleting,
+        };
+        let stack = stack.map(StackStatus::as_str);
+        let unsettled = stack.filter(|it| !["CREATE_COMPLETE", "UPDATE_COMPLETE"].contains(it));
+        let status = unsettled.or(managed.map(NodegroupStatus::as_str)).or(stack);
+        let rebalances = |group: &AutoScalingGroup| {
+            group.availability_zones().len() != 1 && !is_suspended(group, "AZRebalance")
+        };
+        GroupState {
+            size: self.size(),
+            members: self
+                .scaling
+                .iter()
+                .flat_map(AutoScalingGroup::instances)
+                .map(member)
+                .collect(),
+            status: status.unwrap_or(if deleting { "DELETING" } else { "ACTIVE" }).into(),
+            deleting,
+            launches: Launches::of(
+                self.scaling.iter().any(|it| tag(it, FROZEN_TAG).is_some()),
+                self.scaling.iter().all(|it| is_suspended(it, "Launch")),
+            ),
+            rebalancing: self.scaling.iter().any(rebalances).then_some("AZRebalance"),
+        }
+    }
+
+    /// Autoscalers change the Auto Scaling group directly, and EKS's own figure only follows.
+    fn size(&self) -> Option<Size> {
+        let sum = |read: fn(&AutoScalingGroup) -> Option<i32>| {
+            self.scaling.iter().filter_map(read).sum1::<i32>()
+        };
+        let config = self.managed.as_ref().and_then(Nodegroup::scaling_config);
+        let count = |number: Option<i32>| usize::try_from(number?).ok();
+        Some(Size {
+            target: count(
+                sum(AutoScalingGroup::desired_capacity).or(config.and_then(|it| it.desired_size)),
+            )?,
+            min: count(config.and_then(|it| it.min_size).or(sum(AutoScalingGroup::min_size)))?,
+            max: count(config.and_then(|it| it.max_size).or(sum(AutoScalingGroup::max_size))),
+            step: 1,
+        })
+    }
+
+    pub fn role(&self) -> Option<&str> {
+        let outputs = self.stack.iter().flat_map(Stack::outputs);
+        let mut roles = outputs.filter(|output| output.output_key() == Some("InstanceRoleARN"));
+        self.managed
+            .as_ref()
+            .and_then(Nodegroup::node_role)
+            .or_else(|| roles.next()?.output_value())
+    }
+
+    pub fn instance_types(&self) -> Vec<String> {
+        let running = self
+            .scaling
+            .iter()
+            .flat_map(AutoScalingGroup::instances)
+            .filter_map(Instance::instance_type);
+        let declared = self.managed.iter().flat_map(Nodegroup::instance_types).map(String::as_str);
+        declared.chain(running).sorted().dedup().map_into().collect()
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        let times = [
+            self.stack.as_ref().and_then(Stack::creation_time),
+            self.managed.as_ref().and_then(Nodegroup::created_at),
+            self.scaling.first().and_then(AutoScalingGroup::created_time),
+        ];
+        Timestamp::from_second(times.into_iter().flatten().map(DateTime::secs).min()?).ok()
+    }
+
+    pub fn scaling_names(&self) -> Vec<String> {
+        self.scaling.iter().map(|group| name_of(group).to_owned()).collect()
+    }
+}
+
+fn member(instance: &Instance) -> Member {
+    let status = instance.lifecycle_state().map_or("", |state| state.as_str());
+    Member {
+        id: instance.instance_id().unwrap_or_default().into(),
+        zone: instance.availability_zone().map(Into::into),
+        status: status.into(),
+        leaving: status.starts_with("Terminat"),
+        protected: instance.protected_from_scale_in().unwrap_or_default(),
+    }
+}
+
+pub fn name_of(group: &AutoScalingGroup) -> &str {
+    group.auto_scaling_group_name().unwrap_or_default()
+}
+
+pub fn tag<'a>(group: &'a AutoScalingGroup, key: &str) -> Option<&'a str> {
+    group
+        .tags()
+        .iter()
+        .find(|tag| tag.key() == Some(key))
+        .map(|tag| tag.value().unwrap_or_default())
+}
+
+pub fn is_suspended(group: &AutoScalingGroup, process: &str) -> bool {
+    group.suspended_processes().iter().any(|it| it.process_name() == Some(process))
+}
+
+pub fn scaling_names_of(managed: &Nodegroup) -> impl Iterator<Item = &str> {
+    let groups = managed.resources().into_iter().flat_map(|it| it.auto_scaling_groups());
+    groups.filter_map(|group| group.name())
+}
+
+pub fn has_failed(stack: &Stack) -> bool {
+    stack.stack_status() == Some(&StackStatus::DeleteFailed)
+}
+
+/// The resources that could not be deleted, or else what the stack itself says.
+pub fn why_failed(stack: &Stack, resources: &[StackResourceSummary]) -> String {
+    let status = Some(&ResourceStatus::DeleteFailed);
+    let failed =
+        resources.iter().filter(|resource| resource.resource_status() == status).collect_vec();
+    if failed.is_empty() {
+        return stack.stack_status_reason().unwrap_or("no reason given").into();
+    }
+    text::some_of(failed.into_iter().map(|resource| {
+        let ids = [
+            resource.resource_type(),
+            resource.logical_resource_id(),
+            resource.physical_resource_id(),
+        ];
+        let why = resource.resource_status_reason().unwrap_or("no reason given");
+        format!("{} ({why})", ids.into_iter().flatten().join(" "))
+    }))
+}
+
+/// CloudFormation has no code for a missing stack, so its message has to tell.
+fn unless_missing<T>(result: Result<Option<T>, Failure>) -> Result<Option<T>> {
+    match result {
+        Err(failure) if failure.code == "ResourceNotFoundException" => Ok(None),
+        Err(failure)
+            if failure.code == "ValidationError" && failure.message.contains("does not exist") =>
+        {
+            Ok(None)
+        }
+        result => Ok(result?),
+    }
+}
+
+impl Api {
+    pub async fn cluster(&self, name: &str) -> Result<Option<Cluster>> {
+        let call = self.eks.describe_cluster().name(name).send();
+        unless_missing(self.call("eks:DescribeCluster", call).await.map(|it| it.cluster))
+    }
+
+    pub async fn managed_groups(&self, cluster: &str) -> Result<Vec<Nodegroup>> {
+        let pages =
+            self.eks.list_nodegroups().cluster_name(cluster).max_results(100).into_paginator();
+        let names: Vec<_> =
+            self.call("eks:ListNodegroups", pages.items().send().try_collect()).await?;
+        let groups =
+            try_join_all(names.iter().map(|name| self.managed_group(cluster, name))).await?;
+        Ok(groups.into_iter().flatten().collect())
+    }
+
+    pub async fn managed_group(&self, cluster: &str, name: &str) -> Result<Option<Nodegroup>> {
+        let call = self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send();
+        unless_missing(self.call("eks:DescribeNodegroup", call).await.map(|it| it.nodegroup))
+    }
+
+    /// They come without their termination protection, which only [`Self::stack`] reports.
+    pub async fn all_stacks(&self) -> Result<Vec<Stack>> {
+        let pages = self.stacks.describe_stacks().into_paginator().items().send();
+        let stacks: Vec<_> =
+            self.call("cloudformation:DescribeStacks", pages.try_collect()).await?;
+        Ok(stacks.into_iter().filter(exists).collect())
+    }
+
+    pub async fn stack(&self, id: &str) -> Result<Option<Stack>> {
+        let call = self.stacks.describe_stacks().stack_name(id).send();
+        let found = self.call("cloudformation:DescribeStacks", call).await;
+        unless_missing(found.map(|it| it.stacks.into_iter().flatten().find(exists)))
+    }
+
+    pub async fn stack_resources(&self, stack: &Stack) -> Result<Vec<StackResourceSummary>> {
+        let id = stack.stack_id().unwrap_or_default();
+        let pages =
+            self.stacks.list_stack_resources().stack_name(id).into_paginator().items().send();
+        let found = self.call("cloudformation:ListStackResources", pages.try_collect()).await;
+        Ok(unless_missing(found.map(Some))?.unwrap_or_default())
+    }
+
+    /// With no names, all of the region's.
+    pub async fn scaling_groups(
+        &self,
+        names: Option<Vec<String>>,
+    ) -> Result<Vec<AutoScalingGroup>> {
+        if names.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(Vec::new());
+        }
+        let request =
+            self.scaling.describe_auto_scaling_groups().set_auto_scaling_group_names(names);
+        let pages = request.max_records(100).into_paginator().items().send();
+        Ok(self.call("autoscaling:DescribeAutoScalingGroups", pages.try_collect()).await?)
+    }
+}
+
+fn exists(stack: &Stack) -> bool {
+    stack.stack_status() != Some(&StackStatus::DeleteComplete)
+}

@@ -1,0 +1,60 @@
+//! Who else needs a node role.
+
+use std::collections::HashSet;
+
+use super::map_roles::same_role;
+use super::{MANAGED, ROLE_NOTE, is_ours};
+use crate::model::cluster::ClusterIndex;
+use crate::model::group::{Backing, GroupId};
+
+pub enum RoleUser {
+    Nobody,
+    /// One of EKS's own, if any of those has the role.
+    Group(GroupId),
+    Unsure(String),
+}
+
+impl RoleUser {
+    pub fn of<'a>(
+        role: &str,
+        staying: impl Iterator<Item = &'a Backing> + Clone,
+        gone: &HashSet<&str>,
+        index: &ClusterIndex,
+    ) -> Self {
+        let ours = staying.filter(|it| is_ours(&it.id));
+        let users =
+            ours.clone().filter(|it| it.notes.get(ROLE_NOTE).is_some_and(|it| same_role(it, role)));
+        if let Some(user) = users.max_by_key(|it| it.id.provider == MANAGED) {
+            return Self::Group(user.id.clone());
+        }
+        if let Some(unknown) = ours.clone().find(|it| !it.notes.contains_key(ROLE_NOTE)) {
+            return Self::Unsure(format!("group {}", unknown.id));
+        }
+        let known: HashSet<_> =
+            ours.flat_map(|it| &it.state.members).map(|it| it.id.as_str()).collect();
+        let instances = index
+            .nodes
+            .values()
+            .filter(|it| it.provider_id.starts_with("aws://") && it.machine().starts_with("i-"));
+        let mut strangers =
+            instances.filter(|it| !known.contains(it.machine()) && !gone.contains(it.machine()));
+        strangers.next().map_or(Self::Nobody, |node| Self::Unsure(format!("node {}", node.name())))
+    }
+
+    /// EKS keeps a role in aws-auth only for as long as one of its own groups has it.
+    pub fn is_unknown_to_eks(&self) -> bool {
+        match self {
+            Self::Nobody => false,
+            Self::Group(id) => id.provider != MANAGED,
+            Self::Unsure(_) => true,
+        }
+    }
+
+    pub fn reason(&self) -> Option<String> {
+        match self {
+            Self::Nobody => None,
+            Self::Group(id) => Some(format!("group {id} uses it too")),
+            Self::Unsure(who) => Some(format!("{who} may use it too")),
+        }
+    }
+}
