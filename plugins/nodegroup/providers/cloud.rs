@@ -1,4 +1,4 @@
-//! What the clouds share: bounded and logged calls, and orders that must wait their turn.
+//! What the clouds share: bounded and logged calls, and requests that must wait their turn.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -29,7 +29,7 @@ pub struct CloudCalls {
 }
 
 impl CloudCalls {
-    /// `patience` applies to the commands that cannot do without the cloud.
+    /// `credentials_timeout` applies to the commands that cannot do without the cloud.
     pub fn new(cloud: &'static str, setup: &Setup, credentials_timeout: Duration) -> Self {
         let request_timeout =
             setup.cluster.config().request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT);
@@ -47,7 +47,7 @@ impl CloudCalls {
     }
 
     /// `summary` is what `-v` shows of a failure.
-    pub async fn pass<T, E>(
+    pub async fn send<T, E>(
         &self,
         name: &str,
         call: impl Future<Output = Result<T, E>>,
@@ -63,18 +63,18 @@ impl CloudCalls {
     }
 }
 
-/// Gives an order again for as long as its target turns it away because it is busy.
+/// Sends a request again for as long as its target turns it away because it is busy.
 pub async fn when_free<T, F>(
     context: &Context,
     is_busy: fn(&anyhow::Error) -> bool,
-    order: impl Fn() -> F,
+    request: impl Fn() -> F,
 ) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
     let mut failures = 0;
     loop {
-        match order().await {
+        match request().await {
             Err(error) if is_busy(&error) => context.stalled(vec![Notice::of(&error)]),
             result => return result,
         }

@@ -42,6 +42,10 @@ pub fn deletion<'a>(
     progress
 }
 
+pub fn annotate(patch: &mut Option<Value>, key: &str, count: usize) {
+    patch.get_or_insert_default()["metadata"]["annotations"][key] = count.to_string().into();
+}
+
 /// For a change that would wait in vain for new machines, or set limits that are put aside.
 pub fn frozen(group: &GroupId) -> Notice {
     Notice::new(format!("an unfinished run stopped the launches of {}", group.name))
@@ -49,7 +53,8 @@ pub fn frozen(group: &GroupId) -> Notice {
 }
 
 /// The patch that takes the replica count from `from` to `to`. None where an earlier try did.
-pub fn replicas(now: Option<usize>, from: usize, to: usize) -> Result<Option<Value>> {
+pub fn replicas(now: Option<usize>, from: usize, to: Option<usize>) -> Result<Option<Value>> {
+    let Some(to) = to else { return Ok(None) };
     match now {
         Some(now) if now == to => Ok(None),
         Some(now) if now != from => bail!(

@@ -72,11 +72,12 @@ impl Simulation {
 
     fn pod_draft(&self, name: &str) -> Draft {
         let pod = &self.pods[name];
-        let class = self.apps[pod.app].critical.then_some("system-cluster-critical");
+        let class = if self.apps[pod.app].critical { "system-cluster-critical" } else { "" };
+        let deleted = if pod.terminating { Some(NOW) } else { None };
         replica(&format!("app{}", pod.app), name, &pod.node)
             .ready(if pod.ready { "True" } else { "False" })
             .spec(json!({"priorityClassName": class}))
-            .with(json!({"metadata": {"deletionTimestamp": pod.terminating.then_some(NOW)}}))
+            .with(json!({"metadata": {"deletionTimestamp": deleted}}))
     }
 
     fn show_pod(&mut self, name: &str) {
@@ -87,13 +88,10 @@ impl Simulation {
     fn budget_draft(&self, app: usize) -> Draft {
         let (allowed, disrupted) = &self.budgets[app];
         let disrupted: BTreeMap<_, _> = disrupted.iter().map(|name| (name, NOW)).collect();
-        budget(
-            &format!("pdb{app}"),
-            &format!("app{app}"),
-            json!({"maxUnavailable": self.apps[app].budget}),
-        )
-        .with(json!({"metadata": {"resourceVersion": self.serial.to_string()}}))
-        .with(json!({"status": {"disruptionsAllowed": allowed, "disruptedPods": disrupted}}))
+        let limit = json!({"maxUnavailable": self.apps[app].budget});
+        budget(&format!("pdb{app}"), &format!("app{app}"), limit)
+            .with(json!({"metadata": {"resourceVersion": self.serial.to_string()}}))
+            .with(json!({"status": {"disruptionsAllowed": allowed, "disruptedPods": disrupted}}))
     }
 
     fn set_budget(&mut self, app: usize, status: (usize, BTreeSet<String>)) {
@@ -121,14 +119,10 @@ impl Simulation {
         let node = self.pods[name].node.clone();
         let ordinary = self.pods.values().any(|it| it.node == node && !self.apps[it.app].critical);
         assert!(!(critical && ordinary), "{name} is critical, and went before an ordinary pod");
-        assert!(
-            !std::mem::replace(&mut self.pods.get_mut(name).unwrap().terminating, true),
-            "evicted twice"
-        );
-        assert!(
-            self.down(app) <= budget.unwrap_or((replicas / 2).max(1)),
-            "app{app} is too far down"
-        );
+        assert!(!self.pods[name].terminating, "evicted twice");
+        self.pods.get_mut(name).unwrap().terminating = true;
+        let most_down = budget.unwrap_or((replicas / 2).max(1));
+        assert!(self.down(app) <= most_down, "app{app} is too far down");
         let busy: BTreeSet<_> =
             self.pods.values().filter(|it| it.terminating).map(|it| &it.node).collect();
         assert!(busy.len() <= self.parallel, "{busy:?} are being drained at once");
@@ -198,10 +192,8 @@ fn start(apps: Vec<App>, nodes: usize, parallel: usize, seed: u64) -> (Simulatio
     let mut random = fastrand::Rng::with_seed(seed);
     let names = (0..nodes).map(|index| format!("old-{index}")).chain(["new-0".into()]);
     let names: Vec<_> = names.collect();
-    let places = apps
-        .iter()
-        .enumerate()
-        .flat_map(|(app, it)| (0..it.replicas).map(move |index| (app, index)));
+    let places =
+        (0..apps.len()).flat_map(|app| (0..apps[app].replicas).map(move |index| (app, index)));
     let pods = places.map(|(app, index)| {
         let node = random.choice(&names).unwrap().clone();
         (format!("app{app}-{index}"), SimulatedPod { app, node, ready: true, terminating: false })
@@ -235,10 +227,8 @@ fn start(apps: Vec<App>, nodes: usize, parallel: usize, seed: u64) -> (Simulatio
 
 fn apps() -> impl Strategy<Value = Vec<App>> {
     let app = (1..9usize, prop::option::of(1..4usize), prop::bool::weighted(0.2));
-    prop::collection::vec(
-        app.prop_map(|(replicas, budget, critical)| App { replicas, budget, critical }),
-        1..5,
-    )
+    let app = app.prop_map(|(replicas, budget, critical)| App { replicas, budget, critical });
+    prop::collection::vec(app, 1..5)
 }
 
 proptest! {

@@ -34,14 +34,13 @@ pub struct Api {
 
 impl Api {
     pub async fn connect(calls: &CloudCalls, target: &Target) -> Result<Arc<Self>, Notice> {
-        let credentials_timeout = calls.credentials_timeout;
+        let limit = calls.credentials_timeout;
+        let config = tokio::time::timeout(limit, load(target, calls.request_timeout)).await;
         let config =
-            tokio::time::timeout(credentials_timeout, load(target, calls.request_timeout)).await;
-        let config = config
-            .map_err(|_| no_credentials(&format!("none came within {credentials_timeout:?}")))??;
-        let region = config
-            .region()
-            .ok_or_else(|| Notice::new("the AWS region is not known").hint("pass --region"))?;
+            config.map_err(|_| no_credentials(&format!("none came within {limit:?}")))??;
+        let Some(region) = config.region() else {
+            return Err(Notice::new("the AWS region is not known").hint("pass --region"));
+        };
         Ok(Arc::new(Self {
             eks: aws_sdk_eks::Client::new(&config),
             stacks: aws_sdk_cloudformation::Client::new(&config),
@@ -61,7 +60,7 @@ impl Api {
         E: ProvideErrorMetadata + Error + 'static,
     {
         let call = Box::pin(call).map_err(|error| Failure::new(action, &error));
-        self.calls.pass(action, call, |failure| &failure.code).await
+        self.calls.send(action, call, |failure| &failure.code).await
     }
 
     /// A call that changes something, and so is not made once the run has stopped.
@@ -79,13 +78,13 @@ impl Api {
     }
 }
 
-/// Gives an order again while a scaling activity or an update of EKS's stands in its way.
-pub async fn when_free<F>(context: &Context, order: impl Fn() -> F) -> Result<()>
+/// Sends a request again while a scaling activity or an update of EKS's stands in its way.
+pub async fn when_free<F>(context: &Context, request: impl Fn() -> F) -> Result<()>
 where
     F: Future<Output = Result<()>>,
 {
     let is_busy = |error: &anyhow::Error| error.downcast_ref().is_some_and(Failure::is_busy);
-    cloud::when_free(context, is_busy, order).await
+    cloud::when_free(context, is_busy, request).await
 }
 
 async fn load(target: &Target, request_timeout: Option<Duration>) -> Result<SdkConfig, Notice> {
@@ -103,15 +102,13 @@ async fn load(target: &Target, request_timeout: Option<Duration>) -> Result<SdkC
     if let Some(region) = region.clone() {
         loader = loader.region(region);
     }
-    if let Some(profile) = &target.profile {
+    if let Some(profile) = target.profile.as_ref().or(target.env_profile.as_ref()) {
         loader = loader.profile_name(profile);
-        if target.profile_is_binding {
-            let config =
-                ProviderConfig::without_region().with_region(region).with_http_client(http);
-            let provider =
-                ProfileFileCredentialsProvider::builder().configure(&config).profile_name(profile);
-            loader = loader.credentials_provider(provider.build());
-        }
+    }
+    if let Some(profile) = &target.profile {
+        let config = ProviderConfig::without_region().with_region(region).with_http_client(http);
+        let provider = ProfileFileCredentialsProvider::builder().configure(&config);
+        loader = loader.credentials_provider(provider.profile_name(profile).build());
     }
     let config = loader.load().await;
     let provider =
@@ -153,20 +150,15 @@ impl Failure {
         error: &SdkError<E, HttpResponse>,
     ) -> Self {
         let status = error.raw_response().map(|response| response.status());
-        let causes = || {
-            std::iter::successors(Some(error as &dyn Error), |it| (*it).source())
-                .unique_by(ToString::to_string)
-                .join(": ")
-        };
+        let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
+        let causes = || causes.unique_by(ToString::to_string).join(": ");
+        // Some of AWS's complaints about a signature go on to quote the request, session token included.
+        let first_line = error.message().and_then(|message| message.lines().next());
         let code = error.code().map(Into::into).or(status.map(|status| format!("HTTP {status}")));
         Self {
             action,
             code: code.unwrap_or("no answer".into()),
-            // Some of AWS's complaints about a signature go on to quote the request, session token included.
-            message: error
-                .message()
-                .and_then(|it| it.lines().next())
-                .map_or_else(causes, Into::into),
+            message: first_line.map_or_else(causes, Into::into),
             is_uncertain: status.is_none_or(|status| !status.is_client_error()),
         }
     }
@@ -178,8 +170,12 @@ impl Failure {
 
     /// The call was turned away for now, with no effect.
     pub fn is_busy(&self) -> bool {
-        ["Throttling", "ResourceContention", "ScalingActivityInProgress", "ResourceInUseException"]
-            .iter()
-            .any(|it| self.code.starts_with(it))
+        let codes = [
+            "Throttling",
+            "ResourceContention",
+            "ScalingActivityInProgress",
+            "ResourceInUseException",
+        ];
+        codes.iter().any(|code| self.code.starts_with(code))
     }
 }

@@ -31,8 +31,8 @@ impl AwsGroup {
     }
 
     async fn request_deletion(&self, context: &Context) -> Result<()> {
-        let (api, parts) = (self.api(), self.parts().await?);
-        if let Some(stack) = &parts.stack {
+        let (api, resources) = (self.api(), self.resources().await?);
+        if let Some(stack) = &resources.stack {
             let id = stack.stack_id().unwrap_or_default();
             if stack.enable_termination_protection() == Some(true) {
                 self.protect(id, false, context).await?;
@@ -41,10 +41,10 @@ impl AwsGroup {
             let delete = api.stacks.delete_stack().stack_name(id).set_role_arn(role);
             return api.write(context, "cloudformation:DeleteStack", delete.send()).await;
         }
-        if parts.managed.is_some() {
+        if resources.managed.is_some() {
             return api.write(context, "eks:DeleteNodegroup", self.delete_managed().send()).await;
         }
-        for name in parts.scaling_names() {
+        for name in resources.scaling_names() {
             let delete = api.scaling.delete_auto_scaling_group().force_delete(true);
             let delete = delete.auto_scaling_group_name(name);
             api.write(context, "autoscaling:DeleteAutoScalingGroup", delete.send()).await?;
@@ -53,12 +53,12 @@ impl AwsGroup {
     }
 
     pub async fn deletion_progress(&self) -> Result<PollStatus> {
-        let (parts, name) = (self.parts().await?, &self.id.name);
-        if let Some(stack) = &parts.stack {
+        let (resources, name) = (self.resources().await?, &self.id.name);
+        if let Some(stack) = &resources.stack {
             return self.stack_deletion(stack).await;
         }
         let had_stack = self.surveyed.stack.is_some();
-        if let Some(managed) = &parts.managed {
+        if let Some(managed) = &resources.managed {
             match managed.status() {
                 Some(NodegroupStatus::DeleteFailed) => {
                     let issues = managed.health().into_iter().flat_map(|health| health.issues());
@@ -74,16 +74,16 @@ impl AwsGroup {
                 }
                 _ => {}
             }
-        } else if self.id.provider == MANAGED || parts.scaling.is_empty() {
+        } else if self.id.provider == MANAGED || resources.scaling.is_empty() {
             return Ok(PollStatus::Done);
-        } else if had_stack && !parts.state().deleting {
-            let left = parts.scaling_names().join(", ");
+        } else if had_stack && !resources.state().deleting {
+            let left = resources.scaling_names().join(", ");
             let why = format!("its stack has gone, but left Auto Scaling group {left} behind");
             let hint =
                 format!("kubectl nodegroup delete {}", text::shell_word(&format!("asg/{left}")));
             bail!(Notice::new(why).hint(hint));
         }
-        let left = text::count(parts.state().members.len(), "instance");
+        let left = text::count(resources.state().members.len(), "instance");
         Ok(PollStatus::waiting(format!("node group {name} is being deleted, with {left} left")))
     }
 

@@ -51,11 +51,8 @@ pub async fn discover(
         futures::try_join!(api.scaling_groups(None), eks_side(api, target.cluster.as_deref()))?;
     let mut name = target.cluster.clone();
     if name.is_none() {
-        name = scaling
-            .iter()
-            .filter(|it| runs_our_nodes(it))
-            .find_map(|it| clusters_of(it).next())
-            .map(Into::into);
+        let ours = scaling.iter().filter(|group| runs_our_nodes(group));
+        name = ours.flat_map(clusters_of).next().map(Into::into);
         eks = eks_side(api, name.as_deref()).await?;
     }
     let cluster = eks.cluster.take();
@@ -63,43 +60,36 @@ pub async fn discover(
 
     let is_tagged =
         |group: &AutoScalingGroup| clusters_of(group).any(|it| Some(it) == name.as_deref());
-    let named = groups
-        .values()
-        .flat_map(|parts| &parts.scaling)
-        .chain(loose.iter().filter(|it| name.is_none() || is_tagged(it)));
+    let mut named = groups.values().flat_map(|resources| &resources.scaling);
+    let mut maybe_named = loose.iter().filter(|group| name.is_none() || is_tagged(group));
+    let endpoint = cluster.as_ref().and_then(Cluster::endpoint);
     let arn = cluster.as_ref().and_then(Cluster::arn);
-    let confirmed = cluster
-        .as_ref()
-        .and_then(Cluster::endpoint)
-        .is_some_and(|it| same_server(it, &aws.cluster.config().server))
-        || named.into_iter().any(runs_our_nodes)
-        || recorded
-            .iter()
-            .any(|notes| arn.is_some() && notes.get(CLUSTER_NOTE).map(String::as_str) == arn);
+    let mut noted = recorded.iter().filter_map(|notes| notes.get(CLUSTER_NOTE));
+    let confirmed = endpoint.is_some_and(|url| same_server(url, &aws.cluster.config().server))
+        || named.any(runs_our_nodes)
+        || maybe_named.any(runs_our_nodes)
+        || noted.any(|noted| Some(noted.as_str()) == arn);
     if !confirmed {
         return Ok(target.unconfirmed(mismatch(name.as_deref(), cluster.as_ref(), &api.region)));
     }
     // One that EKS manages is changed through EKS or not at all.
-    let plain = loose.into_iter().filter(|it| {
-        (is_tagged(it) || runs_our_nodes(it)) && tag(it, "eks:nodegroup-name").is_none()
-    });
-    groups.extend(plain.map(|it| {
-        (
-            GroupId::new(PLAIN, name_of(&it)),
-            AwsResources { scaling: vec![it], ..AwsResources::default() },
-        )
-    }));
+    for group in loose {
+        if (is_tagged(&group) || runs_our_nodes(&group))
+            && tag(&group, "eks:nodegroup-name").is_none()
+        {
+            let id = GroupId::new(PLAIN, name_of(&group));
+            groups.insert(id, AwsResources { stack: None, managed: None, scaling: vec![group] });
+        }
+    }
 
-    let roles =
-        groups.iter().filter_map(|(id, parts)| Some((id.clone(), parts.role()?.to_owned())));
+    let roles = groups
+        .iter()
+        .filter_map(|(id, resources)| Some((id.clone(), resources.role()?.to_owned())));
     let complete = if cluster.is_some() { KINDS.into() } else { vec![PLAIN] };
-    let account = Arc::new(Account {
-        api: api.clone(),
-        options: aws.options.clone(),
-        roles: roles.collect(),
-        cluster,
-    });
-    let groups = groups.into_iter().map(|(id, parts)| backing(&account, id, parts)).collect();
+    let (api, options, roles) = (api.clone(), aws.options.clone(), roles.collect());
+    let account = Arc::new(Account { api, options, roles, cluster });
+    let groups =
+        groups.into_iter().map(|(id, resources)| backing(&account, id, resources)).collect();
     Ok(ProviderInventory { groups, complete, ..ProviderInventory::default() })
 }
 
@@ -132,19 +122,14 @@ async fn assemble(
     let made =
         try_join_all(eks.stacks.iter().map(|stack| scaling_made_by(api, stack, &loose))).await?;
     for (stack, made) in eks.stacks.into_iter().zip(made) {
-        let id = GroupId::new(
-            if is_managed(&stack) { MANAGED } else { UNMANAGED },
-            stack_tag(&stack, &NAME_TAGS).unwrap_or_default(),
-        );
-        let parts = groups.entry(id.clone()).or_default();
-        parts
-            .scaling
-            .extend(loose.extract_if(.., |it| made.iter().any(|name| name == name_of(it))));
-        if let Some(twin) = parts.stack.replace(stack) {
-            anyhow::bail!(
-                "two stacks are tagged as node group {id}; one is {}",
-                twin.stack_name().unwrap_or_default()
-            );
+        let provider = if is_managed(&stack) { MANAGED } else { UNMANAGED };
+        let id = GroupId::new(provider, stack_tag(&stack, &NAME_TAGS).unwrap_or_default());
+        let resources = groups.entry(id.clone()).or_default();
+        let is_made = |group: &mut AutoScalingGroup| made.iter().any(|name| name == name_of(group));
+        resources.scaling.extend(loose.extract_if(.., is_made));
+        if let Some(twin) = resources.stack.replace(stack) {
+            let twin = twin.stack_name().unwrap_or_default();
+            anyhow::bail!("two stacks are tagged as node group {id}; one is {twin}");
         }
     }
     Ok((groups, loose))
@@ -156,8 +141,8 @@ async fn scaling_made_by(
     stack: &Stack,
     all: &[AutoScalingGroup],
 ) -> Result<Vec<String>> {
-    let id = stack.stack_id().unwrap_or_default();
-    let tagged = all.iter().filter(|group| tag(group, "aws:cloudformation:stack-id") == Some(id));
+    let id = Some(stack.stack_id().unwrap_or_default());
+    let tagged = all.iter().filter(|group| tag(group, "aws:cloudformation:stack-id") == id);
     let names = tagged.map(|group| name_of(group).to_owned()).collect_vec();
     if is_managed(stack) || !names.is_empty() {
         return Ok(names);
@@ -168,20 +153,19 @@ async fn scaling_made_by(
     Ok(groups.filter_map(|it| it.physical_resource_id).collect())
 }
 
-fn backing(account: &Arc<Account>, id: GroupId, parts: AwsResources) -> Backing {
-    let notes = [
-        (CLUSTER_NOTE, account.cluster.as_ref().and_then(Cluster::arn)),
-        (ROLE_NOTE, parts.role()),
-    ];
+fn backing(account: &Arc<Account>, id: GroupId, resources: AwsResources) -> Backing {
+    let arn = account.cluster.as_ref().and_then(Cluster::arn);
+    let notes = [(CLUSTER_NOTE, arn), (ROLE_NOTE, resources.role())].into_iter();
     Backing {
-        state: parts.state(),
-        instance_types: parts.instance_types(),
-        created: parts.created(),
-        notes: notes
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.into(), value?.into())))
-            .collect(),
-        machines: Arc::new(AwsGroup { account: account.clone(), id: id.clone(), surveyed: parts }),
+        state: resources.state(),
+        instance_types: resources.instance_types(),
+        created: resources.created(),
+        notes: notes.filter_map(|(key, value)| Some((key.into(), value?.into()))).collect(),
+        machines: Arc::new(AwsGroup {
+            account: account.clone(),
+            id: id.clone(),
+            surveyed: resources,
+        }),
         id,
     }
 }
@@ -198,17 +182,14 @@ fn is_managed(stack: &Stack) -> bool {
 fn clusters_of(group: &AutoScalingGroup) -> impl Iterator<Item = &str> {
     let by_value =
         ["eks:cluster-name"].into_iter().chain(CLUSTER_TAGS).filter_map(|key| tag(group, key));
-    by_value.chain(
-        group.tags().iter().filter_map(|tag| tag.key()?.strip_prefix("kubernetes.io/cluster/")),
-    )
+    let keys = group.tags().iter().filter_map(|tag| tag.key());
+    by_value.chain(keys.filter_map(|key| key.strip_prefix("kubernetes.io/cluster/")))
 }
 
 fn same_server(one: &str, other: &str) -> bool {
     let host = |url: &str| {
-        url.trim_start_matches("https://")
-            .trim_end_matches('/')
-            .trim_end_matches(":443")
-            .to_lowercase()
+        let host = url.trim_start_matches("https://").trim_end_matches('/');
+        host.trim_end_matches(":443").to_lowercase()
     };
     host(one) == host(other)
 }

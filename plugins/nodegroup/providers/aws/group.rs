@@ -47,7 +47,7 @@ impl AwsGroup {
     }
 
     /// The same stack and groups as they are now. A namesake made since is not them.
-    pub async fn parts(&self) -> Result<AwsResources> {
+    pub async fn resources(&self) -> Result<AwsResources> {
         let (api, then) = (self.api(), &self.surveyed);
         let stack = then.stack.as_ref().and_then(Stack::stack_id).map(|id| api.stack(id));
         let managed =
@@ -57,33 +57,25 @@ impl AwsGroup {
             api.scaling_groups(Some(declared.chain(then.scaling_names()).unique().collect()));
         let (stack, managed, scaling) =
             futures::join!(OptionFuture::from(stack), OptionFuture::from(managed), scaling);
-        let mut parts = AwsResources {
-            stack: stack.transpose()?.flatten(),
-            managed: managed.transpose()?.flatten(),
-            scaling: scaling?,
-        };
+        let (stack, managed) = (stack.transpose()?.flatten(), managed.transpose()?.flatten());
+        let mut resources = AwsResources { stack, managed, scaling: scaling? };
         let arn = then.managed.as_ref().and_then(Nodegroup::nodegroup_arn);
-        parts.managed.take_if(|now| now.nodegroup_arn() != arn);
-        parts.scaling.retain(|now| {
-            then.scaling
-                .iter()
-                .all(|it| name_of(it) != name_of(now) || it.created_time() == now.created_time())
+        resources.managed.take_if(|now| now.nodegroup_arn() != arn);
+        resources.scaling.retain(|now| {
+            let mut namesakes = then.scaling.iter().filter(|old| name_of(old) == name_of(now));
+            namesakes.all(|old| old.created_time() == now.created_time())
         });
-        Ok(parts)
+        Ok(resources)
     }
 
     /// The other groups that deleting its role would cut off, unless the user has accepted that.
     pub fn role_sharers(&self) -> Vec<&GroupId> {
-        match self.surveyed.role() {
-            Some(role) if !self.account.options.delete_shared_role => {
-                let roles = self.account.roles.iter();
-                roles
-                    .filter(|(id, other)| *id != self.id && same_role(other, role))
-                    .map(|(id, _)| id)
-                    .collect()
-            }
-            _ => Vec::new(),
+        if self.account.options.delete_shared_role {
+            return Vec::new();
         }
+        let is_ours = |role| self.surveyed.role().is_some_and(|own| same_role(role, own));
+        let users = self.account.roles.iter().filter(|(id, role)| *id != self.id && is_ours(role));
+        users.map(|(id, _)| id).collect()
     }
 
     fn frozen_tag(group: &str) -> Tag {
@@ -95,54 +87,52 @@ impl AwsGroup {
 #[async_trait]
 impl Machines for AwsGroup {
     async fn read(&self) -> Result<Option<GroupState>> {
-        let parts = self.parts().await?;
-        let exists = parts.stack.is_some()
-            || parts.managed.is_some()
-            || (self.id.provider != MANAGED && !parts.scaling.is_empty());
-        Ok(exists.then(|| parts.state()))
+        let resources = self.resources().await?;
+        let exists = resources.stack.is_some()
+            || resources.managed.is_some()
+            || (self.id.provider != MANAGED && !resources.scaling.is_empty());
+        Ok(if exists { Some(resources.state()) } else { None })
     }
 
     async fn reviewer(&self, purpose: Purpose) -> Result<Reviewer<'_>> {
         // Only a stack that is asked for by its id shows its termination protection.
-        let parts =
-            if purpose == Purpose::Delete { self.parts().await? } else { self.surveyed.clone() };
+        let resources = if purpose == Purpose::Delete {
+            self.resources().await?
+        } else {
+            self.surveyed.clone()
+        };
         let mut stack_resources = Vec::new();
-        if let Some(stack) = &parts.stack
+        if let Some(stack) = &resources.stack
             && purpose == Purpose::Delete
             && (has_failed(stack) || !self.role_sharers().is_empty())
         {
             stack_resources = self.api().stack_resources(stack).await?;
         }
-        Ok(Box::new(move |intent| Ok(review(self, &parts, &stack_resources, intent))))
+        Ok(Box::new(move |intent| Ok(review(self, &resources, &stack_resources, intent))))
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {
         let api = self.api();
-        for group in self.parts().await?.scaling.iter().filter(|it| !is_suspended(it, "Launch")) {
+        for group in self.resources().await?.scaling.iter().filter(|it| !is_suspended(it, "Launch"))
+        {
             // The tag goes first: a suspension without it would pass for somebody else's.
             let mark = api.scaling.create_or_update_tags().tags(Self::frozen_tag(name_of(group)));
             api.write(context, "autoscaling:CreateOrUpdateTags", mark.send()).await?;
             let suspend = api.scaling.suspend_processes().auto_scaling_group_name(name_of(group));
-            api.write(
-                context,
-                "autoscaling:SuspendProcesses",
-                suspend.scaling_processes("Launch").send(),
-            )
-            .await?;
+            let suspend = suspend.scaling_processes("Launch");
+            api.write(context, "autoscaling:SuspendProcesses", suspend.send()).await?;
         }
         Ok(())
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
         let api = self.api();
-        for group in self.parts().await?.scaling.iter().filter(|it| tag(it, FROZEN_TAG).is_some()) {
+        for group in
+            self.resources().await?.scaling.iter().filter(|it| tag(it, FROZEN_TAG).is_some())
+        {
             let resume = api.scaling.resume_processes().auto_scaling_group_name(name_of(group));
-            api.write(
-                context,
-                "autoscaling:ResumeProcesses",
-                resume.scaling_processes("Launch").send(),
-            )
-            .await?;
+            let resume = resume.scaling_processes("Launch");
+            api.write(context, "autoscaling:ResumeProcesses", resume.send()).await?;
             let unmark = api.scaling.delete_tags().tags(Self::frozen_tag(name_of(group)));
             api.write(context, "autoscaling:DeleteTags", unmark.send()).await?;
         }
@@ -166,13 +156,13 @@ impl Machines for AwsGroup {
     }
 
     async fn restore(&self, stack_id: &str, context: &Context) -> Result<()> {
-        let parts = context.wait(self.parts()).await??;
-        match parts.stack.as_ref().and_then(Stack::stack_id) {
-            Some(id) if id == stack_id && !parts.state().deleting => {
-                self.protect(id, true, context).await
-            }
-            _ => Ok(()),
+        let resources = context.wait(self.resources()).await??;
+        if resources.stack.as_ref().and_then(Stack::stack_id) == Some(stack_id)
+            && !resources.state().deleting
+        {
+            self.protect(stack_id, true, context).await?;
         }
+        Ok(())
     }
 
     async fn deletion(&self) -> Result<PollStatus> {
@@ -182,12 +172,11 @@ impl Machines for AwsGroup {
     async fn launch_failure(&self) -> Option<Notice> {
         let request = self.api().scaling.describe_scaling_activities().max_records(1);
         let call = request.auto_scaling_group_name(self.surveyed.scaling_names().pop()?).send();
-        let activities =
-            self.api().call("autoscaling:DescribeScalingActivities", call).await.ok()?;
-        let failed = activities
-            .activities()
-            .first()
-            .filter(|it| it.status_code() == Some(&ScalingActivityStatusCode::Failed))?;
-        Some(Notice::new(format!("AWS could not launch an instance: {}", failed.status_message()?)))
+        let found = self.api().call("autoscaling:DescribeScalingActivities", call).await.ok()?;
+        let latest = found.activities().first()?;
+        if latest.status_code() != Some(&ScalingActivityStatusCode::Failed) {
+            return None;
+        }
+        Some(Notice::new(format!("AWS could not launch an instance: {}", latest.status_message()?)))
     }
 }

@@ -26,23 +26,21 @@ impl<'a> MapRoles<'a> {
 
     pub fn without(&self, role: &str) -> Result<String> {
         let kept = self.rows.iter().filter(|row| !admits_nodes(row, role)).cloned().collect_vec();
-        let mut row = None;
-        let lines = self.text.split_inclusive('\n').filter(|line| {
+        let (mut rows, mut goes, mut edited) = (self.rows.iter(), false, String::new());
+        for line in self.text.split_inclusive('\n') {
             if line.strip_prefix(self.indent()).is_some_and(starts_row) {
-                row = Some(row.map_or(0, |row| row + 1));
+                goes = rows.next().is_some_and(|row| admits_nodes(row, role));
             }
-            let goes =
-                row.and_then(|row| self.rows.get(row)).is_some_and(|row| admits_nodes(row, role));
-            !goes || line.trim_start().starts_with('#')
-        });
-        verified(lines.collect(), &kept)
+            if !goes || line.trim_start().starts_with('#') {
+                edited += line;
+            }
+        }
+        verified(edited, &kept)
     }
 
     pub fn with(&self, rows: &[Value]) -> Result<String> {
-        let added = yaml::to_string(&rows)?
-            .lines()
-            .map(|line| format!("{}{line}\n", self.indent()))
-            .join("");
+        let added = yaml::to_string(&rows)?;
+        let added = added.lines().map(|line| format!("{}{line}\n", self.indent())).join("");
         let separator = if self.text.ends_with('\n') { "" } else { "\n" };
         verified(format!("{}{separator}{added}", self.text), &[&self.rows, rows].concat())
     }

@@ -24,25 +24,23 @@ impl AwsGroup {
         let mut tries = 0;
         loop {
             let once = aws_sdk_autoscaling::Config::builder().retry_config(RetryConfig::disabled());
-            let request =
-                self.api().scaling.terminate_instance_in_auto_scaling_group().instance_id(id);
-            let call = request
-                .should_decrement_desired_capacity(shrink)
-                .customize()
-                .config_override(once)
-                .send();
-            let sent = self
-                .api()
-                .write(context, "autoscaling:TerminateInstanceInAutoScalingGroup", call)
-                .await;
-            let Err(error) = sent else { return Ok(()) };
+            let request = self.api().scaling.terminate_instance_in_auto_scaling_group();
+            let request = request.instance_id(id).should_decrement_desired_capacity(shrink);
+            let call = request.customize().config_override(once).send();
+            let action = "autoscaling:TerminateInstanceInAutoScalingGroup";
+            let Err(error) = self.api().write(context, action, call).await else { return Ok(()) };
             tries += 1;
-            match error.downcast_ref::<Failure>().filter(|_| tries < TERMINATE_TRIES) {
-                Some(failure) if failure.is_uncertain => context.sleep(SETTLING).await?,
-                Some(failure) if failure.is_busy() => context.sleep(backoff(tries)).await?,
+            match error.downcast_ref::<Failure>() {
+                Some(failure)
+                    if tries < TERMINATE_TRIES && (failure.is_uncertain || failure.is_busy()) =>
+                {
+                    context
+                        .sleep(if failure.is_uncertain { SETTLING } else { backoff(tries) })
+                        .await?
+                }
                 _ => return Err(error.context(format!("instance {id}"))),
             }
-            if !self.parts().await?.state().staying().any(|member| member.id == id) {
+            if !self.resources().await?.state().staying().any(|member| member.id == id) {
                 return Ok(());
             }
         }
@@ -50,7 +48,7 @@ impl AwsGroup {
 
     pub async fn resize_managed(&self, resize: Resize, context: &Context) -> Result<()> {
         // Left out, the size would be EKS's own figure, which may trail the autoscaler's.
-        let size = self.parts().await?.state().size.context("the group no longer exists")?;
+        let size = self.resources().await?.state().size.context("the group no longer exists")?;
         let wanted = NodegroupScalingConfig::builder()
             .set_desired_size(number(resize.target.or(Some(size.target)))?)
             .set_min_size(number(resize.min)?)
@@ -67,13 +65,10 @@ impl AwsGroup {
                 read(&wanted).is_none() || read(&wanted) == group.scaling_config().and_then(read)
             };
             let through = group.status() != Some(&NodegroupStatus::Updating);
-            Ok(match through && shows(|it| it.min_size) && shows(|it| it.max_size) {
-                true => PollStatus::Done,
-                false => PollStatus::waiting(format!(
-                    "EKS is still updating node group {}",
-                    self.id.name
-                )),
-            })
+            if through && shows(|config| config.min_size) && shows(|config| config.max_size) {
+                return Ok(PollStatus::Done);
+            }
+            Ok(PollStatus::waiting(format!("EKS is still updating node group {}", self.id.name)))
         })
         .await
     }

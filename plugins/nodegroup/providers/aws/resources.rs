@@ -46,20 +46,23 @@ impl AwsResources {
         };
         GroupState {
             size: self.size(),
-            members: self
-                .scaling
-                .iter()
-                .flat_map(AutoScalingGroup::instances)
-                .map(member)
-                .collect(),
+            members: self.instances().map(member).collect(),
             status: status.unwrap_or(if deleting { "DELETING" } else { "ACTIVE" }).into(),
             deleting,
             launches: Launches::of(
                 self.scaling.iter().any(|it| tag(it, FROZEN_TAG).is_some()),
                 self.scaling.iter().all(|it| is_suspended(it, "Launch")),
             ),
-            rebalancing: self.scaling.iter().any(rebalances).then_some("AZRebalance"),
+            rebalancing: if self.scaling.iter().any(rebalances) {
+                Some("AZRebalance")
+            } else {
+                None
+            },
         }
+    }
+
+    fn instances(&self) -> impl Iterator<Item = &Instance> {
+        self.scaling.iter().flat_map(AutoScalingGroup::instances)
     }
 
     /// Autoscalers change the Auto Scaling group directly, and EKS's own figure only follows.
@@ -69,10 +72,9 @@ impl AwsResources {
         };
         let config = self.managed.as_ref().and_then(Nodegroup::scaling_config);
         let count = |number: Option<i32>| usize::try_from(number?).ok();
+        let desired = sum(AutoScalingGroup::desired_capacity);
         Some(Size {
-            target: count(
-                sum(AutoScalingGroup::desired_capacity).or(config.and_then(|it| it.desired_size)),
-            )?,
+            target: count(desired.or(config.and_then(|it| it.desired_size)))?,
             min: count(config.and_then(|it| it.min_size).or(sum(AutoScalingGroup::min_size)))?,
             max: count(config.and_then(|it| it.max_size).or(sum(AutoScalingGroup::max_size))),
             step: 1,
@@ -82,18 +84,12 @@ impl AwsResources {
     pub fn role(&self) -> Option<&str> {
         let outputs = self.stack.iter().flat_map(Stack::outputs);
         let mut roles = outputs.filter(|output| output.output_key() == Some("InstanceRoleARN"));
-        self.managed
-            .as_ref()
-            .and_then(Nodegroup::node_role)
-            .or_else(|| roles.next()?.output_value())
+        let of_managed = self.managed.as_ref().and_then(Nodegroup::node_role);
+        of_managed.or_else(|| roles.next()?.output_value())
     }
 
     pub fn instance_types(&self) -> Vec<String> {
-        let running = self
-            .scaling
-            .iter()
-            .flat_map(AutoScalingGroup::instances)
-            .filter_map(Instance::instance_type);
+        let running = self.instances().filter_map(Instance::instance_type);
         let declared = self.managed.iter().flat_map(Nodegroup::instance_types).map(String::as_str);
         declared.chain(running).sorted().dedup().map_into().collect()
     }
@@ -128,11 +124,8 @@ pub fn name_of(group: &AutoScalingGroup) -> &str {
 }
 
 pub fn tag<'a>(group: &'a AutoScalingGroup, key: &str) -> Option<&'a str> {
-    group
-        .tags()
-        .iter()
-        .find(|tag| tag.key() == Some(key))
-        .map(|tag| tag.value().unwrap_or_default())
+    let tag = group.tags().iter().find(|tag| tag.key() == Some(key))?;
+    Some(tag.value().unwrap_or_default())
 }
 
 pub fn is_suspended(group: &AutoScalingGroup, process: &str) -> bool {
@@ -169,15 +162,11 @@ pub fn why_failed(stack: &Stack, resources: &[StackResourceSummary]) -> String {
 
 /// CloudFormation has no code for a missing stack, so its message has to tell.
 fn unless_missing<T>(result: Result<Option<T>, Failure>) -> Result<Option<T>> {
-    match result {
-        Err(failure) if failure.code == "ResourceNotFoundException" => Ok(None),
-        Err(failure)
-            if failure.code == "ValidationError" && failure.message.contains("does not exist") =>
-        {
-            Ok(None)
-        }
-        result => Ok(result?),
-    }
+    let is_missing = |Failure { code, message, .. }: &Failure| {
+        code == "ResourceNotFoundException"
+            || (code == "ValidationError" && message.contains("does not exist"))
+    };
+    if result.as_ref().is_err_and(is_missing) { Ok(None) } else { Ok(result?) }
 }
 
 impl Api {

@@ -11,7 +11,7 @@ use crate::model::group::{GroupId, Intent, Launches, Review, SavedSetting};
 
 pub fn review(
     group: &AwsGroup,
-    parts: &AwsResources,
+    resources: &AwsResources,
     stack_resources: &[StackResourceSummary],
     intent: Intent,
 ) -> Review {
@@ -28,14 +28,15 @@ pub fn review(
         Intent::StopLaunches => review.how = "its Launch process is suspended".into(),
         Intent::ResumeLaunches => review.how = "its Launch process is resumed".into(),
         Intent::Resize(resize) => {
-            let grows = parts.state().size.is_some_and(|size| resize.target > Some(size.target));
-            sizing(&group.id, parts, grows, &mut review);
-            if parts.managed.is_some() && resize.max == Some(0) {
+            let grows =
+                resources.state().size.is_some_and(|size| resize.target > Some(size.target));
+            sizing(&group.id, resources, grows, &mut review);
+            if resources.managed.is_some() && resize.max == Some(0) {
                 review.block("EKS takes no maximum below 1", "pass --nodes-max 1");
             }
         }
         Intent::Terminate { members, shrink } => {
-            sizing(&group.id, parts, !shrink, &mut review);
+            sizing(&group.id, resources, !shrink, &mut review);
             let protected = members.iter().filter(|member| member.protected).collect_vec();
             if !protected.is_empty() {
                 let ids = text::some_of(protected.iter().map(|member| &member.id));
@@ -43,8 +44,8 @@ pub fn review(
             }
         }
         Intent::Delete { along } => {
-            deleting(&group.id.name, parts, &mut review);
-            if let Some(stack) = &parts.stack {
+            deleting(&group.id.name, resources, &mut review);
+            if let Some(stack) = &resources.stack {
                 deleting_stack(group, stack, stack_resources, along, &mut review);
             }
         }
@@ -53,12 +54,12 @@ pub fn review(
 }
 
 /// `launches` says that the change needs new instances.
-fn sizing(id: &GroupId, parts: &AwsResources, launches: bool, review: &mut Review) {
-    let (state, name) = (parts.state(), &id.name);
+fn sizing(id: &GroupId, resources: &AwsResources, launches: bool, review: &mut Review) {
+    let (state, name) = (resources.state(), &id.name);
     if state.deleting || is_busy(&state.status) {
         review.block(format!("{name} is {}", state.status), "wait until that has ended");
     }
-    for group in &parts.scaling {
+    for group in &resources.scaling {
         let mut weights =
             group.instances().iter().filter_map(|instance| instance.weighted_capacity());
         if group.desired_capacity_type().is_some_and(|unit| unit != "units")
@@ -97,14 +98,14 @@ fn resume(process: &str, group: &str) -> String {
     )
 }
 
-fn deleting(name: &str, parts: &AwsResources, review: &mut Review) {
-    let state = parts.state();
+fn deleting(name: &str, resources: &AwsResources, review: &mut Review) {
+    let state = resources.state();
     // CloudFormation can abandon a creation, but not an update.
     if !state.deleting && is_busy(&state.status) && state.status != "CREATE_IN_PROGRESS" {
         review.block(format!("{name} is {}", state.status), "wait until that has ended");
     }
-    let is_plain = parts.stack.is_none() && parts.managed.is_none();
-    for scaling in &parts.scaling {
+    let is_plain = resources.stack.is_none() && resources.managed.is_none();
+    for scaling in &resources.scaling {
         let title = format!("Auto Scaling group {}", name_of(scaling));
         let protection = scaling.deletion_protection().map_or("none", |level| level.as_str());
         if protection == "prevent-all-deletion" || (is_plain && protection != "none") {

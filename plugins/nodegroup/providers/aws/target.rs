@@ -14,9 +14,11 @@ use crate::model::group::{Notes, ProviderInventory};
 pub struct Target {
     pub cluster: Option<String>,
     pub region: Option<String>,
+    /// Given as an argument, it beats keys in the environment, as it does for the AWS CLI.
     pub profile: Option<String>,
-    /// A profile given as an argument beats keys in the environment, as it does for the AWS CLI.
-    pub profile_is_binding: bool,
+    /// From the kubeconfig's `AWS_PROFILE`, which does not.
+    pub env_profile: Option<String>,
+
     /// The user named the cluster, and nothing that we can see without AWS says that it is this one.
     pub claimed: bool,
 }
@@ -35,8 +37,7 @@ impl Target {
             cluster: agreed("--cluster-name", &options.cluster_name, &named.name)?,
             region: agreed("--region", &options.region, &named.region)?,
             profile: options.profile.clone(),
-            profile_is_binding: true,
-            claimed: false,
+            ..Self::default()
         };
         let seen = Self::in_exec(config.user.exec.as_ref())
             .or(Self::in_name(config.context.as_deref().unwrap_or_default()))
@@ -48,45 +49,31 @@ impl Target {
     /// None where nothing suggests AWS.
     pub fn completed_by(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Option<Self> {
         let on_aws = || index.nodes.values().filter(|node| node.provider_id.starts_with("aws://"));
-        let by_nodes = Self {
-            cluster: on_aws()
-                .find_map(|it| it.labels().get("alpha.eksctl.io/cluster-name"))
-                .cloned(),
-            region: on_aws().find_map(|node| region_of(node)),
-            ..Self::default()
-        };
+        let labelled = on_aws().find_map(|node| node.labels().get("alpha.eksctl.io/cluster-name"));
+        let region = on_aws().find_map(|node| region_of(node));
+        let by_nodes = Self { cluster: labelled.cloned(), region, ..Self::default() };
         let claimed = self.claimed && self.cluster != by_nodes.cluster;
         let noted = recorded.iter().find_map(|notes| notes.get(CLUSTER_NOTE));
         let target = self.clone().or(by_nodes).or(Self::in_name(noted.map_or("", String::as_str)));
-        (on_aws().next().is_some() || target.cluster.is_some())
-            .then_some(Self { claimed, ..target })
+        let is_in_use = on_aws().next().is_some() || target.cluster.is_some();
+        if is_in_use { Some(Self { claimed, ..target }) } else { None }
     }
 
     /// No groups, because AWS has not confirmed that this is our cluster. If the user named one that
     /// may be another, not even a drain should go on.
     pub fn unconfirmed(&self, why: Notice) -> ProviderInventory {
-        match self.cluster.as_ref().filter(|_| self.claimed) {
-            Some(name) => {
-                let message =
-                    format!("cannot confirm that {name} is the kubeconfig's cluster: {why}");
-                ProviderInventory {
-                    refusals: vec![Notice { message, ..why }],
-                    ..ProviderInventory::default()
-                }
-            }
-            None => ProviderInventory::unavailable(why),
-        }
+        let (Some(name), true) = (&self.cluster, self.claimed) else {
+            return ProviderInventory::unavailable(why);
+        };
+        let message = format!("cannot confirm that {name} is the kubeconfig's cluster: {why}");
+        ProviderInventory { refusals: vec![Notice { message, ..why }], ..Default::default() }
     }
 
     fn or(self, other: Self) -> Self {
         Self {
             cluster: self.cluster.or(other.cluster),
             region: self.region.or(other.region),
-            profile_is_binding: if self.profile.is_some() {
-                self.profile_is_binding
-            } else {
-                other.profile_is_binding
-            },
+            env_profile: self.env_profile.or(other.env_profile),
             profile: self.profile.or(other.profile),
             claimed: self.claimed,
         }
@@ -110,13 +97,12 @@ impl Target {
             let mut entries = exec.env.iter().flatten();
             entries.find(|it| it.get("name").is_some_and(|it| it == name))?.get("value").cloned()
         };
+        let region = variable("AWS_REGION").or(variable("AWS_DEFAULT_REGION"));
         Self {
             cluster: ["--cluster-name", "--cluster-id", "-i"].into_iter().find_map(argument),
-            region: argument("--region")
-                .or(variable("AWS_REGION"))
-                .or(variable("AWS_DEFAULT_REGION")),
-            profile: argument("--profile").or(variable("AWS_PROFILE")),
-            profile_is_binding: argument("--profile").is_some(),
+            region: argument("--region").or(region),
+            profile: argument("--profile"),
+            env_profile: variable("AWS_PROFILE"),
             claimed: false,
         }
     }
@@ -146,11 +132,10 @@ impl Target {
 fn region_of(node: &Node) -> Option<String> {
     let from_zone = || {
         let zone = node.provider_id.strip_prefix("aws:///")?.split('/').next()?;
-        let number = zone.find(|it: char| it.is_ascii_digit())?;
-        let end = zone[number..]
-            .find(|it: char| !it.is_ascii_digit())
-            .map_or(zone.len(), |it| number + it);
-        Some(&zone[..end])
+        let number = zone.find(|character: char| character.is_ascii_digit())?;
+        let suffix =
+            zone[number..].trim_start_matches(|character: char| character.is_ascii_digit());
+        zone.strip_suffix(suffix)
     };
     node.object.meta.label("topology.kubernetes.io/region").or_else(from_zone).map(Into::into)
 }
@@ -164,7 +149,9 @@ mod tests {
     use crate::fixtures::{inventory, node};
 
     fn said(target: Target) -> String {
-        [target.cluster, target.region, target.profile].map(Option::unwrap_or_default).join(" ")
+        [target.cluster, target.region, target.profile.or(target.env_profile)]
+            .map(Option::unwrap_or_default)
+            .join(" ")
     }
 
     #[test]
@@ -174,10 +161,8 @@ mod tests {
             let exec = json!({"command": command, "args": args.split(' ').collect::<Vec<_>>(), "env": env});
             said(Target::in_exec(Some(&serde_json::from_value(exec).unwrap())))
         };
-        assert_eq!(
-            exec("aws", "--region eu-west-1 eks get-token --cluster-name=prod"),
-            "prod eu-west-1 ops"
-        );
+        let get_token = "--region eu-west-1 eks get-token --cluster-name=prod";
+        assert_eq!(exec("aws", get_token), "prod eu-west-1 ops");
         assert_eq!(exec("aws-iam-authenticator", "token -i prod"), "prod  ops");
         assert_eq!(exec("other-cloud", "token --cluster-name prod"), "  ");
         for context in [
@@ -186,19 +171,15 @@ mod tests {
         ] {
             assert_eq!(said(Target::in_name(context)), "prod cn-north-1 ");
         }
-        assert_eq!(
-            said(Target::in_server("https://A1.gr7.eu-west-1.eks.amazonaws.com")),
-            " eu-west-1 "
-        );
+        let server = "https://A1.gr7.eu-west-1.eks.amazonaws.com";
+        assert_eq!(said(Target::in_server(server)), " eu-west-1 ");
     }
 
     #[test]
     fn only_nodes_on_aws_bring_it_in() {
         let region = |id: &str| {
             let index = inventory([node("a").spec(json!({"providerID": id}))]).index;
-            Target::default()
-                .completed_by(&index, &[])
-                .map(|target| target.region.unwrap_or_default())
+            Some(Target::default().completed_by(&index, &[])?.region.unwrap_or_default())
         };
         assert_eq!(region("aws:///us-west-2-lax-1a/i-1").unwrap(), "us-west-2");
         assert_eq!(region("aws:////i-1").unwrap(), "");

@@ -141,7 +141,7 @@ impl CapiGroup {
         let marks = unmarked.iter().map(|machine| self.edit(machine, context, mark)).collect_vec();
         let lowered = async {
             join_all(marks).await.into_iter().collect::<Result<()>>()?;
-            self.edit(owner, context, |it| objects::replicas(replicas(it)?, from, to)).await
+            self.edit(owner, context, |it| objects::replicas(replicas(it)?, from, Some(to))).await
         };
         let Err(error) = lowered.await else { return Ok(()) };
         // A mark that stayed would pick the victim of somebody else's scale-in. But where the count
@@ -151,9 +151,8 @@ impl CapiGroup {
         {
             let unmark = |_: &Arc<Object>| Ok(Some(annotate(json!({DELETE_MARK: null}))));
             for machine in unmarked {
-                if let Err(error) =
-                    self.management.edit(machine, EditOptions::default(), unmark).await
-                {
+                let unmarked = self.management.edit(machine, EditOptions::default(), unmark).await;
+                if let Err(error) = unmarked {
                     context.warn(Notice::of(&error));
                 }
             }
@@ -208,8 +207,10 @@ impl Machines for CapiGroup {
         self.edit(&self.owner(context).await?, context, |owner| {
             let set = [MIN, MAX].map(|key| Some((key, owner.meta.annotation(key)?)));
             let saved: BTreeMap<_, _> = set.into_iter().flatten().collect();
-            let patch = annotate(json!({FROZEN: json!(saved).to_string(), MIN: null, MAX: null}));
-            Ok((!saved.is_empty()).then_some(patch))
+            if saved.is_empty() {
+                return Ok(None);
+            }
+            Ok(Some(annotate(json!({FROZEN: json!(saved).to_string(), MIN: null, MAX: null}))))
         })
         .await
     }
@@ -230,14 +231,10 @@ impl Machines for CapiGroup {
         let (owner, _) = self.judge(Intent::Resize(resize), context).await?;
         let from = replicas(&owner)?.unwrap_or(1);
         self.edit(&owner, context, |owner| {
-            let mut patch = match resize.target {
-                Some(to) => objects::replicas(replicas(owner)?, from, to)?,
-                None => None,
-            };
+            let mut patch = objects::replicas(replicas(owner)?, from, resize.target)?;
             for (key, limit) in [(MIN, resize.min), (MAX, resize.max)] {
                 if let Some(limit) = limit {
-                    patch.get_or_insert_default()["metadata"]["annotations"][key] =
-                        limit.to_string().into();
+                    objects::annotate(&mut patch, key, limit);
                 }
             }
             Ok(patch)
@@ -247,9 +244,7 @@ impl Machines for CapiGroup {
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
         let (owner, parts) = self.judge(Intent::Terminate { members, shrink }, context).await?;
-        let all = parts.machines_by_id()?;
-        let machines =
-            members.iter().filter_map(|member| all.get(&member.id).copied()).collect_vec();
+        let machines = parts.machines_of(members)?;
         if shrink {
             return self.shrink(&owner, &machines, members.len(), context).await;
         }
@@ -264,10 +259,7 @@ impl Machines for CapiGroup {
 
     async fn deletion(&self) -> Result<PollStatus> {
         let parts = self.parts().await?;
-        Ok(objects::deletion(
-            &self.id.name,
-            parts.state()?,
-            parts.machines.iter().chain(&parts.owner),
-        ))
+        let left = parts.machines.iter().chain(&parts.owner);
+        Ok(objects::deletion(&self.id.name, parts.state()?, left))
     }
 }

@@ -190,14 +190,14 @@ impl Provider for ClusterApi {
                 return Ok(ProviderInventory::unavailable(Notice::new(why)));
             }
         };
-        let (found, identity) =
-            match futures::try_join!(self.read(workload), self.identity(workload)) {
-                Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => {
-                    let why = Notice::new(format!("cannot read Cluster API's groups: {error}"));
-                    return Ok(ProviderInventory::unavailable(why));
-                }
-                found => found.context("cannot read Cluster API's groups")?,
-            };
+        let read = futures::try_join!(self.read(workload), self.identity(workload));
+        if let Err(error) = &read
+            && error.downcast_ref().is_some_and(ApiError::is_forbidden)
+        {
+            let why = Notice::new(format!("cannot read Cluster API's groups: {error}"));
+            return Ok(ProviderInventory::unavailable(why));
+        }
+        let (found, identity) = read.context("cannot read Cluster API's groups")?;
         // Another management cluster may well have a cluster of the same name.
         let ours: HashSet<_> = index.nodes.values().map(|node| Node::machine(node)).collect();
         let known = recorded.iter().any(|notes| notes.get(MANAGEMENT_NOTE) == Some(&identity));

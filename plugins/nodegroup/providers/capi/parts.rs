@@ -28,14 +28,12 @@ pub struct OwnerKind {
 
 pub const POOL: OwnerKind =
     OwnerKind { name: "MachinePool", provider: "capi-pool", label: "cluster.x-k8s.io/pool-name" };
-pub static KINDS: [OwnerKind; 2] = [
-    OwnerKind {
-        name: "MachineDeployment",
-        provider: "capi",
-        label: "cluster.x-k8s.io/deployment-name",
-    },
-    POOL,
-];
+const DEPLOYMENT: OwnerKind = OwnerKind {
+    name: "MachineDeployment",
+    provider: "capi",
+    label: "cluster.x-k8s.io/deployment-name",
+};
+pub static KINDS: [OwnerKind; 2] = [DEPLOYMENT, POOL];
 
 /// What we read of the spec of either kind, of a Machine or of a Cluster, in v1beta1 and v1beta2.
 #[derive(Default, Deserialize)]
@@ -76,7 +74,7 @@ pub struct Status {
 
 pub struct CapiObjects {
     pub kind: &'static OwnerKind,
-    /// In older releases it goes before its Machines do.
+    /// In older versions it goes before its Machines do.
     pub owner: Option<Arc<Object>>,
     pub machines: Vec<Arc<Object>>,
 }
@@ -85,22 +83,18 @@ impl CapiObjects {
     pub fn state(&self) -> Result<Option<GroupState>> {
         let mut members = self.machines.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
         let Some(owner) = &self.owner else {
-            let state = GroupState {
-                members,
-                status: "Deleting".into(),
-                deleting: true,
-                ..GroupState::default()
-            };
-            return Ok((!self.machines.is_empty()).then_some(state));
+            if members.is_empty() {
+                return Ok(None);
+            }
+            let status = "Deleting".into();
+            return Ok(Some(GroupState { members, status, deleting: true, ..Default::default() }));
         };
         let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
         let target = spec.replicas.unwrap_or(1);
         // The count has fallen for these already, though the controller has yet to delete them.
         let surplus = members.iter().filter(|it| !it.leaving).count().saturating_sub(target);
-        let marked = members
-            .iter_mut()
-            .zip(&self.machines)
-            .filter(|(it, machine)| !it.leaving && is_marked(machine));
+        let pairs = members.iter_mut().zip(&self.machines);
+        let marked = pairs.filter(|(member, machine)| !member.leaving && is_marked(machine));
         marked.take(surplus).for_each(|(member, _)| member.leaving = true);
         // A pool need not have Machines.
         let known: HashSet<_> = members.iter().map(|member| member.id.clone()).collect();
@@ -108,12 +102,8 @@ impl CapiObjects {
             if !known.contains(id) {
                 // Its list trails its Machines, where it has them.
                 let leaving = target == 0 || !self.machines.is_empty() && members.len() >= target;
-                members.push(Member {
-                    id: id.into(),
-                    status: "Listed".into(),
-                    leaving,
-                    ..Member::default()
-                });
+                let (id, status) = (id.into(), "Listed".into());
+                members.push(Member { id, status, leaving, ..Member::default() });
             }
         }
         let [min, max] = bounds(owner)?;
@@ -127,8 +117,11 @@ impl CapiObjects {
         }))
     }
 
-    pub fn machines_by_id(&self) -> Result<HashMap<String, &Arc<Object>>> {
-        self.machines.iter().map(|machine| Ok((member(machine)?.id, machine))).collect()
+    /// A member that a pool only lists has none.
+    pub fn machines_of(&self, members: &[Member]) -> Result<Vec<&Arc<Object>>> {
+        let by_id = self.machines.iter().map(|machine| Ok((member(machine)?.id, machine)));
+        let by_id = by_id.collect::<Result<HashMap<_, _>>>()?;
+        Ok(members.iter().filter_map(|member| by_id.get(&member.id).copied()).collect())
     }
 }
 

@@ -19,9 +19,8 @@ const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
 const IGNORE_DELETE_MARK: [&str; 3] = ["AWS", "GCP", "AzureManaged"];
 
 pub fn blockers(id: &GroupId, parts: &CapiObjects, intent: Intent) -> Result<Vec<Notice>> {
-    let Some(owner) = parts.owner.as_deref().filter(|it| !it.meta.is_terminating()) else {
-        return Ok(Vec::new());
-    };
+    let owner = parts.owner.as_deref().filter(|owner| !owner.meta.is_terminating());
+    let Some(owner) = owner else { return Ok(Vec::new()) };
     let mut blockers = match intent {
         Intent::StopLaunches | Intent::ResumeLaunches => return Ok(Vec::new()),
         // Those that are leaving already are only awaited.
@@ -47,10 +46,7 @@ pub fn paused(object: &Object) -> Notice {
 fn pauses(parts: &CapiObjects, owner: &Object, intent: Intent) -> Result<Option<Notice>> {
     let going = match intent {
         Intent::Delete { .. } => parts.machines.iter().collect(),
-        Intent::Terminate { members, .. } => {
-            let all = parts.machines_by_id()?;
-            members.iter().filter_map(|member| all.get(&member.id).copied()).collect()
-        }
+        Intent::Terminate { members, .. } => parts.machines_of(members)?,
         _ => Vec::new(),
     };
     let mut objects = [owner].into_iter().chain(going.into_iter().map(|machine| &**machine));
@@ -64,17 +60,17 @@ fn rollout(parts: &CapiObjects, owner: &Object) -> Result<Option<Notice>> {
     // A pool without Machines has none to count as up to date.
     let outdated =
         *parts.kind != POOL && status.up_to_date_replicas.is_some_and(|it| it < status.replicas);
-    Ok((sets > 1 || outdated).then(|| {
-        Notice::new(format!(
-            "a rollout of {owner} is under way, which removes Machines of its own choice"
-        ))
-        .hint("wait until it has finished, or roll it back")
-    }))
+    if sets <= 1 && !outdated {
+        return Ok(None);
+    }
+    let why =
+        format!("a rollout of {owner} is under way, which removes Machines of its own choice");
+    Ok(Some(Notice::new(why).hint("wait until it has finished, or roll it back")))
 }
 
 fn other_owner(owner: &Object, intent: Intent) -> Result<Option<Notice>> {
     let (sets_count, sets_more) = match intent {
-        Intent::Resize(resize) => (resize.target.is_some(), resize.min.or(resize.max).is_some()),
+        Intent::Resize(resize) => (resize.target.is_some(), resize.sets_limits()),
         Intent::Terminate { shrink, .. } => (shrink, false),
         _ => (false, true),
     };
@@ -82,17 +78,15 @@ fn other_owner(owner: &Object, intent: Intent) -> Result<Option<Notice>> {
     let autoscaled = bounds(owner)?.iter().all(Option::is_some);
     if owner.meta.label(TOPOLOGY).is_some() && (sets_more || sets_count && !autoscaled) {
         let why = format!("{owner} belongs to its Cluster's topology, which would undo the change");
-        return Ok(Some(
-            Notice::new(why).hint("change spec.topology.workers of the Cluster instead"),
-        ));
+        let hint = "change spec.topology.workers of the Cluster instead";
+        return Ok(Some(Notice::new(why).hint(hint)));
     }
-    let manager = owner.meta.annotation(MANAGED_BY).filter(|it| sets_count && *it != "false");
-    Ok(manager.map(|manager| {
-        Notice::new(format!(
-            "something else owns the replica count of {owner} ({MANAGED_BY}: {manager:?})"
-        ))
-        .hint("change the size there")
-    }))
+    if sets_count && let Some(by) = owner.meta.annotation(MANAGED_BY).filter(|by| *by != "false") {
+        let why =
+            format!("something else owns the replica count of {owner} ({MANAGED_BY}: {by:?})");
+        return Ok(Some(Notice::new(why).hint("change the size there")));
+    }
+    Ok(None)
 }
 
 fn limits(
@@ -104,11 +98,12 @@ fn limits(
     if parts.state()?.is_some_and(|state| state.launches == Launches::Stopped) {
         return Ok(Some(objects::frozen(id)));
     }
-    let unbounded = resize.min.or(resize.max).is_some() && bounds(owner)?[1].is_none();
-    Ok((unbounded && resize.min.and(resize.max).is_none()).then(|| {
-        Notice::new(format!("{owner} has no limits yet, and the autoscaler needs both"))
-            .hint("give both --nodes-min and --nodes-max, or set its autoscaler annotations")
-    }))
+    if resize.min.is_some() == resize.max.is_some() || bounds(owner)?[1].is_some() {
+        return Ok(None);
+    }
+    let why = format!("{owner} has no limits yet, and the autoscaler needs both");
+    let hint = "give both --nodes-min and --nodes-max, or set its autoscaler annotations";
+    Ok(Some(Notice::new(why).hint(hint)))
 }
 
 /// Whether exactly `going` would go.
@@ -127,28 +122,29 @@ fn choice(
     let infrastructure = spec.template.unwrap_or_default().spec.infrastructure_ref.kind;
     let ignores_marks =
         *parts.kind == POOL && IGNORE_DELETE_MARK.iter().any(|it| infrastructure.starts_with(it));
-    let (by_id, members) = (parts.machines_by_id()?, state.members_by_id());
-    if going.iter().any(|it| !it.leaving && !by_id.contains_key(&it.id)) || shrink && ignores_marks
-    {
+    let due = going.iter().filter(|member| !member.leaving).cloned().collect_vec();
+    if parts.machines_of(&due)?.len() < due.len() || shrink && ignores_marks {
         let why =
             format!("{owner} offers no choice of machines, so one that is not drained might go");
         return Ok(vec![Notice::new(why).hint("it can grow, shrink to 0 or be deleted")]);
     }
-    let mut blockers = Vec::new();
+    if !shrink {
+        return Ok(Vec::new());
+    }
+    let (mut blockers, members) = (Vec::new(), state.members_by_id());
     let (machines, target) = (state.staying().count(), spec.replicas.unwrap_or(1));
-    if shrink && machines != target {
+    if machines != target {
         let why =
             format!("{owner} has {} for a size of {target}", text::count(machines, "Machine"));
         blockers.push(Notice::new(why).hint("wait until it has settled"));
     }
-    for machine in parts.machines.iter().filter(|machine| shrink && is_marked(machine)) {
+    for machine in parts.machines.iter().filter(|machine| is_marked(machine)) {
         let id = member(machine)?.id;
         if stays(&id) && members.get(id.as_str()).is_some_and(|member| !member.leaving) {
             let unmark = format!("kubectl annotate {} {DELETE_MARK}-", machine.kubectl_args());
-            blockers.push(
-                Notice::new(format!("{machine} is marked for deletion too, and might go instead"))
-                    .hint(format!("remove it as well, or in the management cluster: {unmark}")),
-            );
+            let why = format!("{machine} is marked for deletion too, and might go instead");
+            let hint = format!("remove it as well, or in the management cluster: {unmark}");
+            blockers.push(Notice::new(why).hint(hint));
         }
     }
     Ok(blockers)

@@ -43,9 +43,7 @@ impl Api {
         let container = endpoint("CONTAINER", "/v1");
         macro_rules! client {
             ($client:ty, $endpoint:expr) => {
-                configure(<$client>::builder(), credentials, &calls, $endpoint.as_deref())
-                    .build()
-                    .await?
+                configure(<$client>::builder(), credentials, &calls, &$endpoint).build().await?
             };
         }
         Ok(Self {
@@ -69,7 +67,7 @@ impl Api {
         call: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Failure> {
         let call = Box::pin(call).map_err(|error| Failure::new(method, &error));
-        self.calls.pass(method, call, |failure| &failure.message).await
+        self.calls.send(method, call, |failure| &failure.message).await
     }
 
     /// None for a resource that does not exist.
@@ -96,13 +94,13 @@ impl Api {
     }
 }
 
-/// Gives an order again while its target is busy with another operation. None if that has gone.
-pub async fn when_free<T, F>(context: &Context, order: impl Fn() -> F) -> Result<Option<T>>
+/// Sends a request again while its target is busy with another operation. None if that has gone.
+pub async fn when_free<T, F>(context: &Context, request: impl Fn() -> F) -> Result<Option<T>>
 where
     F: Future<Output = Result<T>>,
 {
     let is_busy = |error: &anyhow::Error| error.downcast_ref().is_some_and(|it: &Failure| it.busy);
-    match cloud::when_free(context, is_busy, order).await {
+    match cloud::when_free(context, is_busy, request).await {
         Err(error) if error.downcast_ref().is_some_and(Failure::is_not_found) => Ok(None),
         accepted => accepted.map(Some),
     }
@@ -118,7 +116,7 @@ fn configure<F>(
     builder: ClientBuilder<F, Credentials>,
     credentials: &Credentials,
     calls: &CloudCalls,
-    endpoint: Option<&str>,
+    endpoint: &Option<String>,
 ) -> ClientBuilder<F, Credentials> {
     let backoff = ExponentialBackoffBuilder::new()
         .with_initial_delay(Duration::from_millis(200))
@@ -146,19 +144,18 @@ impl RetryPolicy for Transient {
             Some(code) => code >= 500,
             None => error.is_io() || error.is_timeout() || error.is_transient_and_before_rpc(),
         };
-        let again = match is_throttled(&error) {
-            true => state.start.elapsed() < THROTTLED_FOR_AT_MOST,
-            false => passing && state.attempt_count < TRIES,
+        let again = if is_throttled(&error) {
+            state.start.elapsed() < THROTTLED_FOR_AT_MOST
+        } else {
+            passing && state.attempt_count < TRIES
         };
         if again { RetryResult::Continue(error) } else { RetryResult::Permanent(error) }
     }
 
     /// The SDK holds retries back when most calls fail, and those do not count as tries.
     fn on_throttle(&self, state: &RetryState, error: Error) -> ThrottleResult {
-        match state.start.elapsed() < THROTTLED_FOR_AT_MOST {
-            true => ThrottleResult::Continue(error),
-            false => ThrottleResult::Exhausted(error),
-        }
+        let again = state.start.elapsed() < THROTTLED_FOR_AT_MOST;
+        if again { ThrottleResult::Continue(error) } else { ThrottleResult::Exhausted(error) }
     }
 }
 
@@ -191,6 +188,7 @@ impl Failure {
             };
             return Self { method, message, code: None, busy: false };
         };
+        // Neither API has a code of its own for a resource that is busy.
         let says = |words| status.message.to_lowercase().contains(words);
         let busy = says("is not ready")
             || says("incompatible operation")

@@ -45,14 +45,16 @@ impl Autoscaler {
 
     /// A mode that someone has set since we turned it off stays.
     fn own_mode(&self) -> Mode {
-        self.description().1.filter(|_| !self.is_active()).map_or(self.mode(), Mode::from)
+        match self.description() {
+            (_, Some(mode)) if !self.is_active() => mode.into(),
+            _ => self.mode(),
+        }
     }
 
     /// A patch that sets the fields which `policy` has.
     pub fn with(&self, policy: AutoscalingPolicy) -> model::Autoscaler {
-        model::Autoscaler::new()
-            .set_or_clear_name(self.0.name.clone())
-            .set_autoscaling_policy(policy)
+        let named = model::Autoscaler::new().set_or_clear_name(self.0.name.clone());
+        named.set_autoscaling_policy(policy)
     }
 
     pub fn freeze(&self) -> model::Autoscaler {
@@ -81,8 +83,8 @@ impl Mig {
     pub async fn autoscaler(&self, state: &MigState) -> Result<Option<Autoscaler>> {
         let url = state.manager.status.as_ref().and_then(|status| status.autoscaler.as_deref());
         let Some(name) = url.and_then(|url| url.rsplit('/').next()) else { return Ok(None) };
-        let get = located!(self, autoscalers | region_autoscalers, get, |it| {
-            it.set_autoscaler(name).send()
+        let get = located!(self, autoscalers | region_autoscalers, get, |request| {
+            request.set_autoscaler(name).send()
         });
         Ok(self.api.find("autoscalers.get", get).await?.map(Autoscaler))
     }

@@ -24,7 +24,7 @@ impl GkeCluster {
     pub async fn start<F>(
         &self,
         context: &Context,
-        order: impl Fn() -> F,
+        request: impl Fn() -> F,
     ) -> Result<Option<Operation>>
     where
         F: Future<Output = Result<Operation>>,
@@ -32,29 +32,24 @@ impl GkeCluster {
         let mut latest = context.wait(self.latest.lock()).await?;
         if let Some(earlier) = &*latest {
             // Its failure is for its own step to report.
-            poll(context, || async {
-                Ok(self.progress(earlier).await.unwrap_or(PollStatus::Done))
-            })
-            .await?;
+            let look = || async { Ok(self.progress(earlier).await.unwrap_or(PollStatus::Done)) };
+            poll(context, look).await?;
         }
-        *latest = when_free(context, order).await?;
+        *latest = when_free(context, request).await?;
         Ok(latest.clone())
     }
 
-    pub async fn run<F>(&self, context: &Context, order: impl Fn() -> F) -> Result<()>
+    pub async fn run<F>(&self, context: &Context, request: impl Fn() -> F) -> Result<()>
     where
         F: Future<Output = Result<Operation>>,
     {
-        let operation = self.start(context, order).await?.context("the pool no longer exists")?;
+        let operation = self.start(context, request).await?.context("the pool no longer exists")?;
         poll(context, || self.progress(&operation)).await
     }
 
     pub async fn progress(&self, Operation { name, .. }: &Operation) -> Result<PollStatus> {
-        let get = self
-            .api
-            .gke
-            .get_operation()
-            .set_name(format!("{}/operations/{name}", self.name.parent));
+        let path = format!("{}/operations/{name}", self.name.parent);
+        let get = self.api.gke.get_operation().set_name(path);
         let now = self.api.call("operations.get", get.send()).await?;
         match now.error.filter(|error| error.code != 0 || !error.message.is_empty()) {
             Some(error) => bail!("operation {name} failed: {}", error.message),

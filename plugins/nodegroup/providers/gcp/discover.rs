@@ -32,27 +32,27 @@ pub struct Search<'a> {
 impl Search<'_> {
     pub async fn run(&self) -> Result<ProviderInventory> {
         let (pools, migs) = futures::try_join!(self.pools(), self.migs())?;
-        let mut inventory =
-            ProviderInventory { complete: vec![GCE], ..ProviderInventory::default() };
-        inventory.complete.extend(pools.is_some().then_some(GKE));
+        let mut listed = ProviderInventory { complete: vec![GCE], ..ProviderInventory::default() };
+        if pools.is_some() {
+            listed.complete.push(GKE);
+        }
         let pools = pools.unwrap_or_default();
-        let namesakes = migs.iter().map(|it| it.mig().name.name.clone()).duplicates().collect_vec();
+        let namesakes = migs.iter().map(|it| it.mig.name.name.clone()).duplicates().collect_vec();
         for group in migs {
-            let name = &group.mig().name;
+            let name = &group.mig.name;
             let owns = |it: &&GkeGroup| it.surveyed.groups.iter().any(|(mig, _)| mig.name == *name);
             match pools.iter().find(owns) {
-                Some(pool) => inventory.refusals.push(
-                    Notice::new(format!(
-                        "{} is part of GKE's node pool {}",
-                        name.name, pool.surveyed.pool.name
-                    ))
-                    .hint("leave out its --group, and name the pool"),
-                ),
-                None => inventory.groups.push(self.mig_backing(group, &namesakes)),
+                Some(GkeGroup { surveyed, .. }) => {
+                    let why =
+                        format!("{} is part of GKE's node pool {}", name.name, surveyed.pool.name);
+                    let hint = "leave out its --group, and name the pool";
+                    listed.refusals.push(Notice::new(why).hint(hint));
+                }
+                None => listed.groups.push(self.mig_backing(group, &namesakes)),
             }
         }
-        inventory.groups.extend(pools.into_iter().map(|pool| self.pool_backing(pool)));
-        Ok(inventory)
+        listed.groups.extend(pools.into_iter().map(|pool| self.pool_backing(pool)));
+        Ok(listed)
     }
 
     /// The instances of the nodes that are GKE's, or of the others.
@@ -121,15 +121,19 @@ impl Search<'_> {
                 groups.iter().flat_map(|it| it.surveyed().members).map(|it| it.id).collect();
             unplaced.retain(|instance| !placed.contains(&instance.provider_id()));
             let mut prefixes = HashSet::new();
-            let prefix =
-                |it: &InstanceName| it.name.rsplit_once('-').map(|(prefix, _)| prefix.to_owned());
-            let batch = unplaced
-                .extract_if(.., |it| !sampling || prefixes.insert(prefix(it)))
-                .collect_vec();
+            let is_first_of_its_prefix = |instance: &mut InstanceName| {
+                prefixes.insert(instance.name.rsplit_once('-').map(|(prefix, _)| prefix.to_owned()))
+            };
+            let batch = if sampling {
+                unplaced.extract_if(.., is_first_of_its_prefix).collect()
+            } else {
+                std::mem::take(&mut unplaced)
+            };
             let creators =
                 try_join_all(batch.iter().map(|instance| self.creator(instance))).await?;
-            let new =
-                creators.into_iter().flatten().filter(|name| asked.insert(name.clone())).collect();
+            let new = creators.into_iter().flatten().filter(|name| !asked.contains(name));
+            let new = new.unique().collect_vec();
+            asked.extend(new.clone());
             // An instance that was abandoned may still name its old group.
             let found = self.survey(new).await?.into_iter();
             groups.extend(found.filter(|group| self.nodes_of(&group.surveyed()).next().is_some()));
@@ -160,20 +164,20 @@ impl Search<'_> {
     /// A flag or a context may name a group of another cluster, whose nodes we could not drain.
     fn foreign(&self, name: &str, state: &GroupState) -> Option<Notice> {
         let running = state.staying().any(|member| member.status == "RUNNING");
-        (running && self.nodes_of(state).next().is_none()).then(|| {
-            Notice::new(format!(
-                "no machine of {name} is a node of this cluster, so none can be drained"
-            ))
-            .hint("check the context; if they serve no cluster, delete them with gcloud")
-        })
+        if !running || self.nodes_of(state).next().is_some() {
+            return None;
+        }
+        let why = format!("no machine of {name} is a node of this cluster, so none can be drained");
+        let hint = "check the context; if they serve no cluster, delete them with gcloud";
+        Some(Notice::new(why).hint(hint))
     }
 
     fn mig_backing(&self, mut group: GceGroup, namesakes: &[String]) -> Backing {
-        let (state, mig) = (group.surveyed(), group.mig().name.clone());
-        let name = match namesakes.contains(&mig.name) {
-            true => format!("{}.{}", mig.name, mig.location.name()),
-            false => mig.name.clone(),
-        };
+        let (state, mig) = (group.surveyed(), group.mig.name.clone());
+        let mut name = mig.name.clone();
+        if namesakes.contains(&name) {
+            name = format!("{name}.{}", mig.location.name());
+        }
         group.foreign = self.foreign(&name, &state);
         Backing {
             id: GroupId::new(GCE, &name),

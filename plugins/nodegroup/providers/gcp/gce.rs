@@ -1,6 +1,6 @@
 //! A managed instance group as a node group.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use google_cloud_compute_v1::model::autoscaling_policy::Mode;
 use google_cloud_compute_v1::model::instance_group_manager_update_policy::InstanceRedistributionType;
@@ -19,8 +19,10 @@ use crate::model::group::{
     SavedSetting, Size,
 };
 
+const REDISTRIBUTION: &str = "proactive instance redistribution";
+
 pub struct GceGroup {
-    mig: Mig,
+    pub mig: Mig,
     declared: Option<Declared>,
     surveyed: GceResources,
     /// Why its machines are not ours to delete.
@@ -43,18 +45,8 @@ impl GceResources {
 
 impl GceGroup {
     pub async fn survey(mig: Mig, declared: Option<Declared>) -> Result<Option<Self>> {
-        let surveyed = GceResources::read(&mig).await?;
-        Ok(surveyed.map(|surveyed| Self {
-            mig,
-            declared,
-            surveyed,
-            foreign: None,
-            latest: Mutex::default(),
-        }))
-    }
-
-    pub fn mig(&self) -> &Mig {
-        &self.mig
+        let Some(surveyed) = GceResources::read(&mig).await? else { return Ok(None) };
+        Ok(Some(Self { mig, declared, surveyed, foreign: None, latest: Mutex::default() }))
     }
 
     pub fn created(&self) -> Option<jiff::Timestamp> {
@@ -65,39 +57,35 @@ impl GceGroup {
         self.state(&self.surveyed)
     }
 
-    fn state(&self, parts: &GceResources) -> GroupState {
+    fn state(&self, resources: &GceResources) -> GroupState {
         let declared = self.declared.as_ref().map(|declared| (declared.min, declared.max));
-        let (min, max) = declared.or(parts.autoscaler.as_ref().map(Autoscaler::limits)).unzip();
-        let manager = &parts.group.manager;
+        let (min, max) = declared.or(resources.autoscaler.as_ref().map(Autoscaler::limits)).unzip();
+        let manager = &resources.group.manager;
         let redistribution =
             manager.update_policy.as_ref().and_then(|it| it.instance_redistribution_type.as_ref());
         let redistributes = matches!(self.mig.name.location, Location::Region(_))
             && redistribution != Some(&InstanceRedistributionType::None);
         let stable = manager.status.as_ref().and_then(|status| status.is_stable) == Some(true);
+        let (target, min) = (resources.group.target(), min.unwrap_or_default());
         GroupState {
-            size: Some(Size {
-                target: parts.group.target(),
-                min: min.unwrap_or_default(),
-                max,
-                step: 1,
-            }),
-            members: parts.group.members().collect(),
+            size: Some(Size { target, min, max, step: 1 }),
+            members: resources.group.members().collect(),
             status: if stable { "STABLE" } else { "UPDATING" }.into(),
             // A group does not show its deletion. Asking for a second one waits for the first.
             deleting: false,
-            launches: parts.autoscaler.as_ref().map(Autoscaler::launches).unwrap_or_default(),
-            rebalancing: redistributes.then_some("proactive instance redistribution"),
+            launches: resources.autoscaler.as_ref().map(Autoscaler::launches).unwrap_or_default(),
+            rebalancing: if redistributes { Some(REDISTRIBUTION) } else { None },
         }
     }
 
     /// The same group as it is now. A namesake made since is not it.
-    async fn parts(&self) -> Result<Option<GceResources>> {
+    async fn resources(&self) -> Result<Option<GceResources>> {
         let id = self.surveyed.group.manager.id;
         Ok(GceResources::read(&self.mig).await?.filter(|now| now.group.manager.id == id))
     }
 
     async fn autoscaler(&self, context: &Context) -> Result<Option<Autoscaler>> {
-        Ok(context.wait(self.parts()).await??.context("the group no longer exists")?.autoscaler)
+        Ok(context.wait(self.resources()).await??.context("the group no longer exists")?.autoscaler)
     }
 
     /// An error if that operation has failed.
@@ -112,37 +100,10 @@ impl GceGroup {
             && self.surveyed.autoscaler.as_ref().is_some_and(|it| it.mode() == Mode::On)
     }
 
-    fn cannot_resize(&self, intent: Intent) -> Option<Notice> {
-        let resizes = match intent {
-            // The autoscaler grows it to a new minimum by itself.
-            Intent::Resize(Resize { target, min, .. }) => target.is_some() && target != min,
-            Intent::Terminate { members, shrink } => {
-                !shrink && members.iter().any(|it| !it.leaving)
-            }
-            _ => false,
-        };
-        (resizes && self.is_sized_by_autoscaler()).then(|| {
-            Notice::new(format!(
-                "{} is regional and its autoscaler is on, so only that can resize it",
-                self.mig.name.name
-            ))
-            .hint("grow it with scale --nodes-min, or turn the autoscaler off")
-        })
-    }
-
-    fn cannot_set_limits(&self) -> Option<Notice> {
-        let name = &self.mig.name.name;
-        let why = match (&self.declared, &self.surveyed.autoscaler) {
-            (Some(_), _) => format!("the limits of {name} are those of --group"),
-            (_, None) => format!("{name} has no autoscaler, and so no limits to change"),
-            _ => return None,
-        };
-        Some(Notice::new(why).hint("give the limits with --group MIN:MAX:URL alone"))
-    }
-
     fn review(&self, intent: Intent, backends: &BackendServices) -> Result<Review> {
-        let (name, mut review) = (&self.mig.name, Review::default());
+        let (name, mut review) = (&self.mig.name.name, Review::default());
         let autoscaler = self.surveyed.autoscaler.as_ref();
+        let mut resizes = false;
         match intent {
             Intent::StopLaunches if autoscaler.is_none() => {
                 review.how = "it has no autoscaler of its own to stop".into()
@@ -151,13 +112,26 @@ impl GceGroup {
                 review.how = "through its autoscaler's mode".into()
             }
             Intent::Resize(resize) => {
-                review.blockers.extend(resize.min.or(resize.max).and(self.cannot_set_limits()))
+                // The autoscaler grows it to a new minimum by itself.
+                resizes = resize.target.is_some() && resize.target != resize.min;
+                let hint = "give the limits with --group MIN:MAX:URL alone";
+                if resize.sets_limits() && self.declared.is_some() {
+                    review.block(format!("the limits of {name} are those of --group"), hint);
+                } else if resize.sets_limits() && autoscaler.is_none() {
+                    review.block(
+                        format!("{name} has no autoscaler, and so no limits to change"),
+                        hint,
+                    );
+                }
             }
-            Intent::Terminate { .. } => review.blockers.extend(self.foreign.clone()),
-            Intent::Delete { .. } => {
-                review.how = name.to_string();
+            Intent::Terminate { members, shrink } => {
+                resizes = !shrink && members.iter().any(|member| !member.leaving);
                 review.blockers.extend(self.foreign.clone());
-                backends.review_deletion(&name.name, &mut review);
+            }
+            Intent::Delete { .. } => {
+                review.how = self.mig.name.to_string();
+                review.blockers.extend(self.foreign.clone());
+                backends.review_deletion(name, &mut review);
                 if let Some(autoscaler) = autoscaler {
                     review.how += ", and first its autoscaler";
                     let setting = serde_json::to_string(&autoscaler.original())?;
@@ -166,14 +140,18 @@ impl GceGroup {
                 }
             }
         }
-        review.blockers.extend(self.cannot_resize(intent));
+        if resizes && self.is_sized_by_autoscaler() {
+            let why =
+                format!("{name} is regional and its autoscaler is on, so only that can resize it");
+            review.block(why, "grow it with scale --nodes-min, or turn the autoscaler off");
+        }
         let sets_size = matches!(
             intent,
             Intent::Terminate { .. } | Intent::Resize(Resize { target: Some(_), .. })
         );
         if sets_size && review.blockers.is_empty() && autoscaler.is_some_and(Autoscaler::is_active)
         {
-            let why = format!("the autoscaler of {} is on, and may undo a new size", name.name);
+            let why = format!("the autoscaler of {name} is on, and may undo a new size");
             review.warnings.push(Notice::new(why).hint("move its limits, or turn it off"));
         }
         Ok(review)
@@ -183,7 +161,7 @@ impl GceGroup {
 #[async_trait]
 impl Machines for GceGroup {
     async fn read(&self) -> Result<Option<GroupState>> {
-        Ok(self.parts().await?.map(|parts| self.state(&parts)))
+        Ok(self.resources().await?.map(|resources| self.state(&resources)))
     }
 
     async fn reviewer(&self, purpose: Purpose) -> Result<Reviewer<'_>> {
@@ -206,18 +184,21 @@ impl Machines for GceGroup {
         }
     }
 
-    async fn resize(&self, Resize { target, min, max }: Resize, context: &Context) -> Result<()> {
-        if let Some(autoscaler) =
-            self.surveyed.autoscaler.as_ref().filter(|_| min.or(max).is_some())
+    async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
+        let Resize { target, min, max } = resize;
+        if resize.sets_limits()
+            && let Some(autoscaler) = &self.surveyed.autoscaler
         {
             let policy = AutoscalingPolicy::new()
                 .set_or_clear_min_num_replicas(min.map(i32::try_from).transpose()?)
                 .set_or_clear_max_num_replicas(max.map(i32::try_from).transpose()?);
             self.mig.patch_autoscaler(autoscaler.with(policy), context).await?;
         }
-        match target.filter(|_| !self.is_sized_by_autoscaler()) {
-            Some(target) => self.mig.resize(target, Uuid::new_v4(), context).await,
-            None => Ok(()),
+        match target {
+            Some(target) if !self.is_sized_by_autoscaler() => {
+                self.mig.resize(target, Uuid::new_v4(), context).await
+            }
+            _ => Ok(()),
         }
     }
 
@@ -228,15 +209,14 @@ impl Machines for GceGroup {
     }
 
     async fn delete(&self, context: &Context) -> Result<()> {
-        let Some(parts) = context.wait(self.parts()).await?? else { return Ok(()) };
+        let Some(resources) = context.wait(self.resources()).await?? else { return Ok(()) };
         // A group that an autoscaler refers to cannot be deleted.
-        if let Some(autoscaler) = parts.autoscaler {
+        if let Some(autoscaler) = resources.autoscaler {
             let saved = self.surveyed.autoscaler.as_ref().map(Autoscaler::original);
-            let changed = Notice::new("its autoscaler has changed since the plan");
-            ensure!(
-                saved == Some(autoscaler.original()),
-                changed.hint("run the command again for a new plan")
-            );
+            if saved != Some(autoscaler.original()) {
+                let why = Notice::new("its autoscaler has changed since the plan");
+                bail!(why.hint("run the command again for a new plan"));
+            }
             let operation = self.mig.delete_autoscaler(&autoscaler, context).await?;
             *self.latest.lock() = Some(operation.clone());
             self.mig.finish(operation, context).await?;

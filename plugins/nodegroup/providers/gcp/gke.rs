@@ -64,9 +64,9 @@ impl GkeGroup {
     ) -> Result<()> {
         let request = self.cluster.api.gke.set_node_pool_autoscaling();
         let request = request.set_name(self.path()).set_autoscaling(autoscaling);
-        let order =
+        let send =
             || self.cluster.api.write(context, "nodePools.setAutoscaling", request.clone().send());
-        self.cluster.run(context, order).await
+        self.cluster.run(context, send).await
     }
 
     /// Autoscaling that someone has set since stays.
@@ -96,17 +96,17 @@ impl GkeGroup {
                 review.rights.extend(self.nodes.iter().map(|node| Right::on("patch", node)));
             }
             Intent::Resize(resize) => {
-                review
-                    .blockers
-                    .extend(resize.min.or(resize.max).and(pool.with_limits(resize).err()));
+                if resize.sets_limits() {
+                    review.blockers.extend(pool.with_limits(resize).err());
+                }
                 review.blockers.extend(resize.target.and_then(|total| pool.per_zone(total).err()));
             }
             Intent::Terminate { .. } => {
                 review.how = "through the pool's instance groups".into();
                 // The nodes that go may be the last to hold its autoscaling.
-                let frozen = self.saved.is_some() && pool.autoscaling().is_none();
-                let id = GroupId::new(GKE, &pool.pool.name);
-                review.blockers.extend(frozen.then(|| objects::frozen(&id)));
+                if self.saved.is_some() && pool.autoscaling().is_none() {
+                    review.blockers.push(objects::frozen(&GroupId::new(GKE, &pool.pool.name)));
+                }
                 review.blockers.extend(self.foreign.clone());
             }
             Intent::Delete { .. } => {
@@ -114,10 +114,11 @@ impl GkeGroup {
                 review.blockers.extend(self.foreign.clone());
                 backends.review_deletion(&pool.pool.name, &mut review);
                 // A deletion that fails may have taken the nodes, and our note with them.
-                let autoscaling = pool.autoscaling().or(self.saved.as_ref());
-                let setting = autoscaling.map(serde_json::to_string).transpose()?;
-                review.saved_setting =
-                    setting.map(|setting| SavedSetting { what: "its autoscaling".into(), setting });
+                if let Some(autoscaling) = pool.autoscaling().or(self.saved.as_ref()) {
+                    let (what, setting) =
+                        ("its autoscaling".into(), serde_json::to_string(autoscaling)?);
+                    review.saved_setting = Some(SavedSetting { what, setting });
+                }
             }
         }
         Ok(review)
@@ -139,11 +140,13 @@ impl Machines for GkeGroup {
     async fn stop_launches(&self, context: &Context) -> Result<()> {
         let pool = self.current(context).await?;
         // With no node there is no drain to outlast, and nowhere to keep the limits.
-        let Some(autoscaling) = pool.autoscaling().filter(|_| !self.nodes.is_empty()) else {
-            return Ok(());
-        };
-        self.note_on_nodes(Some(serde_json::to_string(autoscaling)?), context).await?;
-        self.set_autoscaling(NodePoolAutoscaling::new(), context).await
+        if !self.nodes.is_empty()
+            && let Some(autoscaling) = pool.autoscaling()
+        {
+            self.note_on_nodes(Some(serde_json::to_string(autoscaling)?), context).await?;
+            self.set_autoscaling(NodePoolAutoscaling::new(), context).await?;
+        }
+        Ok(())
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
@@ -154,21 +157,19 @@ impl Machines for GkeGroup {
     }
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
-        if resize.min.or(resize.max).is_some() {
-            self.set_autoscaling(self.current(context).await?.with_limits(resize)?, context)
-                .await?;
+        if resize.sets_limits() {
+            let limits = self.current(context).await?.with_limits(resize)?;
+            self.set_autoscaling(limits, context).await?;
         }
         let Some(total) = resize.target else { return Ok(()) };
         // Judged before each try: the operation that we wait for may well be a scale-up.
-        let order = || async {
+        let send = || async {
             let count = self.current(context).await?.per_zone(total)?;
             let request = self.cluster.api.gke.set_node_pool_size().set_name(self.path());
-            self.cluster
-                .api
-                .write(context, "nodePools.setSize", request.set_node_count(count).send())
-                .await
+            let call = request.set_node_count(count).send();
+            self.cluster.api.write(context, "nodePools.setSize", call).await
         };
-        self.cluster.run(context, order).await
+        self.cluster.run(context, send).await
     }
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
@@ -182,10 +183,8 @@ impl Machines for GkeGroup {
     async fn delete(&self, context: &Context) -> Result<()> {
         let api = &self.cluster.api;
         let delete = || api.gke.delete_node_pool().set_name(self.path()).send();
-        let started = self
-            .cluster
-            .start(context, || api.write(context, "nodePools.delete", delete()))
-            .await?;
+        let request = || api.write(context, "nodePools.delete", delete());
+        let started = self.cluster.start(context, request).await?;
         *self.deletion.lock() = started;
         Ok(())
     }
@@ -205,12 +204,9 @@ impl Machines for GkeGroup {
             && operation.is_none()
             && pool.status != node_pool::Status::Stopping
         {
-            let causes = pool.conditions.iter().map(|condition| format!("; {}", condition.message));
-            let why = format!(
-                "its deletion ended, and left it {}{}",
-                pool.status,
-                causes.collect::<String>()
-            );
+            let mut causes =
+                pool.conditions.iter().map(|condition| format!("; {}", condition.message));
+            let why = format!("its deletion ended, and left it {}{}", pool.status, causes.join(""));
             bail!(Notice::new(why).hint("the same command tries again"));
         }
         Ok(PollStatus::of_deletion(&self.surveyed.pool.name, pool.map(|pool| pool.state(None))))

@@ -82,12 +82,9 @@ fn member(instance: &ManagedInstance) -> Member {
     let name = instance.instance.as_deref().and_then(InstanceName::in_url);
     let action = instance.current_action.as_ref().filter(|it| **it != CurrentAction::None);
     let status = instance.instance_status.as_ref().map(ToString::to_string);
+    let id = name.as_ref().map(InstanceName::provider_id).or(instance.name.clone());
     Member {
-        id: name
-            .as_ref()
-            .map(InstanceName::provider_id)
-            .or(instance.name.clone())
-            .unwrap_or_default(),
+        id: id.unwrap_or_default(),
         zone: name.map(|name| name.zone),
         status: action.map(ToString::to_string).or(status).unwrap_or_default(),
         leaving: matches!(action, Some(CurrentAction::Deleting | CurrentAction::Abandoning)),
@@ -98,9 +95,9 @@ fn member(instance: &ManagedInstance) -> Member {
 impl Mig {
     pub async fn read(&self) -> Result<Option<MigState>> {
         let name = &self.name.name;
-        let get = located!(self, migs | region_migs, get, |it| it
-            .set_instance_group_manager(name)
-            .send());
+        let get = located!(self, migs | region_migs, get, |it| {
+            it.set_instance_group_manager(name).send()
+        });
         let list = located!(self, migs | region_migs, list_managed_instances, |it| async {
             let (mut pages, mut all) = (it.set_instance_group_manager(name).by_item(), Vec::new());
             while let Some(instance) = pages.next().await {
@@ -120,8 +117,8 @@ impl Mig {
         let resize = located!(self, migs | region_migs, resize, |it| {
             it.set_instance_group_manager(&self.name.name).set_size(size).set_request_id(id).send()
         });
-        self.finish(self.api.write(context, "instanceGroupManagers.resize", resize).await?, context)
-            .await
+        let started = self.api.write(context, "instanceGroupManagers.resize", resize).await?;
+        self.finish(started, context).await
     }
 
     /// Deletes those of `members` that are this group's, and says how many that were.
@@ -162,12 +159,10 @@ impl Mig {
             }};
         }
         match location {
-            Location::Zone(zone) => {
-                send!(
-                    api.migs.delete_instances().set_zone(zone),
-                    InstanceGroupManagersDeleteInstancesRequest
-                )
-            }
+            Location::Zone(zone) => send!(
+                api.migs.delete_instances().set_zone(zone),
+                InstanceGroupManagersDeleteInstancesRequest
+            ),
             Location::Region(region) => send!(
                 api.region_migs.delete_instances().set_region(region),
                 RegionInstanceGroupManagersDeleteInstancesRequest
@@ -196,20 +191,16 @@ impl Mig {
         let is_done = |it: &Operation| it.status == Some(operation::Status::Done);
         let get =
             located!(self, operations | region_operations, get, |it| it.set_operation(name).send());
-        let now = if is_done(started) {
-            started.clone()
-        } else {
-            self.api.call("operations.get", get).await?
-        };
+        let mut now = started.clone();
+        if !is_done(&now) {
+            now = self.api.call("operations.get", get).await?;
+        }
         if let Some(error) = now.error.as_ref().filter(|error| !error.errors.is_empty()) {
             let said = error.errors.iter().map(|it| it.code.iter().chain(&it.message).join(": "));
             bail!("operation {name} failed: {}", said.unique().join("; "));
         }
-        Ok(if is_done(&now) {
-            PollStatus::Done
-        } else {
-            PollStatus::waiting(format!("operation {name} is running"))
-        })
+        let running = PollStatus::waiting(format!("operation {name} is running"));
+        Ok(if is_done(&now) { PollStatus::Done } else { running })
     }
 }
 

@@ -53,10 +53,8 @@ pub struct Google {
 impl Google {
     pub fn new(declared: &[Declared], setup: &Setup) -> Result<Self> {
         if let Some(name) = declared.iter().map(|it| &it.mig.name).duplicates().next() {
-            return Err(Notice::new(format!(
-                "--group has a duplicate: two groups are named {name}"
-            ))
-            .usage());
+            let why = format!("--group has a duplicate: two groups are named {name}");
+            return Err(Notice::new(why).usage());
         }
         Ok(Self {
             declared: declared.to_vec(),
@@ -67,15 +65,12 @@ impl Google {
     }
 
     fn is_in_use(&self, index: &ClusterIndex, recorded: &[&Notes]) -> bool {
+        let is_instance = |id| InstanceName::in_provider_id(id).is_some();
+        let mut keys = recorded.iter().flat_map(|notes| notes.keys());
         !self.declared.is_empty()
             || self.context.is_some()
-            || index
-                .nodes
-                .values()
-                .any(|node| InstanceName::in_provider_id(&node.provider_id).is_some())
-            || recorded
-                .iter()
-                .any(|notes| notes.contains_key(MIG_NOTE) || notes.contains_key(CLUSTER_NOTE))
+            || index.nodes.values().any(|node| is_instance(&node.provider_id))
+            || keys.any(|key| key == MIG_NOTE || key == CLUSTER_NOTE)
     }
 
     async fn connect(&self) -> Result<Arc<Api>, Notice> {
@@ -90,9 +85,8 @@ impl Google {
         let known = notes.filter_map(|notes| notes.get(MIG_NOTE)).collect_vec();
         for path in self.declared.iter().map(|it| it.mig.to_string()) {
             if !known.contains(&&path) && found.refusals.is_empty() {
-                (self.calls.events)(Event::Warning(Notice::new(format!(
-                    "--group names {path}, which does not exist"
-                ))));
+                let warning = Notice::new(format!("--group names {path}, which does not exist"));
+                (self.calls.events)(Event::Warning(warning));
             }
         }
     }

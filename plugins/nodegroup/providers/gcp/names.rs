@@ -18,7 +18,7 @@ fn is_name(part: &str) -> bool {
 fn parts(url: &str) -> Option<[&str; 5]> {
     let mut segments = url.split('/').skip_while(|segment| *segment != "projects").skip(1);
     let parts: [&str; 5] = segments.next_array()?;
-    (segments.next().is_none() && parts.into_iter().all(is_name)).then_some(parts)
+    if segments.next().is_none() && parts.into_iter().all(is_name) { Some(parts) } else { None }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,14 +44,14 @@ pub struct MigName {
 
 impl MigName {
     pub fn in_url(url: &str) -> Option<Self> {
-        let [project, scope, location, "instanceGroups" | "instanceGroupManagers", name] =
-            parts(url)?
-        else {
-            return None;
-        };
-        let location = match scope {
-            "zones" => Location::Zone(location.into()),
-            "regions" => Location::Region(location.into()),
+        let [project, scope, location, kind, name] = parts(url)?;
+        let location = match (scope, kind) {
+            ("zones", "instanceGroups" | "instanceGroupManagers") => {
+                Location::Zone(location.into())
+            }
+            ("regions", "instanceGroups" | "instanceGroupManagers") => {
+                Location::Region(location.into())
+            }
             _ => return None,
         };
         Some(Self { project: project.into(), location, name: name.into() })
@@ -75,18 +75,17 @@ pub struct InstanceName {
 
 impl InstanceName {
     pub fn in_provider_id(id: &str) -> Option<Self> {
-        let parts = id.strip_prefix("gce://")?.split('/').collect_array()?;
-        parts.into_iter().all(is_name).then(|| Self::new(parts))
+        Self::new(id.strip_prefix("gce://")?.split('/').collect_array()?)
     }
 
     pub fn in_url(url: &str) -> Option<Self> {
         let [project, "zones", zone, "instances", name] = parts(url)? else { return None };
-        Some(Self::new([project, zone, name]))
+        Self::new([project, zone, name])
     }
 
-    fn new(parts: [&str; 3]) -> Self {
+    fn new(parts: [&str; 3]) -> Option<Self> {
         let [project, zone, name] = parts.map(Into::into);
-        Self { project, zone, name }
+        if parts.into_iter().all(is_name) { Some(Self { project, zone, name }) } else { None }
     }
 
     pub fn provider_id(&self) -> String {
@@ -105,7 +104,8 @@ pub struct GkeClusterName {
 impl GkeClusterName {
     pub fn new(parts @ [project, location, name]: [&str; 3]) -> Option<Self> {
         let parent = format!("projects/{project}/locations/{location}");
-        parts.into_iter().all(is_name).then(|| Self { parent, name: name.into() })
+        let name = name.into();
+        if parts.into_iter().all(is_name) { Some(Self { parent, name }) } else { None }
     }
 
     pub fn in_url(url: &str) -> Option<Self> {

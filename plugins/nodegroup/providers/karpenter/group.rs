@@ -51,10 +51,8 @@ impl KarpenterGroup {
         let Some(surveyed) = &self.surveyed.pool else { return Ok(()) };
         let _slot = context.slot().await?;
         let pool = context.cluster().refresh(surveyed).await?.context("its NodePool has gone")?;
-        context
-            .cluster()
-            .edit(&pool.into(), EditOptions::default(), |it| change(&NodePool::of(it)?))
-            .await
+        let change = |pool: &Arc<Object>| change(&NodePool::of(pool)?);
+        context.cluster().edit(&pool.into(), EditOptions::default(), change).await
     }
 
     async fn delete_claims(&self, context: &Context, goes: impl Fn(&Object) -> bool) -> Result<()> {
@@ -68,8 +66,11 @@ impl KarpenterGroup {
     /// The size would fall for the machines of an unfinished run too, so they must go in this one.
     fn unfinished(&self, pool: &NodePool, going: &[Member]) -> Option<Notice> {
         let going: HashSet<_> = going.iter().map(|member| &member.id).collect();
-        let left = pool.shrinking.iter().filter(|id| !going.contains(id));
-        let left = Some(text::some_of(left)).filter(|left| !left.is_empty())?;
+        let left: Vec<_> = pool.shrinking.iter().filter(|id| !going.contains(id)).collect();
+        if left.is_empty() {
+            return None;
+        }
+        let left = text::some_of(left);
         let message = format!("an unfinished run was removing {left} from {}", self.id.name);
         Some(Notice { message, ..objects::frozen(&self.id) })
     }
@@ -101,19 +102,22 @@ impl KarpenterGroup {
                     let going = if shrink { members } else { &[] };
                     review.blockers.extend(frozen);
                     review.blockers.extend(pool.and_then(|pool| self.unfinished(&pool, going)));
-                    review.rights.extend(shrink.then(|| on_pool("patch")));
+                    if shrink {
+                        review.rights.push(on_pool("patch"));
+                    }
                 } else if !shrink {
-                    review.warnings.push(Notice::new(format!(
-                        "Karpenter launches a replacement in {} only if pods need one",
-                        self.id.name
-                    )));
+                    let name = &self.id.name;
+                    review.warn(format!(
+                        "Karpenter launches a replacement in {name} only if pods need one"
+                    ));
                 }
             }
             Intent::Delete { .. } => {
                 review.how = "its NodePool, which takes its NodeClaims along".into();
                 review.rights.push(on_pool("delete"));
-                let orphans = self.surveyed.claims.iter().any(|claim| is_orphan(claim));
-                review.rights.extend(orphans.then_some(delete_claims));
+                if self.surveyed.claims.iter().any(|claim| is_orphan(claim)) {
+                    review.rights.push(delete_claims);
+                }
             }
         }
         Ok(review)
@@ -141,8 +145,8 @@ impl Machines for KarpenterGroup {
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
         let surveyed = self.surveyed.state()?.and_then(|state| state.size);
         self.edit(context, |pool| {
-            let mut patch = match surveyed.zip(resize.target) {
-                Some((size, to)) => objects::replicas(pool.replicas, size.target, to)?,
+            let mut patch = match surveyed {
+                Some(size) => objects::replicas(pool.replicas, size.target, resize.target)?,
                 None => None,
             };
             set_limits(&mut patch, resize);

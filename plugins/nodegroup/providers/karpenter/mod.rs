@@ -43,18 +43,14 @@ impl Karpenter {
     }
 
     fn backing(&self, name: &str, parts: KarpenterObjects) -> Result<Backing> {
-        let id = GroupId::new(PROVIDER, name);
+        let (cluster, id) = (self.cluster.clone(), GroupId::new(PROVIDER, name));
         Ok(Backing {
             id: id.clone(),
             state: parts.state()?.unwrap_or_default(),
             instance_types: Vec::new(),
             created: parts.pool.as_ref().and_then(|pool| pool.meta.creation_timestamp),
             notes: [(NOTE.into(), name.into())].into(),
-            machines: Arc::new(KarpenterGroup {
-                cluster: self.cluster.clone(),
-                id,
-                surveyed: parts,
-            }),
+            machines: Arc::new(KarpenterGroup { cluster, id, surveyed: parts }),
         })
     }
 }

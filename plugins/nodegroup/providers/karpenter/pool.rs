@@ -11,9 +11,9 @@ use teardown::object::Object;
 
 use crate::model::cluster::Node;
 use crate::model::group::{GroupState, Launches, Member, Resize, Size};
-use crate::providers::objects::{FROZEN, noted};
+use crate::providers::objects::{FROZEN, annotate, noted};
 
-/// Karpenter has no minimum, so only this plugin heeds this one.
+/// Karpenter has no minimum, so only this plugin honours this one.
 const MINIMUM: &str = "teardown/min-size";
 /// The machines that are being deleted and that `spec.replicas` still counts.
 const SHRINKING: &str = "teardown/shrinking";
@@ -36,7 +36,7 @@ impl KarpenterObjects {
             let deleting = self.claims.iter().all(|claim| !is_orphan(claim));
             let status = if deleting { "Deleting" } else { "its NodePool has gone" }.into();
             let state = GroupState { members, status, deleting, ..GroupState::default() };
-            return Ok((!self.claims.is_empty()).then_some(state));
+            return Ok(if self.claims.is_empty() { None } else { Some(state) });
         };
         let pool = NodePool::of(object)?;
         // They count as staying, even once gone, so that a rerun lowers the size for them.
@@ -134,23 +134,22 @@ impl NodePool {
         self.frozen.is_some() && self.shrinking.is_empty()
     }
 
-    /// A static pool may limit only its nodes, which older releases cannot do for the others.
+    /// A static pool may limit only its nodes, which older versions cannot do for the others.
     pub fn freeze(&self) -> Option<Value> {
         let key = if self.replicas.is_some() { "nodes" } else { "cpu" };
         let saved = json!({key: self.limits.get(key)}).to_string();
         let patch =
             json!({"metadata": {"annotations": {FROZEN: saved}}, "spec": {"limits": {key: "0"}}});
-        self.frozen.is_none().then_some(patch)
+        if self.frozen.is_none() { Some(patch) } else { None }
     }
 
     /// A limit that someone has set since stays.
     pub fn thaw(&self) -> Option<Value> {
         let is_zero = |key: &String| self.limits.get(key).is_some_and(|it| it == "0" || it == 0);
-        let saved = self.frozen.iter().flatten().filter(|(key, _)| is_zero(key));
+        let saved = self.frozen.as_ref()?.iter().filter(|(key, _)| is_zero(key));
         let limits: BTreeMap<_, _> = saved.collect();
         let annotations = json!({FROZEN: null, SHRINKING: null});
-        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"limits": limits}});
-        self.frozen.is_some().then_some(patch)
+        Some(json!({"metadata": {"annotations": annotations}, "spec": {"limits": limits}}))
     }
 
     /// Keeps Karpenter from replacing the claims between their deletion and [`Self::end_shrinking`].
@@ -164,7 +163,10 @@ impl NodePool {
 
     /// One write, so the size falls exactly once.
     pub fn end_shrinking(&self) -> Option<Value> {
-        let mut patch = self.thaw().filter(|_| !self.shrinking.is_empty())?;
+        if self.shrinking.is_empty() {
+            return None;
+        }
+        let mut patch = self.thaw()?;
         patch["spec"]["replicas"] = self.replicas?.saturating_sub(self.shrinking.len()).into();
         Some(patch)
     }
@@ -173,7 +175,7 @@ impl NodePool {
 /// Adds the limits of `resize` to `patch`.
 pub fn set_limits(patch: &mut Option<Value>, resize: Resize) {
     if let Some(min) = resize.min {
-        patch.get_or_insert_default()["metadata"]["annotations"][MINIMUM] = min.to_string().into();
+        annotate(patch, MINIMUM, min);
     }
     if let Some(max) = resize.max {
         patch.get_or_insert_default()["spec"]["limits"]["nodes"] = max.to_string().into();
