@@ -60,3 +60,36 @@ impl Facts for Record {
 pub fn of(group: &GroupId) -> Journal<Record> {
     Journal::new(NAMESPACE, &group.to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::{Value, json};
+    use teardown::object::{Object, Resource};
+
+    use super::*;
+
+    /// Every stored value must come back out as it went in, and under the same name.
+    fn written_by_0_1_0(command: &str) -> Record {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/0.1.0");
+        let json = std::fs::read(format!("{folder}/nodegroup-{command}.json")).unwrap();
+        let map = Object::from_slice(Resource::of::<ConfigMap>(), &json).unwrap();
+        let record: Record = Journal::facts_in(&map).unwrap();
+        let stored = &map.parse::<ConfigMap>().unwrap().data.unwrap()["facts"];
+        assert_eq!(json!(record), serde_json::from_str::<Value>(stored).unwrap());
+        assert_eq!(of(&record.group).remove().subject.name, map.name());
+        record
+    }
+
+    #[test]
+    fn the_journals_of_0_1_0_open() {
+        let [stack, managed, remove, scale] =
+            ["delete", "delete-managed", "remove-node", "scale-by"].map(written_by_0_1_0);
+        assert_eq!([stack.command, managed.command], [RecordedCommand::Delete; 2]);
+        assert!(stack.saved_setting.unwrap().setting.starts_with("arn:aws:cloudformation:"));
+        assert!(managed.notes["aws.auth-rows"].contains(&managed.notes["aws.role"]));
+        assert_eq!(remove.command, RecordedCommand::Remove);
+        assert_eq!(remove.machines["i-a467d3f6a8c34bb36"].as_deref(), Some("big-2"));
+        assert_eq!(scale.command, RecordedCommand::ScaleBy { from: 3, to: 1 });
+    }
+}
