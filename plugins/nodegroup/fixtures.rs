@@ -36,7 +36,7 @@ impl Draft {
         fn merge(target: &mut Value, patch: Value) {
             match patch {
                 Value::Object(fields) => {
-                    fields.into_iter().for_each(|(key, it)| merge(&mut target[key], it))
+                    fields.into_iter().for_each(|(key, value)| merge(&mut target[key], value))
                 }
                 other => *target = other,
             }

@@ -48,7 +48,7 @@ impl AwaitReady {
     /// Whether there is nothing to wait for in the group as it was surveyed.
     pub fn is_met(&self, group: &Group, backing: &Backing) -> bool {
         let counts = |id: &str| {
-            self.broken.contains(id) || group.node_of(id).is_some_and(|it| it.is_ready())
+            self.broken.contains(id) || group.node_of(id).is_some_and(|node| node.is_ready())
         };
         backing.state.staying().filter(|member| counts(&member.id)).count() >= self.wanted
     }
@@ -67,10 +67,10 @@ impl AwaitReady {
         };
         let nodes: Vec<_> = nodes.objects().iter().map(Node::of).try_collect()?;
         let ready: HashSet<_> =
-            nodes.iter().filter(|it| it.is_ready()).map(Node::machine).collect();
-        let (up, starting): (Vec<_>, Vec<_>) = state
-            .staying()
-            .partition(|it| ready.contains(it.id.as_str()) || self.broken.contains(&it.id));
+            nodes.iter().filter(|node| node.is_ready()).map(Node::machine).collect();
+        let (up, starting): (Vec<_>, Vec<_>) = state.staying().partition(|member| {
+            ready.contains(member.id.as_str()) || self.broken.contains(&member.id)
+        });
         if up.len() >= wanted {
             return Ok(PollStatus::Done);
         }

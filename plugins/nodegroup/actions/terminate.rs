@@ -25,8 +25,11 @@ pub struct Terminate {
 impl Terminate {
     pub(super) async fn apply(&self, machines: &dyn Machines, context: &Context) -> Result<()> {
         let state = machines.current(context).await?;
-        let due =
-            state.staying().filter(|it| self.machines.contains(&it.id)).cloned().collect_vec();
+        let due = state
+            .staying()
+            .filter(|member| self.machines.contains(&member.id))
+            .cloned()
+            .collect_vec();
         if !due.is_empty() {
             if self.shrink
                 && let Some(size) = state.size

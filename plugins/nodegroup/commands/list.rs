@@ -107,7 +107,7 @@ pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, now: Timestamp) -
     let entries = entries.into_iter().collect_vec();
     let rows = entries.iter().map(|entry| {
         let size = |read: fn(Size) -> Option<usize>| {
-            entry.size.and_then(read).map(|it| it.to_string()).unwrap_or_default()
+            entry.size.and_then(read).map(|number| number.to_string()).unwrap_or_default()
         };
         let identity = [
             entry.name.clone(),
@@ -130,5 +130,5 @@ pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, now: Timestamp) -
     let table = Table::new(&headers).wide_only_if(none_cordoned, "CORDONED").rows(rows);
     ["SIZE", "MIN", "MAX", "STATUS"]
         .into_iter()
-        .fold(table, |it, header| it.wide_only_if(no_provider, header))
+        .fold(table, |table, header| table.wide_only_if(no_provider, header))
 }

@@ -122,7 +122,7 @@ mod tests {
             let config = json!({"kind": "ClusterConfig", "metadata": {"name": "prod"}, key: list.collect_vec()});
             let text = if as_json { config.to_string() } else { yaml::to_string(&config).unwrap() };
             let read = ClusterConfig::parse(text.as_bytes()).unwrap();
-            let read = read.groups().map(|it| (&it.name, it.desired_capacity)).collect_vec();
+            let read = read.groups().map(|group| (&group.name, group.desired_capacity)).collect_vec();
             let written = groups.iter().map(|(name, size)| (name, size.map(usize::from)));
             prop_assert_eq!(read, written.collect_vec());
         }

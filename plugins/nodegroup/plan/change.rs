@@ -128,10 +128,12 @@ impl GroupChange<'_> {
     /// The victims, and those of an unfinished run that it did terminate.
     fn machine_nodes(&self) -> MachineNodes {
         let recorded = self.group.record.iter().flat_map(|record| record.machines.clone());
-        let staying: HashSet<_> = self.backing.state.staying().map(|it| &it.id).collect();
+        let staying: HashSet<_> = self.backing.state.staying().map(|member| &member.id).collect();
         let departed = recorded.filter(|(id, _)| !staying.contains(id));
         let node = |id: &str| self.group.node_of(id).map(|node| node.name().to_owned());
-        departed.chain(self.victims.iter().map(|it| (it.id.clone(), node(&it.id)))).collect()
+        departed
+            .chain(self.victims.iter().map(|member| (member.id.clone(), node(&member.id))))
+            .collect()
     }
 
     /// What to set before the victims go, and after. A maximum can fall only once they have.

@@ -20,8 +20,9 @@ pub fn cost(node: &Node, inventory: &NodeInventory, options: &DrainOptions) -> C
     let running = index.pods_on(node).filter(|pod| !pod.finished);
     let verdicts = running.map(|pod| (pod, judge_pod(index, pod, options, inventory.read_at)));
     let verdicts: Vec<_> = verdicts.filter(|(_, verdict)| !verdict.stays()).collect();
-    let closed =
-        |pod| index.budgets_of(pod).iter().any(|it| budgets::max_disruptions(index, it) == 0);
+    let closed = |pod| {
+        index.budgets_of(pod).iter().any(|budget| budgets::max_disruptions(index, budget) == 0)
+    };
     Cost {
         blocked: node.is_control_plane()
             || inventory.host.is_on(node, index)

@@ -103,8 +103,10 @@ fn batches<'a>(
                     nodes.iter().map(|node| requirements.check(node.as_ref())).collect_vec();
                 let candidates = verdicts.iter().positions(Result::is_ok).collect();
                 // The rule that stopped the node which came closest.
-                let unfit =
-                    verdicts.iter().map(|it| it.err().unwrap_or(UnfitReason::Capacity)).max();
+                let unfit = verdicts
+                    .iter()
+                    .map(|verdict| verdict.err().unwrap_or(UnfitReason::Capacity))
+                    .max();
                 let unfit = unfit.unwrap_or(UnfitReason::NoNode);
                 batches.push(Batch { requirements, pods: vec![pod], candidates, unfit });
             }
@@ -137,8 +139,9 @@ impl<'a> NewNodes<'a> {
         requirements: &NodeRequirements,
     ) -> Option<&'static str> {
         let copy_would_do = |node: &&Node| {
-            let daemons =
-                index.pods_on(node).filter(|it| index.workload_of(it).kind == WorkloadKind::Daemon);
+            let daemons = index
+                .pods_on(node)
+                .filter(|pod| index.workload_of(pod).kind == WorkloadKind::Daemon);
             requirements.check(*node).is_ok() && Capacity::of(node, daemons).holds(pod)
         };
         if self.templates.iter().any(copy_would_do) {

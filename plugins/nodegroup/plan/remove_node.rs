@@ -108,7 +108,8 @@ fn namesake(name: &str, group: &GroupId) -> Notice {
 /// Why no provider can terminate this node's machine.
 fn unowned(name: &str, node: Option<&Node>, groups: &Groups) -> Vec<Notice> {
     let mut labelled = node.into_iter().flat_map(|node| groups.membership.groups_of(node));
-    let Some(id) = labelled.find(|id| groups.get(id).is_some_and(|it| it.backing.is_some())) else {
+    let Some(id) = labelled.find(|id| groups.get(id).is_some_and(|group| group.backing.is_some()))
+    else {
         return groups.no_provider(&format!("node {name}"), &[]);
     };
     let why = format!("node {name} has the label of {id}, but its machine is not a member");

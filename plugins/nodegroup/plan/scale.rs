@@ -140,7 +140,7 @@ fn unlisted_node(group: &Group, state: &GroupState, size: Size) -> Option<Notice
     }
     let members = state.members_by_id();
     let node =
-        group.nodes.iter().find(|it| it.is_ready() && !members.contains_key(it.machine()))?;
+        group.nodes.iter().find(|node| node.is_ready() && !members.contains_key(node.machine()))?;
     let why = format!(
         "{} does not list the machine of its node {}, so a lower size might terminate it undrained",
         group.id.name,

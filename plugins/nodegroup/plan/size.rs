@@ -55,7 +55,7 @@ impl SizeRequest {
         }
         if target != size.target && !target.is_multiple_of(size.step) {
             let below = target - target % size.step;
-            let within = |it: &usize| (min..=max.unwrap_or(usize::MAX)).contains(it);
+            let within = |size: &usize| (min..=max.unwrap_or(usize::MAX)).contains(size);
             let nearest = [below, below + size.step].into_iter().filter(within).join(" or ");
             let why = format!(
                 "{name} has the same size in each of {} zones, so it cannot have {target} nodes",
@@ -85,7 +85,7 @@ mod tests {
         earlier: Option<RecordedCommand>,
     ) -> Result<usize, String> {
         let goal = request.goal(&GroupId::new("eks", "old"), size, earlier);
-        goal.map(|goal| goal.target).map_err(|it| format!("{it}: {}", it.hint))
+        goal.map(|goal| goal.target).map_err(|why| format!("{why}: {}", why.hint))
     }
 
     fn nodes(nodes: usize) -> SizeRequest {
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn a_goal_stays_within_the_limits_that_will_hold() {
         assert_eq!(
-            [nodes(2), nodes(6), by(2)].map(|it| goal(it, SIZE, None)),
+            [nodes(2), nodes(6), by(2)].map(|request| goal(request, SIZE, None)),
             [Ok(2), Ok(6), Ok(5)]
         );
         assert!(goal(nodes(7), SIZE, None).unwrap_err().contains("--nodes-max"));

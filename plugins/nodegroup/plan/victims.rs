@@ -51,7 +51,7 @@ pub fn choose<Cost: Ord>(
     // So that the last of each zone is its first to go.
     let candidates = candidates
         .sorted_by(|a, b| (b.rank, &b.cost, &b.member.id).cmp(&(a.rank, &a.cost, &a.member.id)));
-    let mut zones = candidates.into_group_map_by(|it| zone(group, it.member));
+    let mut zones = candidates.into_group_map_by(|candidate| zone(group, candidate.member));
     let picks = std::iter::from_fn(|| {
         let firsts = zones.iter().filter_map(|(name, zone)| {
             let Candidate { member, rank, cost } = zone.last()?;

@@ -168,7 +168,7 @@ fn volumes(state: &NodeState) -> Option<Notice> {
 fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
     let (index, mut notices, mut blocked) = (&drain.index, Vec::new(), Vec::new());
     for (state, (pod, pod_state)) in
-        states.iter().flat_map(|it| it.pods.iter().map(move |pod| (it, pod)))
+        states.iter().flat_map(|state| state.pods.iter().map(move |pod| (state, pod)))
     {
         let PodState::Stuck(obstacle) = pod_state else { continue };
         match obstacle {

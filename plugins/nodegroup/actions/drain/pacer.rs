@@ -74,7 +74,7 @@ impl Pacer {
 
     pub fn budget_changed(&mut self, budget: &Budget) {
         if let Some(uncounted) = self.uncounted.get_mut(budget.object.uid()) {
-            uncounted.retain(|it| !budget.disrupted.contains(it.pod.name()));
+            uncounted.retain(|eviction| !budget.disrupted.contains(eviction.pod.name()));
         }
     }
 
@@ -128,13 +128,13 @@ impl Pacer {
             Limit::Budget(budget) => budget,
         };
         let mut uncounted = self.uncounted.remove(budget.object.uid()).unwrap_or_default();
-        uncounted.retain_mut(|it| match self.attempt(&it.pod) {
+        uncounted.retain_mut(|eviction| match self.attempt(&eviction.pod) {
             Some(Attempt::Sent) => true,
             Some(Attempt::Accepted) => {
-                now.duration_since(*it.accepted.get_or_insert(now)) < UNCOUNTED_FOR_AT_MOST
+                now.duration_since(*eviction.accepted.get_or_insert(now)) < UNCOUNTED_FOR_AT_MOST
             }
             // The server knows better than the status; trying the next pod would be refused too.
-            Some(Attempt::Refused { .. }) => self.is_held_back(&it.pod, limit, now),
+            Some(Attempt::Refused { .. }) => self.is_held_back(&eviction.pod, limit, now),
             Some(Attempt::Failed(_)) | None => false,
         });
         let allowance = budget.allowed.saturating_sub(uncounted.len());
@@ -157,7 +157,7 @@ impl Pacer {
         if let Limit::Budget(budget) = limit {
             budget_version = Some(budget.object.meta.resource_version.clone());
             let uncounted = self.uncounted.entry(budget.object.uid().clone()).or_default();
-            uncounted.retain(|it| it.pod.uid() != pod.uid());
+            uncounted.retain(|eviction| eviction.pod.uid() != pod.uid());
             if draws {
                 uncounted.push(Uncounted { pod: pod.clone(), accepted: None });
             }

@@ -190,7 +190,7 @@ impl DrainRule {
         let refused = self.state.pacer.evictions.values().filter(|eviction| {
             matches!(eviction.attempt, Attempt::Refused { .. } | Attempt::Failed(_))
         });
-        let gone = refused.map(|it| (&it.pod, "it went without our eviction"));
+        let gone = refused.map(|eviction| (&eviction.pod, "it went without our eviction"));
         let back = states.iter().flat_map(|state| state.pods(PodState::Returned));
         let back = back.map(|pod| (pod, "it ignores the cordon, and came back after an eviction"));
         let notes = gone.chain(back).map(|(pod, why)| {
@@ -232,7 +232,8 @@ impl Rule for DrainRule {
     fn ended(&mut self, ticket: Ticket, result: Result<Outcome>) {
         match (ticket, result) {
             (Ticket::Cordon(node), Ok(_)) => {
-                let seen = self.state.nodes().any(|it| it.object.uid() == &node && it.cordoned);
+                let seen =
+                    self.state.nodes().any(|known| known.object.uid() == &node && known.cordoned);
                 self.cordons.insert(node, if seen { Cordon::Seen } else { Cordon::Accepted });
             }
             (Ticket::Cordon(_), Err(_)) => {

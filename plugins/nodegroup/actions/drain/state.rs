@@ -49,7 +49,7 @@ pub struct NodeState {
 
 impl NodeState {
     pub fn pods(&self, wanted: PodState) -> impl Iterator<Item = &Arc<Pod>> {
-        self.pods.iter().filter(move |(_, it)| *it == wanted).map(|(pod, _)| pod)
+        self.pods.iter().filter(move |(_, state)| *state == wanted).map(|(pod, _)| pod)
     }
 
     fn moving(&self) -> impl Iterator<Item = &Arc<Pod>> {
@@ -66,7 +66,7 @@ impl NodeState {
     }
 
     fn is_empty(&self) -> bool {
-        self.pods.iter().all(|(_, it)| matches!(it, PodState::Stays | PodState::Returned))
+        self.pods.iter().all(|(_, state)| matches!(state, PodState::Stays | PodState::Returned))
     }
 
     pub fn is_drained(&self) -> bool {
@@ -179,9 +179,12 @@ impl DrainState {
             let claims = pod.claims.iter().chain(&pod.ephemeral_claims);
             claims.map(|claim| (pod.namespace().to_owned(), claim.clone()))
         });
-        let in_use: HashSet<_> =
-            claims.filter_map(|claim| self.volumes.get(&claim)).map(|it| &it.name).collect();
-        let attached = self.index.attachments_of(node).filter_map(|it| it.volume.as_ref());
+        let in_use: HashSet<_> = claims
+            .filter_map(|claim| self.volumes.get(&claim))
+            .map(|volume| &volume.name)
+            .collect();
+        let attached =
+            self.index.attachments_of(node).filter_map(|attachment| attachment.volume.as_ref());
         attached.filter(|volume| !in_use.contains(volume)).cloned().collect()
     }
 

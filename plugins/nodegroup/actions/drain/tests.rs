@@ -100,7 +100,7 @@ impl Simulation {
     }
 
     fn down(&self, app: usize) -> usize {
-        let up = self.pods.values().filter(|it| it.app == app && it.ready && !it.terminating);
+        let up = self.pods.values().filter(|pod| pod.app == app && pod.ready && !pod.terminating);
         self.apps[app].replicas - up.count()
     }
 
@@ -117,14 +117,15 @@ impl Simulation {
             self.set_budget(app, (allowed - 1, disrupted));
         }
         let node = self.pods[name].node.clone();
-        let ordinary = self.pods.values().any(|it| it.node == node && !self.apps[it.app].critical);
+        let ordinary =
+            self.pods.values().any(|pod| pod.node == node && !self.apps[pod.app].critical);
         assert!(!(critical && ordinary), "{name} is critical, and went before an ordinary pod");
         assert!(!self.pods[name].terminating, "evicted twice");
         self.pods.get_mut(name).unwrap().terminating = true;
         let most_down = budget.unwrap_or((replicas / 2).max(1));
         assert!(self.down(app) <= most_down, "app{app} is too far down");
         let busy: BTreeSet<_> =
-            self.pods.values().filter(|it| it.terminating).map(|it| &it.node).collect();
+            self.pods.values().filter(|pod| pod.terminating).map(|pod| &pod.node).collect();
         assert!(busy.len() <= self.parallel, "{busy:?} are being drained at once");
 
         let replacement = format!("{name}-next");

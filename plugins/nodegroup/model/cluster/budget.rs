@@ -47,7 +47,9 @@ impl Budget {
             needed: count(status.desired_healthy),
             expected: count(status.expected_pods),
             disrupted: status.disrupted_pods.unwrap_or_default().into_keys().collect(),
-            failure: conditions.find(|it| it.reason == "SyncFailed").map(|it| it.message),
+            failure: conditions
+                .find(|condition| condition.reason == "SyncFailed")
+                .map(|condition| condition.message),
         })
     }
 

@@ -16,6 +16,6 @@ impl Host {
     pub fn is_on(&self, node: &Node, index: &ClusterIndex) -> bool {
         let mut pods = index.pods_on(node).filter(|pod| self.in_pod && pod.name() == self.name);
         node.name() == self.node.as_ref().unwrap_or(&self.name)
-            || pods.any(|pod| self.namespace.as_ref().is_none_or(|it| it == pod.namespace()))
+            || pods.any(|pod| self.namespace.as_ref().is_none_or(|own| own == pod.namespace()))
     }
 }

@@ -99,7 +99,8 @@ impl ClusterIndex {
     fn insert_pod(&mut self, pod: Arc<Pod>) {
         self.remove_pod(pod.uid());
         let budgets = self.budgets.get(pod.namespace()).into_iter().flat_map(BTreeMap::values);
-        let covering = budgets.filter(|budget| budget.covers(&pod)).map(|it| it.name().to_owned());
+        let covering =
+            budgets.filter(|budget| budget.covers(&pod)).map(|budget| budget.name().to_owned());
         self.budgets_by_pod.insert(pod.uid().clone(), covering.collect());
         self.edit_lists(&pod, |pods, key| drop(pods.insert(key, pod.clone())));
         self.pods.insert(pod.uid().clone(), pod);
@@ -113,7 +114,8 @@ impl ClusterIndex {
     }
 
     fn insert_budget(&mut self, budget: Budget) {
-        let known = self.budgets.get(budget.namespace()).and_then(|it| it.get(budget.name()));
+        let known =
+            self.budgets.get(budget.namespace()).and_then(|by_name| by_name.get(budget.name()));
         if !known.is_some_and(|known| known.selects_like(&budget)) {
             self.remove_budget(&budget);
             let neighbours = self.pods_by_namespace.get(budget.namespace()).into_iter().flatten();
@@ -235,8 +237,8 @@ mod tests {
             }
             let budgets: Vec<_> = index.budgets.values().flat_map(BTreeMap::values).collect();
             for pod in index.pods() {
-                let covering = budgets.iter().filter(|it| it.covers(pod)).map(|it| it.name());
-                prop_assert!(index.budgets_of(pod).iter().map(|it| it.name()).eq(covering));
+                let covering = budgets.iter().filter(|budget| budget.covers(pod)).map(|budget| budget.name());
+                prop_assert!(index.budgets_of(pod).iter().map(|budget| budget.name()).eq(covering));
             }
             for budget in budgets {
                 let covered = index.pods_in("apps").filter(|pod| budget.covers(pod));

@@ -65,12 +65,14 @@ impl Pod {
                 Some("system-cluster-critical" | "system-node-critical")
             ),
             started: status.start_time.map(|time| time.0).or(object.meta.creation_timestamp),
-            grace_seconds: spec.termination_grace_period_seconds.and_then(|it| it.try_into().ok()),
+            grace_seconds: spec
+                .termination_grace_period_seconds
+                .and_then(|grace| grace.try_into().ok()),
             requests: Usage::requested_by(&spec),
             empty_dirs: on_disk.map(|volume| volume.name.clone()).collect(),
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
             ephemeral_claims: ephemeral
-                .map(|it| format!("{}-{}", object.name(), it.name))
+                .map(|volume| format!("{}-{}", object.name(), volume.name))
                 .collect(),
             node: spec.node_name.filter(|name| !name.is_empty()),
             placement: Placement {

@@ -38,8 +38,9 @@ fn runs_outside(index: &ClusterIndex, scope: &Scope, app: &str) -> Option<bool> 
         let names = ["app.kubernetes.io/name", "app", "k8s-app"].map(|key| pod.meta().label(key));
         names.into_iter().flatten().any(|name| name.ends_with(app))
     };
-    let outside =
-        |pod: &Pod| index.is_serving(pod) && index.node_of(pod).is_some_and(|it| !scope.has(it));
+    let outside = |pod: &Pod| {
+        index.is_serving(pod) && index.node_of(pod).is_some_and(|node| !scope.has(node))
+    };
     index.pods().filter(|pod| is_app(pod)).map(|pod| outside(pod)).max()
 }
 
@@ -89,7 +90,10 @@ impl KarpenterPool {
             labels,
             taints: spec.taints,
             requirements: spec.requirements,
-            hosted: spec.node_class_ref.get("group").is_some_and(|it| it == "eks.amazonaws.com"),
+            hosted: spec
+                .node_class_ref
+                .get("group")
+                .is_some_and(|group| group == "eks.amazonaws.com"),
         }))
     }
 }
@@ -107,14 +111,14 @@ impl CandidateNode for KarpenterPool {
         if let Some(value) = self.labels.get(key) {
             return test(Some(value));
         }
-        let mut required = self.requirements.iter().filter(|it| it.key == key);
-        match required.clone().find(|it| it.operator == "In") {
+        let mut required = self.requirements.iter().filter(|rule| rule.key == key);
+        match required.clone().find(|rule| rule.operator == "In") {
             Some(choices) => choices.values.iter().flatten().any(|choice| {
-                test(Some(choice)) && required.clone().all(|it| meets(it, Some(choice)))
+                test(Some(choice)) && required.clone().all(|rule| meets(rule, Some(choice)))
             }),
             // Karpenter picks a machine to suit labels such as the zone and the instance type.
             None if key != "kubernetes.io/hostname" && is_chosen_at_launch(key) => true,
-            None => required.any(|it| it.operator != "DoesNotExist") || test(None),
+            None => required.any(|rule| rule.operator != "DoesNotExist") || test(None),
         }
     }
 }

@@ -45,7 +45,8 @@ impl<'a> LoadBalancers<'a> {
         for service in services.unwrap_or_default() {
             let pods = index.pods_in(&service.namespace);
             let pods = pods.filter(|pod| service.selector.matches(&pod.meta().labels));
-            let nodes = pods.filter(|pod| index.is_serving(pod)).filter_map(|it| index.node_of(it));
+            let nodes =
+                pods.filter(|pod| index.is_serving(pod)).filter_map(|pod| index.node_of(pod));
             let nodes: Vec<_> = nodes.collect();
             if !nodes.iter().any(|node| stays(node)) {
                 let name = format!("{}/{}", service.namespace, service.name);
@@ -53,7 +54,10 @@ impl<'a> LoadBalancers<'a> {
                 last.extend(selected.map(|node| (node.name(), name.clone())));
             }
         }
-        Self { may_exclude: services.is_some() && index.nodes.values().any(|it| stays(it)), last }
+        Self {
+            may_exclude: services.is_some() && index.nodes.values().any(|node| stays(node)),
+            last,
+        }
     }
 
     pub fn can_lose(&self, node: &Node) -> bool {

@@ -68,7 +68,9 @@ impl<'a> NodeRequirements<'a> {
         let claims = pod.claims.iter().map(|claim| (pod.namespace().to_owned(), claim.clone()));
         Self {
             placement: &pod.placement,
-            pinned_to: index.controller_of(pod).and_then(|it| it.pinned_to.as_deref()),
+            pinned_to: index
+                .controller_of(pod)
+                .and_then(|controller| controller.pinned_to.as_deref()),
             volumes: claims.filter_map(|claim| volumes.get(&claim)?.affinity.as_ref()).collect(),
         }
     }
@@ -76,8 +78,9 @@ impl<'a> NodeRequirements<'a> {
     pub fn check(&self, node: &dyn CandidateNode) -> Result<(), UnfitReason> {
         let Placement { selector, affinity, .. } = self.placement;
         let require = |holds: bool, unfit| if holds { Ok(()) } else { Err(unfit) };
-        let has =
-            |(key, wanted): (&String, &String)| node.label_passes(key, &|it| it == Some(wanted));
+        let has = |(key, wanted): (&String, &String)| {
+            node.label_passes(key, &|value| value == Some(wanted))
+        };
         let bars =
             |taint: &Taint| taint.effect != "PreferNoSchedule" && !tolerates(self.placement, taint);
         require(self.pinned_to.is_none_or(|name| node.name() == Some(name)), UnfitReason::Pinned)?;
@@ -92,7 +95,7 @@ impl<'a> NodeRequirements<'a> {
 pub fn ignores_cordon(index: &ClusterIndex, pod: &Pod) -> bool {
     let cordon = Taint { key: CORDON.into(), effect: "NoSchedule".into(), ..Taint::default() };
     tolerates(&pod.placement, &cordon)
-        || index.controller_of(pod).is_some_and(|it| it.pinned_to.is_some())
+        || index.controller_of(pod).is_some_and(|controller| controller.pinned_to.is_some())
 }
 
 /// As `Toleration.ToleratesTaint` in k8s.io/api.
@@ -100,12 +103,12 @@ fn tolerates(placement: &Placement, taint: &Taint) -> bool {
     let any_or = |field: &Option<String>, value: &str| {
         field.as_deref().is_none_or(|field| field.is_empty() || field == value)
     };
-    placement.tolerations.iter().any(|it| {
-        let same_value =
-            it.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
-        any_or(&it.effect, &taint.effect)
-            && any_or(&it.key, &taint.key)
-            && (it.operator.as_deref() == Some("Exists") || same_value)
+    placement.tolerations.iter().any(|toleration| {
+        let same_value = toleration.value.as_deref().unwrap_or_default()
+            == taint.value.as_deref().unwrap_or_default();
+        any_or(&toleration.effect, &taint.effect)
+            && any_or(&toleration.key, &taint.key)
+            && (toleration.operator.as_deref() == Some("Exists") || same_value)
     })
 }
 
@@ -115,14 +118,14 @@ fn selects(selector: &NodeSelector, node: &dyn CandidateNode) -> bool {
         let labels = term.match_expressions.as_deref().unwrap_or_default();
         let fields = term.match_fields.as_deref().unwrap_or_default();
         !(labels.is_empty() && fields.is_empty())
-            && labels.iter().all(|it| node.label_passes(&it.key, &|value| meets(it, value)))
-            && fields.iter().all(|it| meets(it, node.name()))
+            && labels.iter().all(|rule| node.label_passes(&rule.key, &|value| meets(rule, value)))
+            && fields.iter().all(|rule| meets(rule, node.name()))
     })
 }
 
 pub fn meets(requirement: &NodeSelectorRequirement, value: Option<&str>) -> bool {
     let values = requirement.values.as_deref().unwrap_or_default();
-    let listed = value.is_some_and(|value| values.iter().any(|it| it == value));
+    let listed = value.is_some_and(|value| values.iter().any(|listed| listed == value));
     let numbers = || value?.parse::<i64>().ok().zip(values.first()?.parse::<i64>().ok());
     match requirement.operator.as_str() {
         "In" => listed,

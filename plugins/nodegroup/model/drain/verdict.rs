@@ -48,7 +48,8 @@ pub fn judge_pod(
 ) -> PodVerdict {
     let kind = index.workload_of(pod).kind;
     let is_job = matches!(kind, WorkloadKind::Job | WorkloadKind::OperatorJob);
-    let selected = options.pod_selector.as_ref().is_none_or(|it| it.matches(&pod.meta().labels));
+    let selected =
+        options.pod_selector.as_ref().is_none_or(|selector| selector.matches(&pod.meta().labels));
     let asks_to_finish = pod.meta().annotation(SAFE_TO_EVICT) == Some("on-completion");
     match kind {
         WorkloadKind::Mirror => {

@@ -196,8 +196,8 @@ mod tests {
             let ids = ids.iter().map(|(provider, name)| GroupId::new(provider, name)).sorted().dedup();
 
             let groups = Groups { all: ids.map(Group::new).collect(), ..Groups::default() };
-            let meant = |it: &&Group| typed == it.id.name || typed == it.id.to_string();
-            let meant = groups.all.iter().filter(meant).map(|it| &it.id).collect_vec();
+            let meant = |group: &&Group| typed == group.id.name || typed == group.id.to_string();
+            let meant = groups.all.iter().filter(meant).map(|group| &group.id).collect_vec();
             match groups.named(std::slice::from_ref(&typed), false) {
                 Ok(found) => prop_assert!(meant.len() == 1 && found[0].id == *meant[0]),
                 Err(error) => prop_assert!(meant.len() != 1 && error.to_string().contains(&typed)),

@@ -34,12 +34,16 @@ fn assert_blocked(inventory: &NodeInventory, text: &str, flag: &str) {
 fn assert_only_warns(inventory: &NodeInventory, text: &str) {
     let plan = plan(inventory, "");
     assert_eq!(plan.blockers, []);
-    let says = |it: &&teardown::error::Notice| format!("{it} {}", it.hint).contains(text);
+    let says =
+        |notice: &&teardown::error::Notice| format!("{notice} {}", notice.hint).contains(text);
     assert_eq!(plan.warnings.iter().filter(says).count(), 1, "{:?}", plan.warnings);
 }
 
 fn evicted(plan: &Plan) -> Vec<&str> {
-    plan.steps().filter(|step| step.verb.0 == "evict").map(|it| it.subject.name.as_str()).collect()
+    plan.steps()
+        .filter(|step| step.verb.0 == "evict")
+        .map(|step| step.subject.name.as_str())
+        .collect()
 }
 
 fn with_empty_dir(pod: Draft) -> Draft {
@@ -70,7 +74,7 @@ fn a_bare_pod_needs_force_and_a_typed_name() {
 
 #[test]
 fn annotations_protect_a_pod() {
-    let annotated = |key, value| cluster(app("web", 2, "old-1", |it| it.annotation(key, value)));
+    let annotated = |key, value| cluster(app("web", 2, "old-1", |pod| pod.annotation(key, value)));
     let karpenter = "karpenter.sh/do-not-disrupt";
     for (key, value) in [
         ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
@@ -146,7 +150,7 @@ fn empty_dir_blocks_only_where_it_may_hold_state() {
 
 #[test]
 fn a_budget_blocks_only_if_it_can_never_allow_an_eviction() {
-    let guarded = |budget| cluster(app("web", 3, "old-1", |it| it).into_iter().chain([budget]));
+    let guarded = |budget| cluster(app("web", 3, "old-1", |pod| pod).into_iter().chain([budget]));
     let limited = |limit: Value| budget("pdb", "web", limit);
     for never in
         [json!({"minAvailable": 3}), json!({"minAvailable": "70%"}), json!({"maxUnavailable": 0})]
@@ -162,7 +166,7 @@ fn a_budget_blocks_only_if_it_can_never_allow_an_eviction() {
 
 #[test]
 fn a_budget_is_judged_by_the_replicas_that_there_should_be() {
-    let two_of_three = app("web", 2, "old-1", |it| it).into_iter().chain([replica_set("web", 3)]);
+    let two_of_three = app("web", 2, "old-1", |pod| pod).into_iter().chain([replica_set("web", 3)]);
     let midway = cluster(two_of_three.chain([budget("pdb", "web", json!({"minAvailable": 2}))]));
     assert_eq!(plan(&midway, "").blockers, []);
 }
@@ -170,7 +174,7 @@ fn a_budget_is_judged_by_the_replicas_that_there_should_be() {
 #[test]
 fn two_budgets_on_one_pod_are_both_named() {
     let budgets = ["a", "b"].map(|name| budget(name, "web", json!({"maxUnavailable": 1})));
-    let overlapping = cluster(app("web", 2, "old-1", |it| it).into_iter().chain(budgets));
+    let overlapping = cluster(app("web", 2, "old-1", |pod| pod).into_iter().chain(budgets));
     assert_blocked(&overlapping, "a and b cover apps/web-0", "--disable-eviction");
 }
 
@@ -178,7 +182,7 @@ fn two_budgets_on_one_pod_are_both_named() {
 fn pods_that_fit_nowhere_are_told_why() {
     let term = |operator| json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": POOL, "operator": operator, "values": ["old"]}]}]});
     let affinity = |operator| json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": term(operator)}}});
-    let web = |spec: Value| app("web", 2, "old-1", move |it| it.spec(spec.clone()));
+    let web = |spec: Value| app("web", 2, "old-1", move |pod| pod.spec(spec.clone()));
     let tainted = node("new-1").spec(json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}));
     let and = |drafts: Vec<Draft>, more: &Draft| cluster(drafts.into_iter().chain([more.clone()]));
 
@@ -199,7 +203,7 @@ fn pods_that_fit_nowhere_are_told_why() {
         (zonal, "volume's node affinity"),
         (and(web(json!({})), &node("new-1").ready("False")), "no other node"),
         (
-            cluster(app("web", 3, "old-1", |it| it.requests(json!({"cpu": "1500m"})))),
+            cluster(app("web", 3, "old-1", |pod| pod.requests(json!({"cpu": "1500m"})))),
             "1 pod of ReplicaSet apps/web (those that match lack room",
         ),
     ];
@@ -216,7 +220,7 @@ fn an_autoscaler_counts_only_from_outside_and_for_a_node_that_would_fit() {
     let with_autoscaler = |on: &str, cpu: &str| {
         let autoscaler = replica("cluster-autoscaler", "scaler", on);
         cluster(
-            app("web", 2, "old-1", |it| it.requests(json!({"cpu": cpu})))
+            app("web", 2, "old-1", |pod| pod.requests(json!({"cpu": cpu})))
                 .into_iter()
                 .chain([autoscaler]),
         )
@@ -229,8 +233,8 @@ fn an_autoscaler_counts_only_from_outside_and_for_a_node_that_would_fit() {
 #[test]
 fn karpenter_counts_if_a_pool_could_launch_the_node() {
     let wanting = |arch: &str| {
-        let web = app("web", 2, "old-1", |it| {
-            it.spec(json!({"nodeSelector": {"kubernetes.io/arch": arch}}))
+        let web = app("web", 2, "old-1", |pod| {
+            pod.spec(json!({"nodeSelector": {"kubernetes.io/arch": arch}}))
         });
         let mut inventory = cluster(web.into_iter().chain([replica("karpenter", "k", "new-1")]));
         let requirements =
@@ -251,7 +255,7 @@ fn the_control_plane_and_our_own_node_are_guarded() {
     assert_blocked(&cluster([master]), "control-plane nodes: old-2", "--include-control-plane");
 
     let blockers_from = |name: &str, in_pod| {
-        let mut inventory = cluster(app("ci", 2, "old-1", |it| it));
+        let mut inventory = cluster(app("ci", 2, "old-1", |pod| pod));
         inventory.host = Host { name: name.into(), in_pod, ..Host::default() };
         plan(&inventory, "").blockers.len()
     };
@@ -262,10 +266,10 @@ fn the_control_plane_and_our_own_node_are_guarded() {
 #[test]
 fn single_replicas_and_degraded_apps_get_a_warning() {
     assert_only_warns(
-        &cluster(app("web", 1, "old-1", |it| it)),
+        &cluster(app("web", 1, "old-1", |pod| pod)),
         "down for a moment: ReplicaSet apps/web",
     );
-    let degraded = app("web", 2, "old-1", |it| it).into_iter().chain([replica_set("web", 4)]);
+    let degraded = app("web", 2, "old-1", |pod| pod).into_iter().chain([replica_set("web", 4)]);
     assert_only_warns(&cluster(degraded), "more replicas ready");
 }
 

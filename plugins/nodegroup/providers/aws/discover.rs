@@ -45,7 +45,11 @@ pub async fn discover(
 ) -> Result<ProviderInventory> {
     let machines: HashSet<_> = index.nodes.values().map(|node| node.machine()).collect();
     let runs_our_nodes = |group: &AutoScalingGroup| {
-        group.instances().iter().filter_map(|it| it.instance_id()).any(|id| machines.contains(id))
+        group
+            .instances()
+            .iter()
+            .filter_map(|instance| instance.instance_id())
+            .any(|id| machines.contains(id))
     };
     let (scaling, mut eks) =
         futures::try_join!(api.scaling_groups(None), eks_side(api, target.cluster.as_deref()))?;
@@ -59,7 +63,7 @@ pub async fn discover(
     let (mut groups, loose) = assemble(api, eks, scaling).await?;
 
     let is_tagged =
-        |group: &AutoScalingGroup| clusters_of(group).any(|it| Some(it) == name.as_deref());
+        |group: &AutoScalingGroup| clusters_of(group).any(|tagged| Some(tagged) == name.as_deref());
     let mut named = groups.values().flat_map(|resources| &resources.scaling);
     let mut maybe_named = loose.iter().filter(|group| name.is_none() || is_tagged(group));
     let endpoint = cluster.as_ref().and_then(Cluster::endpoint);
@@ -114,8 +118,9 @@ async fn assemble(
 ) -> Result<(BTreeMap<GroupId, AwsResources>, Vec<AutoScalingGroup>)> {
     let mut groups = BTreeMap::<_, AwsResources>::new();
     for managed in eks.managed {
-        let scaling =
-            loose.extract_if(.., |it| scaling_names_of(&managed).contains(&name_of(it))).collect();
+        let scaling = loose
+            .extract_if(.., |group| scaling_names_of(&managed).contains(&name_of(group)))
+            .collect();
         let id = GroupId::new(MANAGED, managed.nodegroup_name().unwrap_or_default());
         groups.insert(id, AwsResources { stack: None, managed: Some(managed), scaling });
     }
@@ -148,9 +153,9 @@ async fn scaling_made_by(
         return Ok(names);
     }
     let resources = api.stack_resources(stack).await?.into_iter();
-    let groups =
-        resources.filter(|it| it.resource_type() == Some("AWS::AutoScaling::AutoScalingGroup"));
-    Ok(groups.filter_map(|it| it.physical_resource_id).collect())
+    let groups = resources
+        .filter(|resource| resource.resource_type() == Some("AWS::AutoScaling::AutoScalingGroup"));
+    Ok(groups.filter_map(|resource| resource.physical_resource_id).collect())
 }
 
 fn backing(account: &Arc<Account>, id: GroupId, resources: AwsResources) -> Backing {

@@ -113,7 +113,8 @@ impl Machines for AwsGroup {
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {
         let api = self.api();
-        for group in self.resources().await?.scaling.iter().filter(|it| !is_suspended(it, "Launch"))
+        for group in
+            self.resources().await?.scaling.iter().filter(|group| !is_suspended(group, "Launch"))
         {
             // The tag goes first: a suspension without it would pass for somebody else's.
             let mark = api.scaling.create_or_update_tags().tags(Self::frozen_tag(name_of(group)));
@@ -128,7 +129,7 @@ impl Machines for AwsGroup {
     async fn resume_launches(&self, context: &Context) -> Result<()> {
         let api = self.api();
         for group in
-            self.resources().await?.scaling.iter().filter(|it| tag(it, FROZEN_TAG).is_some())
+            self.resources().await?.scaling.iter().filter(|group| tag(group, FROZEN_TAG).is_some())
         {
             let resume = api.scaling.resume_processes().auto_scaling_group_name(name_of(group));
             let resume = resume.scaling_processes("Launch");

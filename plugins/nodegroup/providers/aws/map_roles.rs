@@ -58,14 +58,14 @@ fn starts_row(line: &str) -> bool {
 
 /// The edited text if it means exactly `rows`; for flow style or anchors, the rows written anew.
 fn verified(edited: String, rows: &[Value]) -> Result<String> {
-    let faithful = !rows.is_empty() && MapRoles::parse(&edited).is_ok_and(|it| it.rows == rows);
+    let faithful = !rows.is_empty() && MapRoles::parse(&edited).is_ok_and(|read| read.rows == rows);
     if faithful { Ok(edited) } else { yaml::to_string(&rows) }
 }
 
 fn admits_nodes(row: &Value, role: &str) -> bool {
     let mut groups = row["groups"].as_array().into_iter().flatten();
-    row["rolearn"].as_str().is_some_and(|it| same_role(it, role))
-        && groups.any(|it| it == "system:nodes")
+    row["rolearn"].as_str().is_some_and(|arn| same_role(arn, role))
+        && groups.any(|group| group == "system:nodes")
 }
 
 /// aws-auth must name a role without its path, and IAM ignores case in names.

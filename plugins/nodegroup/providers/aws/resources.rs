@@ -39,7 +39,8 @@ impl AwsResources {
             _ => plain_deleting,
         };
         let stack = stack.map(StackStatus::as_str);
-        let unsettled = stack.filter(|it| !["CREATE_COMPLETE", "UPDATE_COMPLETE"].contains(it));
+        let unsettled =
+            stack.filter(|status| !["CREATE_COMPLETE", "UPDATE_COMPLETE"].contains(status));
         let status = unsettled.or(managed.map(NodegroupStatus::as_str)).or(stack);
         let rebalances = |group: &AutoScalingGroup| {
             group.availability_zones().len() != 1 && !is_suspended(group, "AZRebalance")
@@ -50,8 +51,8 @@ impl AwsResources {
             status: status.unwrap_or(if deleting { "DELETING" } else { "ACTIVE" }).into(),
             deleting,
             launches: Launches::of(
-                self.scaling.iter().any(|it| tag(it, FROZEN_TAG).is_some()),
-                self.scaling.iter().all(|it| is_suspended(it, "Launch")),
+                self.scaling.iter().any(|group| tag(group, FROZEN_TAG).is_some()),
+                self.scaling.iter().all(|group| is_suspended(group, "Launch")),
             ),
             rebalancing: if self.scaling.iter().any(rebalances) {
                 Some("AZRebalance")
@@ -74,9 +75,13 @@ impl AwsResources {
         let count = |number: Option<i32>| usize::try_from(number?).ok();
         let desired = sum(AutoScalingGroup::desired_capacity);
         Some(Size {
-            target: count(desired.or(config.and_then(|it| it.desired_size)))?,
-            min: count(config.and_then(|it| it.min_size).or(sum(AutoScalingGroup::min_size)))?,
-            max: count(config.and_then(|it| it.max_size).or(sum(AutoScalingGroup::max_size))),
+            target: count(desired.or(config.and_then(|config| config.desired_size)))?,
+            min: count(
+                config.and_then(|config| config.min_size).or(sum(AutoScalingGroup::min_size)),
+            )?,
+            max: count(
+                config.and_then(|config| config.max_size).or(sum(AutoScalingGroup::max_size)),
+            ),
             step: 1,
         })
     }
@@ -129,11 +134,12 @@ pub fn tag<'a>(group: &'a AutoScalingGroup, key: &str) -> Option<&'a str> {
 }
 
 pub fn is_suspended(group: &AutoScalingGroup, process: &str) -> bool {
-    group.suspended_processes().iter().any(|it| it.process_name() == Some(process))
+    group.suspended_processes().iter().any(|suspended| suspended.process_name() == Some(process))
 }
 
 pub fn scaling_names_of(managed: &Nodegroup) -> impl Iterator<Item = &str> {
-    let groups = managed.resources().into_iter().flat_map(|it| it.auto_scaling_groups());
+    let groups =
+        managed.resources().into_iter().flat_map(|resources| resources.auto_scaling_groups());
     groups.filter_map(|group| group.name())
 }
 
@@ -172,7 +178,7 @@ fn unless_missing<T>(result: Result<Option<T>, Failure>) -> Result<Option<T>> {
 impl Api {
     pub async fn cluster(&self, name: &str) -> Result<Option<Cluster>> {
         let call = self.eks.describe_cluster().name(name).send();
-        unless_missing(self.call("eks:DescribeCluster", call).await.map(|it| it.cluster))
+        unless_missing(self.call("eks:DescribeCluster", call).await.map(|answer| answer.cluster))
     }
 
     pub async fn managed_groups(&self, cluster: &str) -> Result<Vec<Nodegroup>> {
@@ -187,7 +193,9 @@ impl Api {
 
     pub async fn managed_group(&self, cluster: &str, name: &str) -> Result<Option<Nodegroup>> {
         let call = self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send();
-        unless_missing(self.call("eks:DescribeNodegroup", call).await.map(|it| it.nodegroup))
+        unless_missing(
+            self.call("eks:DescribeNodegroup", call).await.map(|answer| answer.nodegroup),
+        )
     }
 
     /// They come without their termination protection, which only [`Self::stack`] reports.
@@ -201,7 +209,7 @@ impl Api {
     pub async fn stack(&self, id: &str) -> Result<Option<Stack>> {
         let call = self.stacks.describe_stacks().stack_name(id).send();
         let found = self.call("cloudformation:DescribeStacks", call).await;
-        unless_missing(found.map(|it| it.stacks.into_iter().flatten().find(exists)))
+        unless_missing(found.map(|answer| answer.stacks.into_iter().flatten().find(exists)))
     }
 
     pub async fn stack_resources(&self, stack: &Stack) -> Result<Vec<StackResourceSummary>> {

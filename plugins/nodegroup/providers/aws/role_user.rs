@@ -21,23 +21,23 @@ impl RoleUser {
         gone: &HashSet<&str>,
         index: &ClusterIndex,
     ) -> Self {
-        let ours = staying.filter(|it| is_ours(&it.id));
-        let users =
-            ours.clone().filter(|it| it.notes.get(ROLE_NOTE).is_some_and(|it| same_role(it, role)));
-        if let Some(user) = users.max_by_key(|it| it.id.provider == MANAGED) {
+        let ours = staying.filter(|group| is_ours(&group.id));
+        let users = ours
+            .clone()
+            .filter(|group| group.notes.get(ROLE_NOTE).is_some_and(|own| same_role(own, role)));
+        if let Some(user) = users.max_by_key(|group| group.id.provider == MANAGED) {
             return Self::Group(user.id.clone());
         }
-        if let Some(unknown) = ours.clone().find(|it| !it.notes.contains_key(ROLE_NOTE)) {
+        if let Some(unknown) = ours.clone().find(|group| !group.notes.contains_key(ROLE_NOTE)) {
             return Self::Unsure(format!("group {}", unknown.id));
         }
         let known: HashSet<_> =
-            ours.flat_map(|it| &it.state.members).map(|it| it.id.as_str()).collect();
-        let instances = index
-            .nodes
-            .values()
-            .filter(|it| it.provider_id.starts_with("aws://") && it.machine().starts_with("i-"));
-        let mut strangers =
-            instances.filter(|it| !known.contains(it.machine()) && !gone.contains(it.machine()));
+            ours.flat_map(|group| &group.state.members).map(|member| member.id.as_str()).collect();
+        let instances = index.nodes.values().filter(|node| {
+            node.provider_id.starts_with("aws://") && node.machine().starts_with("i-")
+        });
+        let mut strangers = instances
+            .filter(|node| !known.contains(node.machine()) && !gone.contains(node.machine()));
         strangers.next().map_or(Self::Nobody, |node| Self::Unsure(format!("node {}", node.name())))
     }
 

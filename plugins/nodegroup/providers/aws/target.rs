@@ -83,8 +83,10 @@ impl Target {
     fn in_exec(exec: Option<&ExecConfig>) -> Self {
         let Some(exec) = exec else { return Self::default() };
         let words = exec.args.as_deref().unwrap_or_default();
-        let is_authenticator =
-            exec.command.as_deref().is_some_and(|it| it.contains("aws-iam-authenticator"));
+        let is_authenticator = exec
+            .command
+            .as_deref()
+            .is_some_and(|command| command.contains("aws-iam-authenticator"));
         if !is_authenticator && !words.iter().any(|word| word == "eks") {
             return Self::default();
         }
@@ -95,7 +97,10 @@ impl Target {
         };
         let variable = |name: &str| {
             let mut entries = exec.env.iter().flatten();
-            entries.find(|it| it.get("name").is_some_and(|it| it == name))?.get("value").cloned()
+            entries
+                .find(|entry| entry.get("name").is_some_and(|key| key == name))?
+                .get("value")
+                .cloned()
         };
         let region = variable("AWS_REGION").or(variable("AWS_DEFAULT_REGION"));
         Self {

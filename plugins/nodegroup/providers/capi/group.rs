@@ -47,7 +47,8 @@ impl CapiGroup {
         )?;
         let uid = self.surveyed.owner.as_ref().map(|owner| owner.uid());
         if owner.take_if(|owner| Some(owner.uid()) != uid).is_some() {
-            let ours: HashSet<_> = self.surveyed.machines.iter().map(|it| it.uid()).collect();
+            let ours: HashSet<_> =
+                self.surveyed.machines.iter().map(|machine| machine.uid()).collect();
             machines.retain(|now| ours.contains(now.uid()));
         }
         Ok(CapiObjects { kind: self.surveyed.kind, owner: owner.map(Arc::new), machines })
@@ -141,7 +142,8 @@ impl CapiGroup {
         let marks = unmarked.iter().map(|machine| self.edit(machine, context, mark)).collect_vec();
         let lowered = async {
             join_all(marks).await.into_iter().collect::<Result<()>>()?;
-            self.edit(owner, context, |it| objects::replicas(replicas(it)?, from, Some(to))).await
+            self.edit(owner, context, |owner| objects::replicas(replicas(owner)?, from, Some(to)))
+                .await
         };
         let Err(error) = lowered.await else { return Ok(()) };
         // A mark that stayed would pick the victim of somebody else's scale-in. But where the count
@@ -248,7 +250,8 @@ impl Machines for CapiGroup {
         if shrink {
             return self.shrink(&owner, &machines, members.len(), context).await;
         }
-        let deletes = machines.iter().map(|it| objects::delete(&self.management, it, context));
+        let deletes =
+            machines.iter().map(|machine| objects::delete(&self.management, machine, context));
         join_all(deletes.collect_vec()).await.into_iter().collect()
     }
 

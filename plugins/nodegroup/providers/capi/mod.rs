@@ -98,8 +98,11 @@ impl ClusterApi {
                 groups.push(self.backing(workload, &name, resource.clone(), &machines, parts)?);
             }
         }
-        let members = groups.iter().flat_map(|it| &it.state.members).map(|it| Ok(it.id.clone()));
-        let ids = all.iter().map(|it| Ok(parts::member(it)?.id)).chain(members);
+        let members = groups
+            .iter()
+            .flat_map(|group| &group.state.members)
+            .map(|member| Ok(member.id.clone()));
+        let ids = all.iter().map(|machine| Ok(parts::member(machine)?.id)).chain(members);
         let ids = ids.collect::<Result<_>>()?;
         Ok(Some((groups, ids)))
     }
@@ -185,7 +188,9 @@ impl Provider for ClusterApi {
             Ok(None) => return Ok(ProviderInventory::default()),
             Ok(Some(workload)) => workload,
             Err(several) => {
-                let names = several.map(|it| format!("{}/{}", it.namespace, it.name)).join(", ");
+                let names = several
+                    .map(|cluster| format!("{}/{}", cluster.namespace, cluster.name))
+                    .join(", ");
                 let why = format!("the nodes name several clusters of Cluster API: {names}");
                 return Ok(ProviderInventory::unavailable(Notice::new(why)));
             }

@@ -81,7 +81,8 @@ pub struct CapiObjects {
 
 impl CapiObjects {
     pub fn state(&self) -> Result<Option<GroupState>> {
-        let mut members = self.machines.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
+        let mut members =
+            self.machines.iter().map(|machine| member(machine)).collect::<Result<Vec<_>>>()?;
         let Some(owner) = &self.owner else {
             if members.is_empty() {
                 return Ok(None);
@@ -92,7 +93,8 @@ impl CapiObjects {
         let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
         let target = spec.replicas.unwrap_or(1);
         // The count has fallen for these already, though the controller has yet to delete them.
-        let surplus = members.iter().filter(|it| !it.leaving).count().saturating_sub(target);
+        let surplus =
+            members.iter().filter(|member| !member.leaving).count().saturating_sub(target);
         let pairs = members.iter_mut().zip(&self.machines);
         let marked = pairs.filter(|(member, machine)| !member.leaving && is_marked(machine));
         marked.take(surplus).for_each(|(member, _)| member.leaving = true);

@@ -24,7 +24,7 @@ pub fn blockers(id: &GroupId, parts: &CapiObjects, intent: Intent) -> Result<Vec
     let mut blockers = match intent {
         Intent::StopLaunches | Intent::ResumeLaunches => return Ok(Vec::new()),
         // Those that are leaving already are only awaited.
-        Intent::Terminate { members, .. } if members.iter().all(|it| it.leaving) => {
+        Intent::Terminate { members, .. } if members.iter().all(|member| member.leaving) => {
             return Ok(Vec::new());
         }
         Intent::Terminate { members, shrink } => choice(parts, owner, members, shrink)?,
@@ -58,8 +58,8 @@ fn rollout(parts: &CapiObjects, owner: &Object) -> Result<Option<Notice>> {
     let live = parts.machines.iter().filter(|machine| !machine.meta.is_terminating());
     let sets = live.filter_map(|machine| machine.meta.owner()).map(|set| &set.uid).unique().count();
     // A pool without Machines has none to count as up to date.
-    let outdated =
-        *parts.kind != POOL && status.up_to_date_replicas.is_some_and(|it| it < status.replicas);
+    let outdated = *parts.kind != POOL
+        && status.up_to_date_replicas.is_some_and(|count| count < status.replicas);
     if sets <= 1 && !outdated {
         return Ok(None);
     }
@@ -120,8 +120,8 @@ fn choice(
         return Ok(Vec::new());
     }
     let infrastructure = spec.template.unwrap_or_default().spec.infrastructure_ref.kind;
-    let ignores_marks =
-        *parts.kind == POOL && IGNORE_DELETE_MARK.iter().any(|it| infrastructure.starts_with(it));
+    let ignores_marks = *parts.kind == POOL
+        && IGNORE_DELETE_MARK.iter().any(|kind| infrastructure.starts_with(kind));
     let due = going.iter().filter(|member| !member.leaving).cloned().collect_vec();
     if parts.machines_of(&due)?.len() < due.len() || shrink && ignores_marks {
         let why =

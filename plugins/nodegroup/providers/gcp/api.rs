@@ -99,7 +99,8 @@ pub async fn when_free<T, F>(context: &Context, request: impl Fn() -> F) -> Resu
 where
     F: Future<Output = Result<T>>,
 {
-    let is_busy = |error: &anyhow::Error| error.downcast_ref().is_some_and(|it: &Failure| it.busy);
+    let is_busy =
+        |error: &anyhow::Error| error.downcast_ref().is_some_and(|failure: &Failure| failure.busy);
     match cloud::when_free(context, is_busy, request).await {
         Err(error) if error.downcast_ref().is_some_and(Failure::is_not_found) => Ok(None),
         accepted => accepted.map(Some),

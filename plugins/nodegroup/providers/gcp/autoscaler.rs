@@ -71,7 +71,7 @@ impl Autoscaler {
     pub fn original(&self) -> model::Autoscaler {
         let mut policy = self.policy().set_mode(self.own_mode());
         let control = policy.scale_in_control.as_mut();
-        if let Some(limit) = control.and_then(|it| it.max_scaled_in_replicas.as_mut()) {
+        if let Some(limit) = control.and_then(|control| control.max_scaled_in_replicas.as_mut()) {
             limit.calculated = None;
         }
         let original = self.with(policy).set_description(self.description().0);
@@ -95,15 +95,15 @@ impl Mig {
         context: &Context,
     ) -> Result<()> {
         let name = patch.name.clone().unwrap_or_default();
-        let patch = located!(self, autoscalers | region_autoscalers, patch, |it| {
-            it.set_autoscaler(name).set_request_id(Uuid::new_v4()).set_body(patch).send()
+        let patch = located!(self, autoscalers | region_autoscalers, patch, |request| {
+            request.set_autoscaler(name).set_request_id(Uuid::new_v4()).set_body(patch).send()
         });
         self.finish(self.api.write(context, "autoscalers.patch", patch).await?, context).await
     }
 
     pub async fn insert_autoscaler(&self, new: model::Autoscaler, context: &Context) -> Result<()> {
-        let insert = located!(self, autoscalers | region_autoscalers, insert, |it| {
-            it.set_request_id(Uuid::new_v4()).set_body(new).send()
+        let insert = located!(self, autoscalers | region_autoscalers, insert, |request| {
+            request.set_request_id(Uuid::new_v4()).set_body(new).send()
         });
         self.finish(self.api.write(context, "autoscalers.insert", insert).await?, context).await
     }
@@ -114,8 +114,8 @@ impl Mig {
         context: &Context,
     ) -> Result<Operation> {
         let name = old.0.name.clone().unwrap_or_default();
-        let delete = located!(self, autoscalers | region_autoscalers, delete, |it| {
-            it.set_autoscaler(name).set_request_id(Uuid::new_v4()).send()
+        let delete = located!(self, autoscalers | region_autoscalers, delete, |request| {
+            request.set_autoscaler(name).set_request_id(Uuid::new_v4()).send()
         });
         self.api.write(context, "autoscalers.delete", delete).await
     }

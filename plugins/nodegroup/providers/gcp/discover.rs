@@ -37,10 +37,12 @@ impl Search<'_> {
             listed.complete.push(GKE);
         }
         let pools = pools.unwrap_or_default();
-        let namesakes = migs.iter().map(|it| it.mig.name.name.clone()).duplicates().collect_vec();
+        let namesakes =
+            migs.iter().map(|group| group.mig.name.name.clone()).duplicates().collect_vec();
         for group in migs {
             let name = &group.mig.name;
-            let owns = |it: &&GkeGroup| it.surveyed.groups.iter().any(|(mig, _)| mig.name == *name);
+            let owns =
+                |pool: &&GkeGroup| pool.surveyed.groups.iter().any(|(mig, _)| mig.name == *name);
             match pools.iter().find(owns) {
                 Some(GkeGroup { surveyed, .. }) => {
                     let why =
@@ -57,8 +59,11 @@ impl Search<'_> {
 
     /// The instances of the nodes that are GKE's, or of the others.
     fn instances(&self, of_gke: bool) -> Vec<InstanceName> {
-        let nodes =
-            self.index.nodes.values().filter(|it| it.labels().contains_key(POOL_LABEL) == of_gke);
+        let nodes = self
+            .index
+            .nodes
+            .values()
+            .filter(|node| node.labels().contains_key(POOL_LABEL) == of_gke);
         let ready_first = nodes.sorted_by_key(|node| !node.is_ready());
         ready_first.filter_map(|node| InstanceName::in_provider_id(&node.provider_id)).collect()
     }
@@ -71,7 +76,8 @@ impl Search<'_> {
     async fn metadata(&self, instance: &InstanceName) -> Result<BTreeMap<String, String>> {
         let get = self.api.instances.get().set_project(&instance.project).set_zone(&instance.zone);
         let found = self.api.find("instances.get", get.set_instance(&instance.name).send()).await?;
-        let items = found.and_then(|it| it.metadata).into_iter().flat_map(|it| it.items);
+        let items =
+            found.and_then(|found| found.metadata).into_iter().flat_map(|metadata| metadata.items);
         Ok(items.filter_map(|item| item.key.zip(item.value)).collect())
     }
 
@@ -111,14 +117,17 @@ impl Search<'_> {
     async fn migs(&self) -> Result<Vec<GceGroup>> {
         let recorded = self.notes(MIG_NOTE).filter_map(|path| MigName::in_url(path));
         let mut asked: BTreeSet<_> =
-            self.declared.iter().map(|it| it.mig.clone()).chain(recorded).collect();
+            self.declared.iter().map(|declared| declared.mig.clone()).chain(recorded).collect();
         let mut groups = self.survey(asked.iter().cloned().collect()).await?;
         let mut unplaced =
             if self.declared.is_empty() { self.instances(false) } else { Vec::new() };
         // A group's instances nearly always share a prefix, so the first round asks about one of each.
         for sampling in [true, false] {
-            let placed: HashSet<_> =
-                groups.iter().flat_map(|it| it.surveyed().members).map(|it| it.id).collect();
+            let placed: HashSet<_> = groups
+                .iter()
+                .flat_map(|group| group.surveyed().members)
+                .map(|member| member.id)
+                .collect();
             unplaced.retain(|instance| !placed.contains(&instance.provider_id()));
             let mut prefixes = HashSet::new();
             let is_first_of_its_prefix = |instance: &mut InstanceName| {
@@ -143,7 +152,7 @@ impl Search<'_> {
 
     async fn creator(&self, instance: &InstanceName) -> Result<Option<MigName>> {
         let creator =
-            self.metadata(instance).await?.get("created-by").and_then(|it| MigName::in_url(it));
+            self.metadata(instance).await?.get("created-by").and_then(|url| MigName::in_url(url));
         // There, the project goes by its number.
         Ok(creator.map(|name| MigName { project: instance.project.clone(), ..name }))
     }

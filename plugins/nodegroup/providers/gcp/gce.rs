@@ -61,8 +61,10 @@ impl GceGroup {
         let declared = self.declared.as_ref().map(|declared| (declared.min, declared.max));
         let (min, max) = declared.or(resources.autoscaler.as_ref().map(Autoscaler::limits)).unzip();
         let manager = &resources.group.manager;
-        let redistribution =
-            manager.update_policy.as_ref().and_then(|it| it.instance_redistribution_type.as_ref());
+        let redistribution = manager
+            .update_policy
+            .as_ref()
+            .and_then(|policy| policy.instance_redistribution_type.as_ref());
         let redistributes = matches!(self.mig.name.location, Location::Region(_))
             && redistribution != Some(&InstanceRedistributionType::None);
         let stable = manager.status.as_ref().and_then(|status| status.is_stable) == Some(true);
@@ -97,7 +99,11 @@ impl GceGroup {
     /// Compute Engine refuses to resize a regional group whose autoscaler is on.
     fn is_sized_by_autoscaler(&self) -> bool {
         matches!(self.mig.name.location, Location::Region(_))
-            && self.surveyed.autoscaler.as_ref().is_some_and(|it| it.mode() == Mode::On)
+            && self
+                .surveyed
+                .autoscaler
+                .as_ref()
+                .is_some_and(|autoscaler| autoscaler.mode() == Mode::On)
     }
 
     fn review(&self, intent: Intent, backends: &BackendServices) -> Result<Review> {
@@ -234,8 +240,8 @@ impl Machines for GceGroup {
         }
         match self.autoscaler(context).await? {
             None => self.mig.insert_autoscaler(serde_json::from_str(setting)?, context).await,
-            Some(it) if it.launches() == Launches::Untouched => Ok(()),
-            Some(it) => self.mig.patch_autoscaler(it.thaw(), context).await,
+            Some(autoscaler) if autoscaler.launches() == Launches::Untouched => Ok(()),
+            Some(autoscaler) => self.mig.patch_autoscaler(autoscaler.thaw(), context).await,
         }
     }
 

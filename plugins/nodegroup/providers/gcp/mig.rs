@@ -66,21 +66,25 @@ impl MigState {
     }
 
     pub fn launch_failure(&self) -> Option<Notice> {
-        let attempts =
-            self.instances.iter().filter_map(|it| it.last_attempt.as_ref()?.errors.as_ref());
-        let message = attempts.flat_map(|it| &it.errors).find_map(|it| it.message.as_ref())?;
+        let attempts = self
+            .instances
+            .iter()
+            .filter_map(|instance| instance.last_attempt.as_ref()?.errors.as_ref());
+        let message = attempts
+            .flat_map(|attempt| &attempt.errors)
+            .find_map(|error| error.message.as_ref())?;
         Some(Notice::new(format!("Compute Engine could not create an instance: {message}")))
     }
 }
 
 pub fn count(number: impl Into<Option<i32>>) -> usize {
-    number.into().and_then(|it| it.try_into().ok()).unwrap_or_default()
+    number.into().and_then(|number| number.try_into().ok()).unwrap_or_default()
 }
 
 fn member(instance: &ManagedInstance) -> Member {
     // In a regional group, one that is being created may have no zone yet.
     let name = instance.instance.as_deref().and_then(InstanceName::in_url);
-    let action = instance.current_action.as_ref().filter(|it| **it != CurrentAction::None);
+    let action = instance.current_action.as_ref().filter(|action| **action != CurrentAction::None);
     let status = instance.instance_status.as_ref().map(ToString::to_string);
     let id = name.as_ref().map(InstanceName::provider_id).or(instance.name.clone());
     Member {
@@ -95,11 +99,12 @@ fn member(instance: &ManagedInstance) -> Member {
 impl Mig {
     pub async fn read(&self) -> Result<Option<MigState>> {
         let name = &self.name.name;
-        let get = located!(self, migs | region_migs, get, |it| {
-            it.set_instance_group_manager(name).send()
+        let get = located!(self, migs | region_migs, get, |request| {
+            request.set_instance_group_manager(name).send()
         });
-        let list = located!(self, migs | region_migs, list_managed_instances, |it| async {
-            let (mut pages, mut all) = (it.set_instance_group_manager(name).by_item(), Vec::new());
+        let list = located!(self, migs | region_migs, list_managed_instances, |request| async {
+            let (mut pages, mut all) =
+                (request.set_instance_group_manager(name).by_item(), Vec::new());
             while let Some(instance) = pages.next().await {
                 all.push(instance?);
             }
@@ -114,8 +119,12 @@ impl Mig {
 
     pub async fn resize(&self, size: usize, id: Uuid, context: &Context) -> Result<()> {
         let size = i32::try_from(size)?;
-        let resize = located!(self, migs | region_migs, resize, |it| {
-            it.set_instance_group_manager(&self.name.name).set_size(size).set_request_id(id).send()
+        let resize = located!(self, migs | region_migs, resize, |request| {
+            request
+                .set_instance_group_manager(&self.name.name)
+                .set_size(size)
+                .set_request_id(id)
+                .send()
         });
         let started = self.api.write(context, "instanceGroupManagers.resize", resize).await?;
         self.finish(started, context).await
@@ -130,10 +139,14 @@ impl Mig {
     ) -> Result<usize> {
         let Some(state) = context.wait(self.read()).await?? else { return Ok(0) };
         let chosen: HashSet<_> = members.iter().map(|member| &member.id).collect();
-        let going =
-            state.instances.iter().filter(|it| chosen.contains(&member(it).id)).collect_vec();
-        let urls =
-            going.iter().map(|it| it.instance.clone().context("an instance has no zone yet"));
+        let going = state
+            .instances
+            .iter()
+            .filter(|instance| chosen.contains(&member(instance).id))
+            .collect_vec();
+        let urls = going
+            .iter()
+            .map(|instance| instance.instance.clone().context("an instance has no zone yet"));
         let urls = urls.collect::<Result<Vec<_>>>()?;
         // `recreateInstances` would keep the names, and so the Node objects with our cordon on them.
         if !shrink && !going.is_empty() {
@@ -173,8 +186,11 @@ impl Mig {
     /// None if it has gone already.
     pub async fn delete(&self, context: &Context) -> Result<Option<Operation>> {
         let delete = || {
-            located!(self, migs | region_migs, delete, |it| {
-                it.set_instance_group_manager(&self.name.name).set_request_id(Uuid::new_v4()).send()
+            located!(self, migs | region_migs, delete, |request| {
+                request
+                    .set_instance_group_manager(&self.name.name)
+                    .set_request_id(Uuid::new_v4())
+                    .send()
             })
         };
         when_free(context, || self.api.write(context, "instanceGroupManagers.delete", delete()))
@@ -188,15 +204,17 @@ impl Mig {
     /// Done means only that the work has been scheduled.
     pub async fn progress(&self, started: &Operation) -> Result<PollStatus> {
         let name = started.name.as_deref().unwrap_or_default();
-        let is_done = |it: &Operation| it.status == Some(operation::Status::Done);
-        let get =
-            located!(self, operations | region_operations, get, |it| it.set_operation(name).send());
+        let is_done = |operation: &Operation| operation.status == Some(operation::Status::Done);
+        let get = located!(self, operations | region_operations, get, |request| request
+            .set_operation(name)
+            .send());
         let mut now = started.clone();
         if !is_done(&now) {
             now = self.api.call("operations.get", get).await?;
         }
         if let Some(error) = now.error.as_ref().filter(|error| !error.errors.is_empty()) {
-            let said = error.errors.iter().map(|it| it.code.iter().chain(&it.message).join(": "));
+            let said =
+                error.errors.iter().map(|error| error.code.iter().chain(&error.message).join(": "));
             bail!("operation {name} failed: {}", said.unique().join("; "));
         }
         let running = PollStatus::waiting(format!("operation {name} is running"));
@@ -208,7 +226,14 @@ impl Mig {
 fn request_id_for(instances: &[&ManagedInstance]) -> Uuid {
     let half = |salt: u8| {
         let mut hasher = DefaultHasher::new();
-        (salt, instances.iter().map(|it| (&it.instance, it.id)).sorted().collect_vec())
+        (
+            salt,
+            instances
+                .iter()
+                .map(|instance| (&instance.instance, instance.id))
+                .sorted()
+                .collect_vec(),
+        )
             .hash(&mut hasher);
         hasher.finish()
     };

@@ -52,7 +52,7 @@ pub struct Google {
 
 impl Google {
     pub fn new(declared: &[Declared], setup: &Setup) -> Result<Self> {
-        if let Some(name) = declared.iter().map(|it| &it.mig.name).duplicates().next() {
+        if let Some(name) = declared.iter().map(|declared| &declared.mig.name).duplicates().next() {
             let why = format!("--group has a duplicate: two groups are named {name}");
             return Err(Notice::new(why).usage());
         }
@@ -83,7 +83,7 @@ impl Google {
     fn warn_of_missing(&self, found: &ProviderInventory, recorded: &[&Notes]) {
         let notes = found.groups.iter().map(|group| &group.notes).chain(recorded.iter().copied());
         let known = notes.filter_map(|notes| notes.get(MIG_NOTE)).collect_vec();
-        for path in self.declared.iter().map(|it| it.mig.to_string()) {
+        for path in self.declared.iter().map(|declared| declared.mig.to_string()) {
             if !known.contains(&&path) && found.refusals.is_empty() {
                 let warning = Notice::new(format!("--group names {path}, which does not exist"));
                 (self.calls.events)(Event::Warning(warning));
@@ -106,11 +106,13 @@ impl Provider for Google {
         let found = Search { api, index, recorded, declared, context }.run().await;
         let found = found.inspect(|found| self.warn_of_missing(found, recorded));
         found.or_else(|error| match error.downcast_ref::<Failure>() {
-            Some(it) if it.rejects_credentials() => {
-                Ok(ProviderInventory::unavailable(credentials::missing(&it.to_string())))
+            Some(failure) if failure.rejects_credentials() => {
+                Ok(ProviderInventory::unavailable(credentials::missing(&failure.to_string())))
             }
             // Many who may use a cluster may not look at its project.
-            Some(it) if it.is_forbidden() => Ok(ProviderInventory::unavailable(Notice::of(&error))),
+            Some(failure) if failure.is_forbidden() => {
+                Ok(ProviderInventory::unavailable(Notice::of(&error)))
+            }
             _ => Err(error),
         })
     }

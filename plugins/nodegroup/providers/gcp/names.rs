@@ -10,8 +10,8 @@ const HOSTS: [&str; 3] = ["www.googleapis.com", "content.googleapis.com", "compu
 
 /// A project may have a domain: `example.com:name`.
 fn is_name(part: &str) -> bool {
-    part.starts_with(|it: char| it.is_ascii_alphanumeric())
-        && part.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:".contains(it))
+    part.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:".contains(letter))
 }
 
 /// The parts of `projects/P/SCOPE/L/KIND/N`, wherever in a URL that begins.
@@ -148,7 +148,7 @@ impl FromStr for Declared {
         let path = HOSTS.iter().find_map(|host| url.strip_prefix(&format!("https://{host}/")));
         let path =
             path.ok_or_else(|| format!("the URL must be https, on {}", HOSTS.join(" or ")))?;
-        let mig = path.strip_prefix("compute/v1/").filter(|it| it.starts_with("projects/"));
+        let mig = path.strip_prefix("compute/v1/").filter(|path| path.starts_with("projects/"));
         let mig = mig.and_then(MigName::in_url).ok_or(
             "the URL's path must be /compute/v1/projects/PROJECT/zones/ZONE/instanceGroups/NAME, \
              or the same with regions/REGION",
@@ -215,7 +215,7 @@ mod tests {
                 Ok(Declared { min, max, mig }) => {
                     prop_assert!(min <= max && mig.to_string().split('/').all(is_name));
                 }
-                Err(why) => prop_assert!(["minimum", "maximum", "URL"].iter().any(|it| why.contains(it))),
+                Err(why) => prop_assert!(["minimum", "maximum", "URL"].iter().any(|part| why.contains(part))),
             }
         }
 

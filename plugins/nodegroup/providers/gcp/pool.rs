@@ -40,7 +40,7 @@ impl GkePool {
 
     /// `saved` is the autoscaling that we turned off, if any.
     pub fn state(&self, saved: Option<&NodePoolAutoscaling>) -> GroupState {
-        let limits = self.autoscaling().or(saved).map(|it| self.limits(it));
+        let limits = self.autoscaling().or(saved).map(|autoscaling| self.limits(autoscaling));
         GroupState {
             size: Some(Size {
                 target: self.groups.iter().map(|(_, group)| group.target()).sum(),
@@ -56,10 +56,11 @@ impl GkePool {
         }
     }
 
-    fn limits(&self, it: &NodePoolAutoscaling) -> [usize; 2] {
-        match it.total_max_node_count {
-            0 => [it.min_node_count, it.max_node_count].map(|limit| count(limit) * self.zones()),
-            _ => [it.total_min_node_count, it.total_max_node_count].map(count),
+    fn limits(&self, autoscaling: &NodePoolAutoscaling) -> [usize; 2] {
+        match autoscaling.total_max_node_count {
+            0 => [autoscaling.min_node_count, autoscaling.max_node_count]
+                .map(|limit| count(limit) * self.zones()),
+            _ => [autoscaling.total_min_node_count, autoscaling.total_max_node_count].map(count),
         }
     }
 
@@ -73,9 +74,10 @@ impl GkePool {
         })?;
         let ([min, max], zones) = (self.limits(now), self.zones());
         let totals = [resize.min.unwrap_or(min), resize.max.unwrap_or(max)];
-        let by_zone = now.total_max_node_count == 0 && totals.iter().all(|it| it % zones == 0);
+        let by_zone =
+            now.total_max_node_count == 0 && totals.iter().all(|total| total % zones == 0);
         let (each, totals) =
-            if by_zone { (totals.map(|it| it / zones), [0; 2]) } else { ([0; 2], totals) };
+            if by_zone { (totals.map(|total| total / zones), [0; 2]) } else { ([0; 2], totals) };
         let mut new = now.clone();
         [new.min_node_count, new.max_node_count] = each.map(number);
         [new.total_min_node_count, new.total_max_node_count] = totals.map(number);

@@ -38,7 +38,9 @@ impl KarpenterGroup {
             futures::try_join!(self.cluster.get(&pools, None, name), self.cluster.list(&claims))?;
         let uid = self.surveyed.pool.as_ref().map(|pool| pool.uid());
         if let Some(namesake) = pool.take_if(|pool| Some(pool.uid()) != uid) {
-            claims.retain(|claim| claim.meta.owner().is_none_or(|it| it.uid != *namesake.uid()));
+            claims.retain(|claim| {
+                claim.meta.owner().is_none_or(|owner| owner.uid != *namesake.uid())
+            });
         }
         Ok(KarpenterObjects { pool: pool.map(Arc::new), claims })
     }
@@ -59,7 +61,7 @@ impl KarpenterGroup {
         let claims = context.wait(self.parts()).await??.claims;
         let due = claims.iter().filter(|claim| goes(claim) && !claim.meta.is_terminating());
         let deletes: Vec<_> =
-            due.map(|it| objects::delete(context.cluster(), it, context)).collect();
+            due.map(|claim| objects::delete(context.cluster(), claim, context)).collect();
         join_all(deletes).await.into_iter().collect()
     }
 
@@ -78,7 +80,7 @@ impl KarpenterGroup {
     fn review(&self, intent: Intent) -> Result<Review> {
         let pool = self.surveyed.pool.as_deref().map(NodePool::of).transpose()?;
         let is_static = pool.as_ref().is_some_and(|pool| pool.replicas.is_some());
-        let frozen = pool.iter().filter(|it| it.is_frozen()).map(|_| objects::frozen(&self.id));
+        let frozen = pool.iter().filter(|pool| pool.is_frozen()).map(|_| objects::frozen(&self.id));
         let on_pool = |verb| Right::new(verb, pools(), None).named(&self.id.name);
         let delete_claims = Right::new("delete", claims(), None);
         let mut review = Review { rights: vec![on_pool("get")], ..Review::default() };
@@ -89,8 +91,9 @@ impl KarpenterGroup {
             }
             Intent::Resize(resize) => {
                 // A maximum below the size is set only once the shrinking has ended.
-                let pool =
-                    pool.as_ref().filter(|it| resize.max.is_none() || resize.max >= it.replicas);
+                let pool = pool
+                    .as_ref()
+                    .filter(|pool| resize.max.is_none() || resize.max >= pool.replicas);
                 review.blockers.extend(frozen);
                 review.blockers.extend(pool.and_then(|pool| self.unfinished(pool, &[])));
                 review.rights.push(on_pool("patch"));
@@ -166,8 +169,10 @@ impl Machines for KarpenterGroup {
             .await?;
         }
         let chosen: HashSet<_> = members.iter().map(|member| &member.id).collect();
-        self.delete_claims(context, |claim| member(claim).is_ok_and(|it| chosen.contains(&it.id)))
-            .await?;
+        self.delete_claims(context, |claim| {
+            member(claim).is_ok_and(|member| chosen.contains(&member.id))
+        })
+        .await?;
         if shrink {
             self.edit(context, |pool| Ok(pool.end_shrinking())).await?;
         }

@@ -30,7 +30,8 @@ pub struct KarpenterObjects {
 
 impl KarpenterObjects {
     pub fn state(&self) -> Result<Option<GroupState>> {
-        let mut members = self.claims.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
+        let mut members =
+            self.claims.iter().map(|claim| member(claim)).collect::<Result<Vec<_>>>()?;
         let Some(object) = &self.pool else {
             // Claims that were orphaned on purpose stay until someone deletes them.
             let deleting = self.claims.iter().all(|claim| !is_orphan(claim));
@@ -75,8 +76,9 @@ pub struct ClaimStatus {
 
 impl ClaimStatus {
     pub fn launch_failure(&self) -> Option<&str> {
-        let failed = self.conditions.get("Launched").filter(|it| it.status != Truth::True)?;
-        Some(failed.message.as_str()).filter(|it| !it.is_empty())
+        let failed =
+            self.conditions.get("Launched").filter(|launched| launched.status != Truth::True)?;
+        Some(failed.message.as_str()).filter(|message| !message.is_empty())
     }
 }
 
@@ -125,7 +127,7 @@ impl NodePool {
 
     fn size(&self) -> Option<Size> {
         let limit = self.frozen.as_ref().unwrap_or(&self.limits).get("nodes");
-        let max = limit.and_then(|it| it.to_string().trim_matches('"').parse().ok());
+        let max = limit.and_then(|limit| limit.to_string().trim_matches('"').parse().ok());
         Some(Size { target: self.replicas?, min: self.min, max, step: 1 })
     }
 
@@ -145,7 +147,8 @@ impl NodePool {
 
     /// A limit that someone has set since stays.
     pub fn thaw(&self) -> Option<Value> {
-        let is_zero = |key: &String| self.limits.get(key).is_some_and(|it| it == "0" || it == 0);
+        let is_zero =
+            |key: &String| self.limits.get(key).is_some_and(|limit| limit == "0" || limit == 0);
         let saved = self.frozen.as_ref()?.iter().filter(|(key, _)| is_zero(key));
         let limits: BTreeMap<_, _> = saved.collect();
         let annotations = json!({FROZEN: null, SHRINKING: null});
