@@ -11,10 +11,7 @@ use serde_json::{Value, json};
 use teardown::object::{Object, Resource};
 
 use crate::args::{Args, Command};
-use crate::model::NodeInventory;
-use crate::model::cluster::IndexEntry;
-use crate::model::drain::DrainOptions;
-use crate::model::group::Groups;
+use crate::model::{DrainOptions, Groups, IndexEntry, NodeInventory};
 
 pub const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 pub const POOL: &str = "eks.amazonaws.com/nodegroup";
@@ -25,10 +22,8 @@ pub struct Draft(Resource, pub Value);
 
 impl Draft {
     fn new<K: k8s_openapi::Resource>(name: &str, namespace: Option<&str>) -> Self {
-        Self(
-            Resource::of::<K>(),
-            json!({"metadata": {"name": name, "uid": name, "namespace": namespace}}),
-        )
+        let metadata = json!({"name": name, "uid": name, "namespace": namespace});
+        Self(Resource::of::<K>(), json!({"metadata": metadata}))
     }
 
     /// Applies a JSON merge patch.
@@ -78,10 +73,8 @@ impl Draft {
 /// In the group that its name starts with: `old-1` is in `old`.
 pub fn node(name: &str) -> Draft {
     let room = json!({"status": {"allocatable": {"cpu": "4", "memory": "16Gi", "pods": "110"}}});
-    Draft::new::<Node>(name, None)
-        .label(POOL, name.split('-').next().unwrap())
-        .with(room)
-        .ready("True")
+    let group = name.split('-').next().unwrap();
+    Draft::new::<Node>(name, None).label(POOL, group).with(room).ready("True")
 }
 
 /// Running and ready, with no controller.

@@ -14,8 +14,7 @@ use teardown::plan::{Step, Verb};
 use teardown::run::{Action, Context, Outcome};
 use teardown::text;
 
-use crate::model::cluster::{Health, Node};
-use crate::model::group::{Backing, Group, Machines, PollStatus};
+use crate::model::{Backing, Group, Health, Machines, Node, PollStatus};
 use crate::providers::poll;
 
 /// A node that is older than this and not ready is broken, not starting.

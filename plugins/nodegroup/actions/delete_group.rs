@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use teardown::plan::Step;
 use teardown::run::{Action, Context, Outcome};
 
-use crate::model::group::Machines;
+use crate::model::Machines;
 use crate::providers::poll;
 
 pub struct DeleteGroup {

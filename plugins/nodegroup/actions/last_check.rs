@@ -14,9 +14,7 @@ use teardown::plan::{Step, Subject, Verb};
 use teardown::run::{Action, Context, Outcome};
 use teardown::text;
 
-use crate::model::cluster::Node;
-use crate::model::drain::Drain;
-use crate::model::group::{MachineNodes, Machines};
+use crate::model::{Drain, MachineNodes, Machines, Node};
 use crate::survey::cluster as survey;
 
 /// The machines that go from one group. For a whole group, the check adds those that have joined.
@@ -81,10 +79,8 @@ impl Action for LastCheck {
         if !undrained.is_empty() {
             let names = text::some_of(undrained.iter().map(|node| node.name()));
             let why = format!("these nodes have joined or filled up since the drain: {names}");
-            bail!(
-                Notice::new(why)
-                    .hint("no machine was terminated; the same command drains them too")
-            );
+            let hint = "no machine was terminated; the same command drains them too";
+            bail!(Notice::new(why).hint(hint));
         }
         Ok(Outcome::Done)
     }

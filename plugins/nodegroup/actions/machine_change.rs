@@ -10,7 +10,7 @@ use teardown::plan::{Step, Verb};
 use teardown::run::{Action, Context, Outcome};
 
 use super::{DeleteGroup, Terminate, resize};
-use crate::model::group::{Backing, Machines, Resize};
+use crate::model::{Backing, Machines, Resize};
 
 pub enum MachineChange {
     StopLaunches,
@@ -25,12 +25,8 @@ pub enum MachineChange {
 impl MachineChange {
     pub fn step(self, backing: &Backing, reason: String, rights: Vec<Right>) -> Step {
         let (verb, machines) = (self.verb(), backing.machines.clone());
-        Step::new(
-            verb,
-            backing.id.subject(),
-            reason,
-            CallProvider { change: self, machines, rights },
-        )
+        let call = CallProvider { change: self, machines, rights };
+        Step::new(verb, backing.id.subject(), reason, call)
     }
 
     fn verb(&self) -> Verb {

@@ -10,8 +10,7 @@ use teardown::run::actions::Delete;
 use teardown::run::{Action, Context, Outcome};
 
 use super::MachinesToDelete;
-use crate::model::cluster::{ClusterIndex, Node};
-use crate::model::group::{Group, MachineNodes};
+use crate::model::{ClusterIndex, Group, MachineNodes, Node};
 use crate::survey::cluster as survey;
 
 /// Adds the steps that follow `gone`, and returns the last. Deleting a Node removes its pods at once,

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result, bail};
 use teardown::error::Notice;
 use teardown::run::Context;
 
-use crate::model::group::{Machines, Resize};
+use crate::model::{Machines, Resize};
 
 pub async fn apply(resize: Resize, machines: &dyn Machines, context: &Context) -> Result<()> {
     let state = machines.current(context).await?;

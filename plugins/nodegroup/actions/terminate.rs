@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
-use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::plan::Step;
 use teardown::run::Context;
 use teardown::text;
 
-use crate::model::group::{Machines, PollStatus, Size};
+use crate::model::{Machines, PollStatus, Size};
 use crate::providers::poll;
 
 pub struct Terminate {
@@ -25,11 +24,8 @@ pub struct Terminate {
 impl Terminate {
     pub(super) async fn apply(&self, machines: &dyn Machines, context: &Context) -> Result<()> {
         let state = machines.current(context).await?;
-        let due = state
-            .staying()
-            .filter(|member| self.machines.contains(&member.id))
-            .cloned()
-            .collect_vec();
+        let mut due = state.members;
+        due.retain(|member| !member.leaving && self.machines.contains(&member.id));
         if !due.is_empty() {
             if self.shrink
                 && let Some(size) = state.size
@@ -70,9 +66,7 @@ impl Terminate {
         if left.is_empty() {
             return Ok(PollStatus::Done);
         }
-        Ok(PollStatus::waiting(format!(
-            "these machines have not gone yet: {}",
-            text::some_of(left)
-        )))
+        let left = text::some_of(left);
+        Ok(PollStatus::waiting(format!("these machines have not gone yet: {left}")))
     }
 }

@@ -11,7 +11,7 @@ use teardown::object::selector;
 use super::drain::DrainFlags;
 use super::selection::{ConfigFlags, MissingFlag, Names};
 use crate::commands::{delete, drain, remove_node, scale};
-use crate::model::drain::DrainOptions;
+use crate::model::DrainOptions;
 use crate::plan::delete::DeleteOptions;
 use crate::plan::remove_node::RemoveOptions;
 use crate::plan::scale::ScaleOptions;

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use teardown::cli::duration;
 
-use crate::model::cluster::Amount;
-use crate::model::drain::{DrainOptions, Pacing};
+use crate::model::{Amount, DrainOptions, Pacing};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Draining")]

@@ -8,7 +8,7 @@ use globset::{Glob, GlobMatcher};
 use teardown::cli::ChangeFlags;
 use teardown::error::Notice;
 
-use crate::model::eksctl::ClusterConfig;
+use crate::model::ClusterConfig;
 use crate::plan::select::{FileSelection, Selection};
 
 /// Groups by name, as arguments or in eksctl's way.

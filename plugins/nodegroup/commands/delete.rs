@@ -6,7 +6,7 @@ use anyhow::Result;
 use teardown::cli::{ChangeFlags, Session};
 use teardown::error::Notice;
 
-use crate::model::group::Purpose;
+use crate::model::Purpose;
 use crate::plan::delete::{DeleteOptions, Deletion};
 use crate::plan::select::Selection;
 use crate::survey::{SurveyOptions, Surveyor};

@@ -11,10 +11,7 @@ use teardown::text;
 use teardown::ui::Table;
 
 use super::list::{self, Entry};
-use crate::model::NodeInventory;
-use crate::model::cluster::{ClusterIndex, Node};
-use crate::model::drain::{DrainOptions, Scope};
-use crate::model::group::{Group, Purpose};
+use crate::model::{ClusterIndex, DrainOptions, Group, Node, NodeInventory, Purpose, Scope};
 use crate::plan::drain;
 use crate::plan::select::Selection;
 use crate::survey::{SurveyOptions, Surveyor};

@@ -7,8 +7,7 @@ use kube::core::Selector;
 use teardown::cli::{ChangeFlags, Session};
 use teardown::error::Notice;
 
-use crate::model::drain::{DrainOptions, Scope};
-use crate::model::group::Purpose;
+use crate::model::{DrainOptions, Purpose, Scope};
 use crate::plan::select::Selection;
 use crate::plan::{drain, undo};
 use crate::survey::{SurveyOptions, Surveyor};

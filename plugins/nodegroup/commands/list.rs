@@ -9,8 +9,7 @@ use teardown::object::Usage;
 use teardown::text;
 use teardown::ui::Table;
 
-use crate::model::cluster::{ClusterIndex, Node};
-use crate::model::group::{Group, Purpose, Size};
+use crate::model::{ClusterIndex, Group, Node, Purpose, Size};
 use crate::plan::select::Selection;
 use crate::survey::{SurveyOptions, Surveyor};
 

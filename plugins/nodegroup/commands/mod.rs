@@ -12,8 +12,7 @@ use std::cell::OnceCell;
 use anyhow::Result;
 use teardown::plan::Plan;
 
-use crate::model::NodeInventory;
-use crate::model::group::{Group, GroupId, Purpose};
+use crate::model::{Group, GroupId, NodeInventory, Purpose};
 use crate::plan::select::Selection;
 
 /// Starts a plan for the selected groups. A command plans again after the question, so `shown`

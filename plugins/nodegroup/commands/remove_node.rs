@@ -4,7 +4,7 @@ use anyhow::Result;
 use teardown::cli::{ChangeFlags, Session};
 use teardown::error::Notice;
 
-use crate::model::group::Purpose;
+use crate::model::Purpose;
 use crate::plan::change;
 use crate::plan::remove_node::{self, RemoveOptions};
 use crate::survey::{SurveyOptions, Surveyor};

@@ -6,7 +6,7 @@ use anyhow::Result;
 use teardown::cli::{ChangeFlags, Session};
 use teardown::error::Notice;
 
-use crate::model::group::Purpose;
+use crate::model::Purpose;
 use crate::plan::change;
 use crate::plan::scale::{self, ScaleOptions, Scaling};
 use crate::plan::select::Selection;

@@ -102,10 +102,8 @@ mod tests {
 
     #[test]
     fn what_would_hide_a_group_is_an_error() {
-        assert_eq!(
-            parse("managedNodegroups: [{name: b}]").unwrap_err(),
-            "unknown field managedNodegroups"
-        );
+        let slip = parse("managedNodegroups: [{name: b}]");
+        assert_eq!(slip.unwrap_err(), "unknown field managedNodegroups");
         assert_eq!(parse("node_group: [{name: b}]").unwrap_err(), "unknown field node_group");
         assert!(parse("nodeGroups: [{Name: b}]").unwrap_err().contains("missing field `name`"));
         assert!(parse("nodeGroups: [{name: 'b '}]").unwrap_err().contains("not a group's name"));

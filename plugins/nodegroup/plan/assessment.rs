@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::fit::{self, Unschedulable};
-use crate::model::NodeInventory;
-use crate::model::cluster::{Node, Pod};
-use crate::model::drain::{Drain, DrainOptions, Limits, PodVerdict, Scope, judge_pod};
+use crate::model::{
+    Drain, DrainOptions, Limits, Node, NodeInventory, Pod, PodVerdict, Scope, judge_pod,
+};
 
 pub struct Assessment<'a> {
     pub inventory: &'a NodeInventory,
@@ -23,9 +23,8 @@ impl<'a> Assessment<'a> {
         let nodes: Vec<_> = index.nodes.values().filter(|node| drain.scope.has(node)).collect();
         let pods =
             nodes.iter().filter(|node| !drain.skips(node)).flat_map(|node| index.pods_on(node));
-        let pods = pods
-            .map(|pod| (pod, judge_pod(index, pod, &drain.options, inventory.read_at)))
-            .collect();
+        let judge = |pod: &Pod| judge_pod(index, pod, &drain.options, inventory.read_at);
+        let pods = pods.map(|pod| (pod, judge(pod))).collect();
         let mut new = Self { inventory, drain, nodes, pods, limits, unschedulable: Vec::new() };
         new.unschedulable = fit::unschedulable(inventory, &new.drain.scope, new.moving());
         if new.drain.options.allow_pending {

@@ -18,11 +18,9 @@ use super::{drain, provider, victims};
 use crate::actions::{
     AwaitReady, Expectation, LastCheck, MachineChange, MachinesToDelete, Terminate, remove_nodes,
 };
-use crate::model::NodeInventory;
-use crate::model::drain::{DrainOptions, Scope};
-use crate::model::group::{
-    Backing, Group, Intent, MachineNodes, Member, Record, RecordedCommand, Resize, Reviewers, Size,
-    journal,
+use crate::model::{
+    Backing, DrainOptions, Group, Intent, MachineNodes, Member, NodeInventory, Record,
+    RecordedCommand, Resize, Reviewers, Scope, Size, journal,
 };
 
 pub struct GroupChange<'a> {
@@ -89,7 +87,7 @@ impl GroupChange<'_> {
         if let Some(step) = self.resize(plan, reviewers, before)? {
             then(plan, step);
         }
-        if let Some(step) = self.terminate(plan, reviewers, &machines)? {
+        if let Some(step) = self.terminate(plan, reviewers)? {
             let terminated = *gone.insert(then(plan, step));
             for step in self.machine_steps() {
                 plan.add(step.start(Start::ByRule(terminated)));
@@ -131,9 +129,8 @@ impl GroupChange<'_> {
         let staying: HashSet<_> = self.backing.state.staying().map(|member| &member.id).collect();
         let departed = recorded.filter(|(id, _)| !staying.contains(id));
         let node = |id: &str| self.group.node_of(id).map(|node| node.name().to_owned());
-        departed
-            .chain(self.victims.iter().map(|member| (member.id.clone(), node(&member.id))))
-            .collect()
+        let victims = self.victims.iter().map(|member| (member.id.clone(), node(&member.id)));
+        departed.chain(victims).collect()
     }
 
     /// What to set before the victims go, and after. A maximum can fall only once they have.
@@ -167,12 +164,8 @@ impl GroupChange<'_> {
         Ok(Some(provider::step(plan, self.backing, MachineChange::Resize(to), &what, review)))
     }
 
-    fn terminate(
-        &self,
-        plan: &mut Plan,
-        reviewers: &Reviewers,
-        recorded: &MachineNodes,
-    ) -> Result<Option<Step>> {
+    fn terminate(&self, plan: &mut Plan, reviewers: &Reviewers) -> Result<Option<Step>> {
+        let recorded = self.machine_nodes();
         let members = self.backing.state.members.iter().map(|member| member.id.clone());
         let machines: HashSet<_> = members.filter(|id| recorded.contains_key(id)).collect();
         if machines.is_empty() {
@@ -191,13 +184,8 @@ impl GroupChange<'_> {
         let review = reviewers
             .review(&self.group.id, Intent::Terminate { members: &self.victims, shrink })?;
         let terminate = Terminate { machines, shrink, goal, machine_steps: self.machine_steps() };
-        Ok(Some(provider::step(
-            plan,
-            self.backing,
-            MachineChange::Terminate(terminate),
-            &what,
-            review,
-        )))
+        let change = MachineChange::Terminate(terminate);
+        Ok(Some(provider::step(plan, self.backing, change, &what, review)))
     }
 
     /// A line in the plan and the report for each machine.

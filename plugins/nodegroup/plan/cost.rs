@@ -2,9 +2,7 @@
 
 use teardown::object::Usage;
 
-use crate::model::NodeInventory;
-use crate::model::cluster::Node;
-use crate::model::drain::{DrainOptions, PodVerdict, budgets, judge_pod};
+use crate::model::{DrainOptions, Node, NodeInventory, PodVerdict, budgets, judge_pod};
 
 /// Compared field by field.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -23,12 +21,11 @@ pub fn cost(node: &Node, inventory: &NodeInventory, options: &DrainOptions) -> C
     let closed = |pod| {
         index.budgets_of(pod).iter().any(|budget| budgets::max_disruptions(index, budget) == 0)
     };
+    let blocks = |pod, verdict: &_| matches!(verdict, PodVerdict::Block(_)) || closed(pod);
     Cost {
         blocked: node.is_control_plane()
             || inventory.host.is_on(node, index)
-            || verdicts
-                .iter()
-                .any(|(pod, verdict)| matches!(verdict, PodVerdict::Block(_)) || closed(pod)),
+            || verdicts.iter().any(|(pod, verdict)| blocks(pod, verdict)),
         awaited_jobs: verdicts.iter().filter(|(_, verdict)| *verdict == PodVerdict::Await).count(),
         pods: verdicts.len(),
         requests: verdicts.iter().map(|(pod, _)| &pod.requests).sum::<Usage>().cost(),

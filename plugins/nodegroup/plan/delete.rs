@@ -18,12 +18,9 @@ use crate::actions::{
     DeleteGroup, Expectation, Issue, LastCheck, MachineChange, MachinesToDelete, RestoreIfNeeded,
     remove_nodes,
 };
-use crate::model::NodeInventory;
-use crate::model::cluster::{Amount, Health, Node};
-use crate::model::drain::{DrainOptions, Scope};
-use crate::model::group::{
-    Backing, Group, Intent, Launches, MachineNodes, Notes, Record, RecordedCommand, Reviewers,
-    journal,
+use crate::model::{
+    Amount, Backing, DrainOptions, Group, Health, Intent, Launches, MachineNodes, Node,
+    NodeInventory, Notes, Record, RecordedCommand, Reviewers, Scope, journal,
 };
 use crate::providers::{CleanUp, DeletedGroup};
 
@@ -50,10 +47,7 @@ impl Deletion<'_> {
             group.backing.is_none() && !(group.record.is_some() && groups.has_gone(group))
         };
         for group in self.selected.extract_if(.., has_no_provider) {
-            provider::block(
-                plan,
-                groups.no_provider(&format!("node group {}", group.id), &group.nodes),
-            );
+            provider::block(plan, groups.no_provider_for(group));
         }
         let machines = self.selected.iter().map(|group| machine_nodes(group, plan));
         let machines = machines.map(|nodes| MachinesToDelete::new(nodes.into())).collect_vec();

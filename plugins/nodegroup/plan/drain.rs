@@ -5,6 +5,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
@@ -14,9 +16,9 @@ use teardown::text;
 use super::assessment::Assessment;
 use super::{guards, overview};
 use crate::actions::drain::{DrainRule, cordon, evict};
-use crate::model::NodeInventory;
-use crate::model::cluster::{ClusterIndex, Pod};
-use crate::model::drain::{Drain, DrainOptions, LoadBalancers, PodVerdict, Scope};
+use crate::model::{
+    ClusterIndex, Drain, DrainOptions, LoadBalancers, NodeInventory, Pod, PodVerdict, Scope,
+};
 
 /// Adds the drain, its blockers and its warnings. Returns the step that ends with it, and the drain
 /// itself, for a later step to check its result by.
@@ -77,8 +79,9 @@ fn forecast(assessment: &Assessment) -> Vec<Step> {
     let balancers = LoadBalancers::new(index, services, &drain.scope);
     let uncordoned = nodes.iter().filter(|node| cordon::is_needed(node, balancers.can_lose(node)));
     let cordons = uncordoned.map(|node| cordon::cordon(node, balancers.can_lose(node)));
-    let evictions =
-        assessment.evicted().map(|pod| evict::step(pod, &drain.options, why_evicted(index, pod)));
+    let evictions = assessment
+        .evicted()
+        .map(|pod| evict::step(pod, &drain.options, Duration::ZERO, &why_evicted(index, pod)));
     let drained = nodes.iter().filter(|node| !drain.skips(node));
     cordons.chain(evictions).chain(drained.map(|node| cordon::drained(node, false))).collect()
 }

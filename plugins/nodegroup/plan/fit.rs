@@ -7,10 +7,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 use teardown::object::Usage;
 
-use crate::model::NodeInventory;
-use crate::model::cluster::{ClusterIndex, Node, Pod, WorkloadKind};
-use crate::model::drain::placement::{NodeRequirements, UnfitReason};
-use crate::model::drain::{KarpenterPool, Scope};
+use crate::model::placement::{NodeRequirements, UnfitReason};
+use crate::model::{ClusterIndex, KarpenterPool, Node, NodeInventory, Pod, Scope, WorkloadKind};
 
 /// A pod whose replacement fits on no remaining node.
 pub struct Unschedulable<'a> {
@@ -69,7 +67,7 @@ pub fn unschedulable<'a>(
     let new_nodes = LazyCell::new(|| NewNodes::new(inventory, scope, &nodes));
     let mut unschedulable = Vec::new();
     for Batch { requirements, pods, candidates, unfit } in batches {
-        let autoscaler = LazyCell::new(|| new_nodes.find(index, pods[0], &requirements));
+        let autoscaler = LazyCell::new(|| new_nodes.find(pods[0], &requirements));
         let mut candidates = candidates.into_iter().peekable();
         for pod in &pods {
             // A node that is too full for one of them is too full for the rest.
@@ -103,11 +101,8 @@ fn batches<'a>(
                     nodes.iter().map(|node| requirements.check(node.as_ref())).collect_vec();
                 let candidates = verdicts.iter().positions(Result::is_ok).collect();
                 // The rule that stopped the node which came closest.
-                let unfit = verdicts
-                    .iter()
-                    .map(|verdict| verdict.err().unwrap_or(UnfitReason::Capacity))
-                    .max();
-                let unfit = unfit.unwrap_or(UnfitReason::NoNode);
+                let reasons = verdicts.iter().map(|fit| fit.err().unwrap_or(UnfitReason::Capacity));
+                let unfit = reasons.max().unwrap_or(UnfitReason::NoNode);
                 batches.push(Batch { requirements, pods: vec![pod], candidates, unfit });
             }
         }
@@ -117,6 +112,7 @@ fn batches<'a>(
 
 /// The nodes that autoscalers could add.
 struct NewNodes<'a> {
+    index: &'a ClusterIndex,
     /// cluster-autoscaler adds copies of a group's nodes.
     templates: Vec<&'a Node>,
     pools: Vec<&'a KarpenterPool>,
@@ -127,21 +123,16 @@ impl<'a> NewNodes<'a> {
         let runs = inventory.autoscalers.cluster_autoscaler_runs(&inventory.index, scope);
         let growable = nodes.iter().filter(|node| runs && inventory.groups.can_grow(node));
         Self {
+            index: &inventory.index,
             templates: growable.copied().map(Arc::as_ref).collect(),
             pools: inventory.autoscalers.open_pools(&inventory.index, scope),
         }
     }
 
-    fn find(
-        &self,
-        index: &ClusterIndex,
-        pod: &Pod,
-        requirements: &NodeRequirements,
-    ) -> Option<&'static str> {
+    fn find(&self, pod: &Pod, requirements: &NodeRequirements) -> Option<&'static str> {
+        let is_daemon = |pod: &&Arc<Pod>| self.index.workload_of(pod).kind == WorkloadKind::Daemon;
         let copy_would_do = |node: &&Node| {
-            let daemons = index
-                .pods_on(node)
-                .filter(|pod| index.workload_of(pod).kind == WorkloadKind::Daemon);
+            let daemons = self.index.pods_on(node).filter(is_daemon);
             requirements.check(*node).is_ok() && Capacity::of(node, daemons).holds(pod)
         };
         if self.templates.iter().any(copy_would_do) {

@@ -7,8 +7,7 @@ use teardown::text;
 use teardown::ui::Table;
 
 use super::assessment::Assessment;
-use crate::model::cluster::Pod;
-use crate::model::drain::{Limit, PodVerdict, budgets};
+use crate::model::{Limit, Pod, PodVerdict, budgets};
 
 pub fn table(assessment: &Assessment) -> Table {
     let index = &assessment.inventory.index;
@@ -16,10 +15,8 @@ pub fn table(assessment: &Assessment) -> Table {
     let mut workloads = BTreeMap::<_, Vec<&Pod>>::new();
     for (pod, verdict) in &assessment.pods {
         if !verdict.stays() && !pod.finished && !pod.is_terminating() {
-            workloads
-                .entry((index.workload_of(pod), *verdict == PodVerdict::Await))
-                .or_default()
-                .push(pod);
+            let key = (index.workload_of(pod), *verdict == PodVerdict::Await);
+            workloads.entry(key).or_default().push(pod);
         }
     }
     // Several workloads may queue for one budget.

@@ -5,7 +5,7 @@ use teardown::error::Notice;
 use teardown::plan::{Plan, Step};
 
 use crate::actions::MachineChange;
-use crate::model::group::{Backing, Review, SavedSetting};
+use crate::model::{Backing, Review, SavedSetting};
 
 /// Adds the review's notices to the plan. The caller adds the step.
 pub fn step(

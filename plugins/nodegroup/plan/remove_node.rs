@@ -8,10 +8,10 @@ use teardown::plan::Plan;
 use teardown::text;
 
 use super::change::GroupChange;
-use crate::model::NodeInventory;
-use crate::model::cluster::{ClusterIndex, Node};
-use crate::model::drain::DrainOptions;
-use crate::model::group::{Backing, Group, GroupId, Groups, RecordedCommand};
+use crate::model::{
+    Backing, ClusterIndex, DrainOptions, Group, GroupId, Groups, Node, NodeInventory,
+    RecordedCommand,
+};
 
 pub struct RemoveOptions {
     pub nodes: Vec<String>,

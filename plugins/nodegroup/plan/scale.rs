@@ -9,10 +9,10 @@ use super::change::GroupChange;
 use super::cost::cost;
 use super::size::SizeRequest;
 use super::victims;
-use crate::model::NodeInventory;
-use crate::model::drain::DrainOptions;
-use crate::model::eksctl::ClusterConfig;
-use crate::model::group::{Group, GroupId, GroupState, Member, RecordedCommand, Size};
+use crate::model::{
+    ClusterConfig, DrainOptions, Group, GroupId, GroupState, Member, NodeInventory,
+    RecordedCommand, Size,
+};
 
 pub struct ScaleOptions {
     pub request: SizeRequest,
@@ -79,10 +79,7 @@ impl Scaling<'_> {
         request: SizeRequest,
     ) -> Result<GroupChange<'a>, Vec<Notice>> {
         let Some(backing) = &group.backing else {
-            return Err(self
-                .inventory
-                .groups
-                .no_provider(&format!("node group {}", group.id), &group.nodes));
+            return Err(self.inventory.groups.no_provider_for(group));
         };
         let (state, earlier) = (&backing.state, group.recorded_command());
         let Some(size) = state.size else {

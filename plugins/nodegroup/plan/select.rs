@@ -7,8 +7,7 @@ use teardown::error::Notice;
 use teardown::plan::Plan;
 use teardown::text;
 
-use crate::model::eksctl::ClusterConfig;
-use crate::model::group::{Group, GroupId, Groups, Purpose};
+use crate::model::{ClusterConfig, Group, GroupId, Groups, Purpose};
 
 pub struct Selection {
     pub names: Vec<String>,
@@ -44,10 +43,12 @@ impl Selection {
                 selected.retain(|group| shown.is_none_or(|ids| ids.contains(&group.id)));
                 selected
             }
-            _ if purpose.needs_provider() => {
-                groups.named_for_change(&self.names, self.ignore_not_found)?
+            _ => {
+                if purpose.needs_provider() {
+                    groups.check_known(&self.names)?;
+                }
+                groups.named(&self.names, self.ignore_not_found)?
             }
-            _ => groups.named(&self.names, self.ignore_not_found)?,
         };
         plan.targets = selected.iter().map(|group| group.id.name.clone()).collect();
         Ok(selected)

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use teardown::error::Notice;
 
-use crate::model::group::{GroupId, RecordedCommand, Size};
+use crate::model::{GroupId, RecordedCommand, Size};
 
 /// What the user asked of one group.
 #[derive(Clone, Copy, Debug, Default)]
@@ -79,11 +79,9 @@ mod tests {
 
     const SIZE: Size = Size { target: 3, min: 2, max: Some(6), step: 1 };
 
-    fn goal(
-        request: SizeRequest,
-        size: Size,
-        earlier: Option<RecordedCommand>,
-    ) -> Result<usize, String> {
+    type Goal = Result<usize, String>;
+
+    fn goal(request: SizeRequest, size: Size, earlier: Option<RecordedCommand>) -> Goal {
         let goal = request.goal(&GroupId::new("eks", "old"), size, earlier);
         goal.map(|goal| goal.target).map_err(|why| format!("{why}: {}", why.hint))
     }
@@ -98,20 +96,15 @@ mod tests {
 
     #[test]
     fn a_goal_stays_within_the_limits_that_will_hold() {
-        assert_eq!(
-            [nodes(2), nodes(6), by(2)].map(|request| goal(request, SIZE, None)),
-            [Ok(2), Ok(6), Ok(5)]
-        );
+        let reached = [nodes(2), nodes(6), by(2)].map(|request| goal(request, SIZE, None));
+        assert_eq!(reached, [Ok(2), Ok(6), Ok(5)]);
         assert!(goal(nodes(7), SIZE, None).unwrap_err().contains("--nodes-max"));
         assert!(goal(by(-2), SIZE, None).unwrap_err().contains("--nodes-min"));
         assert!(goal(by(-4), SIZE, None).unwrap_err().contains("only 3"));
         assert_eq!(goal(SizeRequest { min: Some(0), ..nodes(0) }, SIZE, None), Ok(0));
-        assert_eq!(goal(SizeRequest { min: Some(4), ..SizeRequest::default() }, SIZE, None), Ok(4));
-        assert!(
-            goal(SizeRequest { min: Some(7), ..SizeRequest::default() }, SIZE, None)
-                .unwrap_err()
-                .contains("both")
-        );
+        let minimum = |min| SizeRequest { min: Some(min), ..SizeRequest::default() };
+        assert_eq!(goal(minimum(4), SIZE, None), Ok(4));
+        assert!(goal(minimum(7), SIZE, None).unwrap_err().contains("both"));
     }
 
     #[test]

@@ -11,9 +11,7 @@ use teardown::plan::Plan;
 use super::provider;
 use crate::actions::MachineChange;
 use crate::actions::drain::cordon;
-use crate::model::cluster::ClusterIndex;
-use crate::model::drain::Scope;
-use crate::model::group::{Group, Intent, Launches, Reviewers, journal};
+use crate::model::{ClusterIndex, Group, Intent, Launches, Reviewers, Scope, journal};
 
 pub fn nodes(plan: &mut Plan, index: &ClusterIndex, scope: &Scope) -> Result<()> {
     for node in index.nodes.values().filter(|node| scope.has(node)) {

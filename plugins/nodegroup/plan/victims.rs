@@ -6,8 +6,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use teardown::error::Notice;
 
-use crate::model::cluster::Node;
-use crate::model::group::{Group, GroupState, Member};
+use crate::model::{Group, GroupState, Member, Node};
 
 const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
@@ -90,7 +89,7 @@ mod tests {
 
     use super::*;
     use crate::fixtures::{Draft, node};
-    use crate::model::group::GroupId;
+    use crate::model::GroupId;
 
     /// Each machine's zone is its first letter, and its cost its number.
     fn group(names: &[&str], edit: impl Fn(&str, Draft) -> Option<Draft>) -> (Group, GroupState) {

@@ -20,9 +20,7 @@ use teardown::plan::{Plan, Step};
 
 pub use self::poll::poll;
 pub use self::registry::{ProviderOptions, Setup, connect};
-use crate::model::NodeInventory;
-use crate::model::cluster::ClusterIndex;
-use crate::model::group::{Group, GroupId, Notes, ProviderInventory};
+use crate::model::{ClusterIndex, Group, GroupId, NodeInventory, Notes, ProviderInventory};
 
 /// A cloud or a controller that has groups.
 #[async_trait]

@@ -11,7 +11,7 @@ use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::run::{Context, stuck};
 
-use crate::model::group::{GroupId, GroupState, PollStatus};
+use crate::model::{GroupId, GroupState, PollStatus};
 
 /// The annotation that holds, as JSON, the settings that stopping launches replaced.
 pub const FROZEN: &str = "teardown/frozen";

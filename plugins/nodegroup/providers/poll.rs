@@ -7,7 +7,7 @@ use teardown::error::Notice;
 use teardown::run::Context;
 use tokio::time::Instant;
 
-use crate::model::group::PollStatus;
+use crate::model::PollStatus;
 
 /// Looks often at first and every five seconds later on, until it is done or the run stops.
 pub async fn poll<F>(context: &Context, look: impl Fn() -> F) -> Result<()>

@@ -7,8 +7,7 @@ use teardown::cli::Session;
 use teardown::cluster::Cluster;
 
 use super::Provider;
-use crate::model::eksctl::EksClusterName;
-use crate::model::group::Purpose;
+use crate::model::{EksClusterName, Purpose};
 
 pub struct ProviderOptions {
     #[cfg(feature = "aws")]

@@ -15,9 +15,9 @@ use teardown::cluster::{ApiError, Cluster, Query};
 use teardown::error::Notice;
 use teardown::object::Resource;
 
-use crate::model::NodeInventory;
-use crate::model::cluster::{ClusterIndex, IndexEntry, Volume};
-use crate::model::drain::{Autoscalers, KarpenterPool, LocalService};
+use crate::model::{
+    Autoscalers, ClusterIndex, IndexEntry, KarpenterPool, LocalService, NodeInventory, Volume,
+};
 
 /// What a drain cannot be paced without.
 pub fn drain_queries() -> Vec<Query> {

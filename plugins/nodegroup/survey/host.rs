@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use teardown::cluster::config::inside_pod;
 
-use crate::model::cluster::Host;
+use crate::model::Host;
 
 pub fn find() -> Host {
     let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());

@@ -5,7 +5,7 @@ mod host;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -17,9 +17,10 @@ use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
 use teardown::run::journal::{Facts, Journal, LABEL};
 
-use crate::model::NodeInventory;
-use crate::model::eksctl::{ClusterConfig, EksClusterName};
-use crate::model::group::{Group, Groups, ProviderInventory, Purpose, Record, Reviewers, journal};
+use crate::model::{
+    ClusterConfig, EksClusterName, Group, Groups, NodeInventory, ProviderInventory, Purpose,
+    Record, Reviewers, journal,
+};
 use crate::providers::{self, CleanUp, Provider, ProviderOptions, Setup};
 
 pub struct SurveyOptions {
@@ -77,9 +78,7 @@ impl Surveyor {
             Ok(each) => each.into_iter().for_each(|more| found.absorb(more)),
             Err(error) if self.purpose.needs_provider() => return Err(error),
             Err(error) => {
-                return Err(Notice::of(&error)
-                    .hint("--no-cloud goes by the nodes' labels alone")
-                    .into());
+                bail!(Notice::of(&error).hint("--no-cloud goes by the nodes' labels alone"))
             }
         }
         if !self.purpose.needs_provider() {

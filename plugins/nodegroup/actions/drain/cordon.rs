@@ -9,7 +9,7 @@ use teardown::object::Object;
 use teardown::plan::{Step, Verb};
 use teardown::run::actions::{Edit, Patch};
 
-use crate::model::cluster::{EXCLUDED, Node};
+use crate::model::{EXCLUDED, Node};
 
 /// Annotations that say which of the two marks are ours.
 const WE_CORDONED: &str = "teardown/cordoned";

@@ -15,23 +15,13 @@ use teardown::plan::{Step, Verb};
 use teardown::run::actions::Delete;
 use teardown::run::{Action, Context, Outcome};
 
-use crate::model::cluster::Pod;
-use crate::model::drain::DrainOptions;
+use crate::model::{DrainOptions, Pod};
 
 /// Enough to outlast an etcd election.
 const TRIES: u32 = 7;
 
-pub fn step(pod: &Pod, options: &DrainOptions, reason: impl Into<String>) -> Step {
-    step_after(Duration::ZERO, pod, options, reason)
-}
-
-/// Only an eviction pauses: a delete is charged to no budget.
-pub fn step_after(
-    pause: Duration,
-    pod: &Pod,
-    options: &DrainOptions,
-    reason: impl Into<String>,
-) -> Step {
+/// Only an eviction pauses first: a delete is charged to no budget.
+pub fn step(pod: &Pod, options: &DrainOptions, pause: Duration, reason: &str) -> Step {
     let grace_seconds = options.grace_seconds_for(pod);
     if options.disable_eviction {
         let delete = Delete::new(&pod.object).grace_seconds(grace_seconds).shelf(None);

@@ -1,5 +1,6 @@
 //! What a running drain says about itself: progress, stalls, and why it gave up.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -9,8 +10,7 @@ use teardown::text;
 
 use super::pacer::Attempt;
 use super::state::{DrainState, NodeState, Obstacle, PodState};
-use crate::model::cluster::{Budget, ClusterIndex, Pod};
-use crate::model::drain::{Limit, PodVerdict, budgets, judge_pod, verdict};
+use crate::model::{Budget, ClusterIndex, Limit, Pod, PodVerdict, budgets, judge_pod, verdict};
 
 /// The progress view has few lines, and the nodes should get some of them.
 const BUDGETS_FIRST: usize = 4;
@@ -18,11 +18,9 @@ const BUDGETS_FIRST: usize = 4;
 pub fn status(drain: &DrainState, states: &[NodeState]) -> Vec<String> {
     let mut budgets = queues(drain, states).into_iter().filter_map(|(limit, pods)| {
         let Limit::Budget(budget) = limit else { return None };
-        let (waiting, healthy) = (text::count(pods.len(), "pod"), budget.healthy);
-        Some(format!(
-            "{}: {waiting} to evict, {healthy} of {} healthy",
-            budget.object, budget.expected
-        ))
+        let Budget { object, healthy, expected, .. } = budget;
+        let waiting = text::count(pods.len(), "pod");
+        Some(format!("{object}: {waiting} to evict, {healthy} of {expected} healthy"))
     });
     let first = budgets.by_ref().take(BUDGETS_FIRST).collect_vec();
     let nodes = states.iter().filter_map(|state| {
@@ -72,18 +70,18 @@ pub fn failure(drain: &DrainState, states: &[NodeState]) -> Notice {
         .hint(hints.unique().take(3).join("\n"))
 }
 
+type Queue<'a> = (Limit<'a>, Vec<&'a Arc<Pod>>);
+
 /// The pods that are due, by what limits them.
-fn queues<'a>(
-    drain: &'a DrainState,
-    states: &'a [NodeState],
-) -> Vec<(Limit<'a>, Vec<&'a Arc<Pod>>)> {
+fn queues<'a>(drain: &'a DrainState, states: &'a [NodeState]) -> Vec<Queue<'a>> {
     let due = states.iter().flat_map(|state| state.pods(PodState::Due));
-    let limits = due.map(|pod| (drain.pacer.limits.of(&drain.index, pod), pod));
-    let grouped = limits.into_group_map_by(|(limit, pod)| limit.key().unwrap_or(pod.uid()).clone());
-    let queues = grouped
-        .into_values()
-        .map(|queue| (queue[0].0, queue.iter().map(|(_, pod)| *pod).collect_vec()));
-    queues.sorted_by_key(|(_, pods)| (pods[0].namespace(), pods[0].name())).collect()
+    let mut queues = HashMap::new();
+    for pod in due {
+        let limit = drain.pacer.limits.of(&drain.index, pod);
+        let key = limit.key().unwrap_or(pod.uid()).clone();
+        queues.entry(key).or_insert((limit, Vec::new())).1.push(pod);
+    }
+    queues.into_values().sorted_by_key(|(_, pods)| (pods[0].namespace(), pods[0].name())).collect()
 }
 
 /// None for pods that merely wait for their node's turn.
@@ -167,9 +165,8 @@ fn volumes(state: &NodeState) -> Option<Notice> {
 
 fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
     let (index, mut notices, mut blocked) = (&drain.index, Vec::new(), Vec::new());
-    for (state, (pod, pod_state)) in
-        states.iter().flat_map(|state| state.pods.iter().map(move |pod| (state, pod)))
-    {
+    let pods = states.iter().flat_map(|state| state.pods.iter().map(move |pod| (state, pod)));
+    for (state, (pod, pod_state)) in pods {
         let PodState::Stuck(obstacle) = pod_state else { continue };
         match obstacle {
             Obstacle::Guard => {

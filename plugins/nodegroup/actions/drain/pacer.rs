@@ -8,8 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use teardown::error::Notice;
 use teardown::object::Uid;
 
-use crate::model::cluster::{Budget, ClusterIndex, Pod};
-use crate::model::drain::{Limit, Limits};
+use crate::model::{Budget, ClusterIndex, Limit, Limits, Pod};
 
 /// An eviction that its budget has not shown after this long drew nothing from it, or we missed
 /// the event. Being wrong costs one refusal.

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
@@ -16,9 +17,9 @@ use teardown::run::actions::{Decision, Rule, Spare};
 use super::pacer::{Attempt, Pacer};
 use super::state::{DrainState, NodeState, PodState};
 use super::{cordon, evict, explain};
-use crate::model::NodeInventory;
-use crate::model::cluster::{IndexEntry, Node, Pod};
-use crate::model::drain::{Drain, Limits, LoadBalancers, LocalService};
+use crate::model::{
+    Drain, IndexEntry, Limits, LoadBalancers, LocalService, Node, NodeInventory, Pod,
+};
 use crate::survey::cluster::drain_queries;
 
 /// Watches are not in step with each other: a pod may show before the CronJob's Job that owns it.
@@ -147,9 +148,8 @@ impl DrainRule {
     fn take_turns<'a>(&mut self, states: &'a [NodeState]) -> Vec<&'a NodeState> {
         let mut busy: Vec<_> = states.iter().filter(|state| state.is_busy()).collect();
         busy.sort_by_key(|state| !self.begun.contains(state.node.object.uid()));
-        busy.truncate(
-            self.state.drain.options.pacing.parallel.at_least_one_of(self.state.members.len()),
-        );
+        let parallel = self.state.drain.options.pacing.parallel;
+        busy.truncate(parallel.at_least_one_of(self.state.members.len()));
         self.begun.extend(busy.iter().map(|state| state.node.object.uid().clone()));
         busy
     }
@@ -165,7 +165,7 @@ impl DrainRule {
                 self.evicted_from.entry(owner.clone()).or_default();
             }
             let reason = "it arrived after the plan was made";
-            let step = evict::step_after(pause, pod, &self.state.drain.options, reason);
+            let step = evict::step(pod, &self.state.drain.options, pause, reason);
             steps.push((Ticket::Eviction(pod.uid().clone()), step));
         }
         steps
@@ -194,7 +194,7 @@ impl DrainRule {
         let back = states.iter().flat_map(|state| state.pods(PodState::Returned));
         let back = back.map(|pod| (pod, "it ignores the cordon, and came back after an eviction"));
         let notes = gone.chain(back).map(|(pod, why)| {
-            let step = evict::step(pod, &self.state.drain.options, why);
+            let step = evict::step(pod, &self.state.drain.options, Duration::ZERO, why);
             (Ticket::Note, Step { action: Arc::new(Spare(why)), ..step })
         });
         notes.collect()

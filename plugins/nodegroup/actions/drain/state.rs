@@ -8,8 +8,7 @@ use jiff::Timestamp;
 use teardown::object::Uid;
 
 use super::pacer::{Attempt, Pacer};
-use crate::model::cluster::{ClusterIndex, Node, Pod, Volumes};
-use crate::model::drain::{Drain, PodVerdict, judge_pod, placement};
+use crate::model::{ClusterIndex, Drain, Node, Pod, PodVerdict, Volumes, judge_pod, placement};
 
 const DEAD_NODE_WAIT: Duration = Duration::from_secs(30);
 const DETACH_WAIT: Duration = Duration::from_secs(2 * 60);
@@ -103,10 +102,8 @@ impl DrainState {
     }
 
     pub fn node_states(&self) -> Vec<NodeState> {
-        self.nodes()
-            .filter(|node| !self.drain.skips(node))
-            .map(|node| self.state_of(node))
-            .collect()
+        let drainable = self.nodes().filter(|node| !self.drain.skips(node));
+        drainable.map(|node| self.state_of(node)).collect()
     }
 
     pub fn start_clocks(&mut self, states: &[NodeState]) {
@@ -179,10 +176,8 @@ impl DrainState {
             let claims = pod.claims.iter().chain(&pod.ephemeral_claims);
             claims.map(|claim| (pod.namespace().to_owned(), claim.clone()))
         });
-        let in_use: HashSet<_> = claims
-            .filter_map(|claim| self.volumes.get(&claim))
-            .map(|volume| &volume.name)
-            .collect();
+        let in_use: HashSet<_> =
+            claims.filter_map(|claim| Some(&self.volumes.get(&claim)?.name)).collect();
         let attached =
             self.index.attachments_of(node).filter_map(|attachment| attachment.volume.as_ref());
         attached.filter(|volume| !in_use.contains(volume)).cloned().collect()

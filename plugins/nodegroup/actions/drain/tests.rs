@@ -13,7 +13,7 @@ use teardown::run::actions::Rule;
 use super::pacer::Pacer;
 use super::rule::{DrainRule, Ticket};
 use crate::fixtures::*;
-use crate::model::drain::{Drain, DrainOptions, Limits, Scope};
+use crate::model::{Drain, DrainOptions, Limits, Scope};
 
 #[derive(Clone, Debug)]
 struct App {

@@ -35,6 +35,7 @@ impl Budget {
         let count = |number: i32| usize::try_from(number).unwrap_or_default();
         let current = status.observed_generation >= object.meta.generation;
         let mut conditions = status.conditions.into_iter().flatten();
+        let failed = conditions.find(|condition| condition.reason == "SyncFailed");
         Ok(Self {
             object: object.clone(),
             selector: selector.map_err(|_| Malformed(format!("the selector of {object}")))?,
@@ -47,9 +48,7 @@ impl Budget {
             needed: count(status.desired_healthy),
             expected: count(status.expected_pods),
             disrupted: status.disrupted_pods.unwrap_or_default().into_keys().collect(),
-            failure: conditions
-                .find(|condition| condition.reason == "SyncFailed")
-                .map(|condition| condition.message),
+            failure: failed.map(|condition| condition.message),
         })
     }
 

@@ -118,21 +118,17 @@ impl ClusterIndex {
             self.budgets.get(budget.namespace()).and_then(|by_name| by_name.get(budget.name()));
         if !known.is_some_and(|known| known.selects_like(&budget)) {
             self.remove_budget(&budget);
-            let neighbours = self.pods_by_namespace.get(budget.namespace()).into_iter().flatten();
-            let covered = neighbours.filter(|(_, pod)| budget.covers(pod));
-            let covered: Pods = covered.map(|(key, pod)| (key.clone(), pod.clone())).collect();
+            let neighbours = self.pods_in(budget.namespace());
+            let covered = neighbours.filter(|pod| budget.covers(pod));
+            let covered: Pods = covered.map(|pod| (key_of(&pod.object), pod.clone())).collect();
             for pod in covered.values() {
-                self.budgets_by_pod
-                    .entry(pod.uid().clone())
-                    .or_default()
-                    .insert(budget.name().into());
+                let names = self.budgets_by_pod.entry(pod.uid().clone()).or_default();
+                names.insert(budget.name().into());
             }
             self.pods_by_budget.insert(key_of(&budget.object), covered);
         }
-        self.budgets
-            .entry(budget.namespace().into())
-            .or_default()
-            .insert(budget.name().into(), budget);
+        let by_name = self.budgets.entry(budget.namespace().into()).or_default();
+        by_name.insert(budget.name().into(), budget);
     }
 
     fn remove_budget(&mut self, budget: &Budget) {
@@ -146,10 +142,8 @@ impl ClusterIndex {
     fn edit_lists(&mut self, pod: &Pod, edit: impl Fn(&mut Pods, Key)) {
         let key = || key_of(&pod.object);
         for budget in self.budgets_by_pod.get(pod.uid()).into_iter().flatten() {
-            edit(
-                self.pods_by_budget.entry((pod.namespace().into(), budget.clone())).or_default(),
-                key(),
-            );
+            let budget = (pod.namespace().into(), budget.clone());
+            edit(self.pods_by_budget.entry(budget).or_default(), key());
         }
         edit(self.pods_by_namespace.entry(pod.namespace().into()).or_default(), key());
         if let Some(node) = &pod.node {
@@ -193,7 +187,12 @@ impl ClusterIndex {
         self.controller_of(pod)?.replicas
     }
 
-    pub fn controller_of(&self, pod: &Pod) -> Option<&Controller> {
+    /// The node that its template names, past the scheduler.
+    pub fn pinned_node_of(&self, pod: &Pod) -> Option<&str> {
+        self.controller_of(pod)?.pinned_to.as_deref()
+    }
+
+    fn controller_of(&self, pod: &Pod) -> Option<&Controller> {
         self.controllers.get(pod.owner()?)
     }
 

@@ -43,13 +43,14 @@ impl Pod {
         let (spec, status) = object.spec_and_status::<PodSpec, PodStatus>()?;
         let volumes = || spec.volumes.iter().flatten();
         let on_disk = volumes().filter(|volume| {
-            volume
-                .empty_dir
-                .as_ref()
-                .is_some_and(|dir| dir.medium.as_deref().is_none_or(str::is_empty))
+            let medium = volume.empty_dir.as_ref().map(|dir| dir.medium.as_deref());
+            matches!(medium, Some(None | Some("")))
         });
         let claims = volumes().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let ephemeral = volumes().filter(|volume| volume.ephemeral.is_some());
+        let ephemeral = ephemeral.map(|volume| format!("{}-{}", object.name(), volume.name));
+        let (class, grace) =
+            (spec.priority_class_name.as_deref(), spec.termination_grace_period_seconds);
         let ready = pod_is_ready(&status);
         Ok(Self {
             object: match object.meta.is_terminating() {
@@ -60,20 +61,13 @@ impl Pod {
             finished: pod_is_finished(&status),
             ready,
             why_not_ready: if ready { String::new() } else { why_not_ready(&status) },
-            critical: matches!(
-                spec.priority_class_name.as_deref(),
-                Some("system-cluster-critical" | "system-node-critical")
-            ),
+            critical: matches!(class, Some("system-cluster-critical" | "system-node-critical")),
             started: status.start_time.map(|time| time.0).or(object.meta.creation_timestamp),
-            grace_seconds: spec
-                .termination_grace_period_seconds
-                .and_then(|grace| grace.try_into().ok()),
+            grace_seconds: grace.and_then(|grace| grace.try_into().ok()),
             requests: Usage::requested_by(&spec),
             empty_dirs: on_disk.map(|volume| volume.name.clone()).collect(),
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
-            ephemeral_claims: ephemeral
-                .map(|volume| format!("{}-{}", object.name(), volume.name))
-                .collect(),
+            ephemeral_claims: ephemeral.collect(),
             node: spec.node_name.filter(|name| !name.is_empty()),
             placement: Placement {
                 selector: spec.node_selector.unwrap_or_default(),

@@ -90,10 +90,8 @@ impl KarpenterPool {
             labels,
             taints: spec.taints,
             requirements: spec.requirements,
-            hosted: spec
-                .node_class_ref
-                .get("group")
-                .is_some_and(|group| group == "eks.amazonaws.com"),
+            hosted: spec.node_class_ref.get("group").map(String::as_str)
+                == Some("eks.amazonaws.com"),
         }))
     }
 }

@@ -68,9 +68,7 @@ impl<'a> NodeRequirements<'a> {
         let claims = pod.claims.iter().map(|claim| (pod.namespace().to_owned(), claim.clone()));
         Self {
             placement: &pod.placement,
-            pinned_to: index
-                .controller_of(pod)
-                .and_then(|controller| controller.pinned_to.as_deref()),
+            pinned_to: index.pinned_node_of(pod),
             volumes: claims.filter_map(|claim| volumes.get(&claim)?.affinity.as_ref()).collect(),
         }
     }
@@ -94,8 +92,7 @@ impl<'a> NodeRequirements<'a> {
 /// Whether its replacement may land on a cordoned node.
 pub fn ignores_cordon(index: &ClusterIndex, pod: &Pod) -> bool {
     let cordon = Taint { key: CORDON.into(), effect: "NoSchedule".into(), ..Taint::default() };
-    tolerates(&pod.placement, &cordon)
-        || index.controller_of(pod).is_some_and(|controller| controller.pinned_to.is_some())
+    tolerates(&pod.placement, &cordon) || index.pinned_node_of(pod).is_some()
 }
 
 /// As `Toleration.ToleratesTaint` in k8s.io/api.

@@ -135,27 +135,24 @@ impl Objection {
             Self::RunningJob => text::some_of(pods.iter().map(|pod| with_age_and_gpus(pod, now))),
             _ => text::some_of(pods),
         };
-        let (message, hint) = match self {
-            Self::NoController => (
-                format!("no controller would bring back {counted}: {names}"),
-                "pass --force to evict them for good",
-            ),
+        let (what, hint) = match self {
+            Self::NoController => {
+                ("no controller would bring back", "--force to evict them for good")
+            }
             Self::DoNotDisrupt => (
-                format!(
-                    "an annotation (safe-to-evict, do-not-disrupt) protects {counted}: {names}"
-                ),
-                "pass --ignore-do-not-disrupt to evict them anyway",
+                "an annotation (safe-to-evict, do-not-disrupt) protects",
+                "--ignore-do-not-disrupt to evict them anyway",
             ),
             Self::RunningJob => (
-                format!("an eviction would interrupt {counted}: {names}"),
-                "pass --wait-for-jobs to cordon and let them finish, or --evict-jobs",
+                "an eviction would interrupt",
+                "--wait-for-jobs to cordon and let them finish, or --evict-jobs",
             ),
             Self::LocalData => (
-                format!("an eviction would lose the emptyDir data of {counted}: {names}"),
-                "pass --delete-emptydir-data to give it up",
+                "an eviction would lose the emptyDir data of",
+                "--delete-emptydir-data to give it up",
             ),
         };
-        Notice::new(message).hint(hint)
+        Notice::new(format!("{what} {counted}: {names}")).hint(format!("pass {hint}"))
     }
 }
 

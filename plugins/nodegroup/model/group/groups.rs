@@ -135,18 +135,17 @@ impl Groups {
         }
     }
 
-    /// Like [`Self::named`] for a change to machines. While a provider is out of reach, a name that
-    /// matches nothing may be one of its groups.
-    pub fn named_for_change(
-        &self,
-        names: &[String],
-        ignore_not_found: bool,
-    ) -> Result<Vec<&Group>> {
+    /// While a provider is out of reach, a name that matches nothing may be one of its groups.
+    pub fn check_known(&self, names: &[String]) -> Result<()> {
         let unknown = |name: &String| !self.all.iter().any(|group| group.id.answers_to(name));
         match self.refusals.iter().chain(&self.unavailable).next() {
             Some(why) if names.iter().any(unknown) => Err(why.clone().exit(Exit::Refused)),
-            _ => self.named(names, ignore_not_found),
+            _ => Ok(()),
         }
+    }
+
+    pub fn no_provider_for(&self, group: &Group) -> Vec<Notice> {
+        self.no_provider(&format!("node group {}", group.id), &group.nodes)
     }
 
     /// Why the machines behind `what` cannot be changed.

@@ -59,6 +59,10 @@ impl Review {
         self.blockers.push(Notice::new(why).hint(hint));
     }
 
+    pub fn save(&mut self, what: &str, setting: String) {
+        self.saved_setting = Some(SavedSetting { what: what.into(), setting });
+    }
+
     pub fn warn(&mut self, warning: String) {
         self.warnings.push(Notice::new(warning));
     }

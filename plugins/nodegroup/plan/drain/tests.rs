@@ -6,9 +6,7 @@ use teardown::object::{Object, Resource};
 use teardown::plan::Plan;
 
 use crate::fixtures::*;
-use crate::model::NodeInventory;
-use crate::model::cluster::{Host, Pod, Volume};
-use crate::model::drain::{KarpenterPool, Scope};
+use crate::model::{Host, KarpenterPool, NodeInventory, Pod, Scope, Volume};
 
 fn cluster(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
     inventory([node("old-1"), node("new-1")].into_iter().chain(drafts))
@@ -40,10 +38,8 @@ fn assert_only_warns(inventory: &NodeInventory, text: &str) {
 }
 
 fn evicted(plan: &Plan) -> Vec<&str> {
-    plan.steps()
-        .filter(|step| step.verb.0 == "evict")
-        .map(|step| step.subject.name.as_str())
-        .collect()
+    let evictions = plan.steps().filter(|step| step.verb.0 == "evict");
+    evictions.map(|step| step.subject.name.as_str()).collect()
 }
 
 fn with_empty_dir(pod: Draft) -> Draft {
@@ -59,10 +55,8 @@ fn each_batch_is_judged_by_its_own_inventory() {
         super::add(&mut plan, &inventory, scope, drain_options(""));
         evicted(&plan).len()
     };
-    assert_eq!(
-        [batch("old-1", "old-1"), batch("old-2", "old-1"), batch("old-2", "old-2")],
-        [2, 0, 2]
-    );
+    let batches = [("old-1", "old-1"), ("old-2", "old-1"), ("old-2", "old-2")];
+    assert_eq!(batches.map(|(machine, web_on)| batch(machine, web_on)), [2, 0, 2]);
 }
 
 #[test]
@@ -76,16 +70,10 @@ fn a_bare_pod_needs_force_and_a_typed_name() {
 fn annotations_protect_a_pod() {
     let annotated = |key, value| cluster(app("web", 2, "old-1", |pod| pod.annotation(key, value)));
     let karpenter = "karpenter.sh/do-not-disrupt";
-    for (key, value) in [
-        ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
-        (karpenter, "true"),
-        (karpenter, "72h"),
-    ] {
-        assert_blocked(
-            &annotated(key, value),
-            "2 pods of ReplicaSet apps/web",
-            "--ignore-do-not-disrupt",
-        );
+    let autoscaler = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    for (key, value) in [(autoscaler, "false"), (karpenter, "true"), (karpenter, "72h")] {
+        let protected = annotated(key, value);
+        assert_blocked(&protected, "2 pods of ReplicaSet apps/web", "--ignore-do-not-disrupt");
     }
     for lapsed in ["1h30m", "false", "soon"] {
         assert_eq!(plan(&annotated(karpenter, lapsed), "").blockers, []);
@@ -186,15 +174,11 @@ fn pods_that_fit_nowhere_are_told_why() {
     let tainted = node("new-1").spec(json!({"taints": [{"key": "gpu", "effect": "NoSchedule"}]}));
     let and = |drafts: Vec<Draft>, more: &Draft| cluster(drafts.into_iter().chain([more.clone()]));
 
-    let mut zonal = cluster(web(
-        json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}),
-    ));
+    let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]);
+    let mut zonal = cluster(web(json!({"volumes": volumes})));
     let claim = ("apps".to_owned(), "c".to_owned());
-    let volume = Volume {
-        name: "pv".into(),
-        claim: claim.clone(),
-        affinity: serde_json::from_value(term("In")).ok(),
-    };
+    let reach = serde_json::from_value(term("In")).ok();
+    let volume = Volume { name: "pv".into(), claim: claim.clone(), affinity: reach };
     zonal.volumes = std::sync::Arc::new([(claim, volume)].into());
     let cases = [
         (cluster(web(json!({"nodeSelector": {POOL: "old"}}))), "nodeSelector"),
@@ -218,12 +202,8 @@ fn pods_that_fit_nowhere_are_told_why() {
 #[test]
 fn an_autoscaler_counts_only_from_outside_and_for_a_node_that_would_fit() {
     let with_autoscaler = |on: &str, cpu: &str| {
-        let autoscaler = replica("cluster-autoscaler", "scaler", on);
-        cluster(
-            app("web", 2, "old-1", |pod| pod.requests(json!({"cpu": cpu})))
-                .into_iter()
-                .chain([autoscaler]),
-        )
+        let web = app("web", 2, "old-1", |pod| pod.requests(json!({"cpu": cpu})));
+        cluster(web.into_iter().chain([replica("cluster-autoscaler", "scaler", on)]))
     };
     assert_only_warns(&with_autoscaler("new-1", "3"), "cluster-autoscaler can add");
     assert_blocked(&with_autoscaler("old-1", "3"), "lack room", "--allow-pending");
@@ -265,10 +245,8 @@ fn the_control_plane_and_our_own_node_are_guarded() {
 
 #[test]
 fn single_replicas_and_degraded_apps_get_a_warning() {
-    assert_only_warns(
-        &cluster(app("web", 1, "old-1", |pod| pod)),
-        "down for a moment: ReplicaSet apps/web",
-    );
+    let single = cluster(app("web", 1, "old-1", |pod| pod));
+    assert_only_warns(&single, "down for a moment: ReplicaSet apps/web");
     let degraded = app("web", 2, "old-1", |pod| pod).into_iter().chain([replica_set("web", 4)]);
     assert_only_warns(&cluster(degraded), "more replicas ready");
 }

@@ -8,8 +8,8 @@ use teardown::error::Notice;
 use teardown::plan::Plan;
 use teardown::text;
 
-use crate::model::cluster::{Budget, ClusterIndex, Pod};
-use crate::model::drain::budgets::{expected, max_disruptions, overlap};
+use crate::model::budgets::{expected, max_disruptions, overlap};
+use crate::model::{Budget, ClusterIndex, Pod};
 use crate::plan::assessment::Assessment;
 
 pub fn check(assessment: &Assessment, plan: &mut Plan) {

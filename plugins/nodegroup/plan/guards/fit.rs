@@ -7,8 +7,7 @@ use teardown::error::Notice;
 use teardown::plan::Plan;
 use teardown::text;
 
-use crate::model::cluster::Pod;
-use crate::model::drain::Limit;
+use crate::model::{Limit, Pod};
 use crate::plan::assessment::Assessment;
 use crate::plan::fit::Unschedulable;
 

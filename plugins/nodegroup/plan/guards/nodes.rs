@@ -5,8 +5,7 @@ use teardown::error::Notice;
 use teardown::plan::Plan;
 use teardown::text;
 
-use crate::model::cluster::Node;
-use crate::model::drain::LoadBalancers;
+use crate::model::{LoadBalancers, Node};
 use crate::plan::assessment::Assessment;
 
 /// The names of the selected nodes of which something holds, if there are any.

@@ -5,8 +5,7 @@ use teardown::error::Notice;
 use teardown::plan::Plan;
 use teardown::text;
 
-use crate::model::cluster::{Pod, WorkloadKind};
-use crate::model::drain::{Limit, PodVerdict, placement, verdict};
+use crate::model::{Limit, Pod, PodVerdict, WorkloadKind, placement, verdict};
 use crate::plan::assessment::Assessment;
 
 pub fn check(assessment: &Assessment, plan: &mut Plan) {
@@ -19,9 +18,9 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
 
     let kind = |pod: &Pod| index.workload_of(pod).kind;
 
-    plan.irreversible |= assessment
-        .moving()
-        .any(|pod| kind(pod) == WorkloadKind::Bare || verdict::loses_data(pod, kind(pod)));
+    let is_lost =
+        |pod: &Pod| kind(pod) == WorkloadKind::Bare || verdict::loses_data(pod, kind(pod));
+    plan.irreversible |= assessment.moving().any(|pod| is_lost(pod));
 
     let loses_empty_dir =
         |pod: &Pod| kind(pod) == WorkloadKind::Replicated && verdict::has_local_data(pod);

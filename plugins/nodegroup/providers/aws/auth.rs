@@ -78,16 +78,25 @@ impl CleanUp for AwsAuth {
                 continue;
             };
             let user = RoleUser::of(&role, staying.clone(), &gone, &inventory.index);
-            let (present, notes) = (rows.node_rows(&role), group.notes.clone());
-            let mapping =
+            let (present, notes, why) = (rows.node_rows(&role), group.notes.clone(), user.reason());
+            let mut mapping =
                 RoleMapping { aws: self.aws.clone(), map: map.clone(), role, notes, restore: None };
             if group.id.provider == MANAGED && user.is_unknown_to_eks() {
                 if !present.is_empty() {
                     group.notes.insert(ROWS_NOTE.into(), json!(present).to_string());
                 }
-                steps.extend(restoration(plan, mapping, group, &user, wait)?);
+                if let Some(saved) = group.notes.get(ROWS_NOTE) {
+                    mapping.restore = Some(serde_json::from_str(saved)?);
+                    steps.push(restoration(
+                        plan,
+                        mapping,
+                        &group.id.name,
+                        &why.unwrap_or_default(),
+                        wait,
+                    ));
+                }
             } else if !present.is_empty() {
-                steps.extend(removal(plan, mapping, &user, wait));
+                steps.extend(removal(plan, mapping, why, wait));
             }
         }
         Ok(steps.into_iter().unique_by(|step| (step.verb, step.subject.clone())).collect())
@@ -98,9 +107,14 @@ fn subject(role: &str) -> Subject {
     Subject::new("RoleMapping", role.rsplit('/').next().unwrap_or(role))
 }
 
-fn removal(plan: &mut Plan, mapping: RoleMapping, user: &RoleUser, wait: bool) -> Option<Step> {
+fn removal(
+    plan: &mut Plan,
+    mapping: RoleMapping,
+    why_kept: Option<String>,
+    wait: bool,
+) -> Option<Step> {
     let subject = subject(&mapping.role);
-    match user.reason() {
+    match why_kept {
         Some(reason) => plan.keep(subject, format!("in aws-auth; {reason}")),
         None if !wait => plan.keep(subject, "in aws-auth; until a rerun finds the instances gone"),
         None => {
@@ -111,16 +125,8 @@ fn removal(plan: &mut Plan, mapping: RoleMapping, user: &RoleUser, wait: bool) -
     None
 }
 
-fn restoration(
-    plan: &mut Plan,
-    mut mapping: RoleMapping,
-    group: &DeletedGroup,
-    user: &RoleUser,
-    wait: bool,
-) -> Result<Option<Step>> {
-    let Some(saved) = group.notes.get(ROWS_NOTE) else { return Ok(None) };
-    mapping.restore = Some(serde_json::from_str(saved)?);
-    let (role, name, why) = (&mapping.role, &group.id.name, user.reason().unwrap_or_default());
+fn restoration(plan: &mut Plan, mapping: RoleMapping, name: &str, why: &str, wait: bool) -> Step {
+    let role = &mapping.role;
     let danger = format!("EKS drops role {role} from aws-auth along with {name}, although {why}");
     if wait {
         let hint =
@@ -130,5 +136,5 @@ fn restoration(
         plan.blockers.push(Notice::new(danger).hint("leave --wait on, so that it is put back"));
     }
     let (subject, reason) = (subject(role), format!("in aws-auth; {why}"));
-    Ok(Some(Step::new(Verb("restore", "restored"), subject, reason, mapping).start(Start::Always)))
+    Step::new(Verb("restore", "restored"), subject, reason, mapping).start(Start::Always)
 }

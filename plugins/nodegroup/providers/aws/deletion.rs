@@ -11,7 +11,7 @@ use teardown::text;
 use super::MANAGED;
 use super::group::AwsGroup;
 use super::resources::{Stack, has_failed, why_failed};
-use crate::model::group::{GroupState, Machines, PollStatus};
+use crate::model::{GroupState, Machines, PollStatus};
 
 impl AwsGroup {
     /// The SDK repeats a call whose answer was lost, and AWS may refuse the repeat because the
@@ -64,9 +64,8 @@ impl AwsGroup {
                     let issues = managed.health().into_iter().flat_map(|health| health.issues());
                     let issues = text::some_of(issues.filter_map(|issue| issue.message()));
                     let why = format!("EKS could not delete node group {name}: {issues}");
-                    bail!(
-                        Notice::new(why).hint("once that is fixed, the same command tries again")
-                    );
+                    let hint = "once that is fixed, the same command tries again";
+                    bail!(Notice::new(why).hint(hint));
                 }
                 // The group was made apart from its stack, or the stack was told to retain it.
                 Some(status) if had_stack && *status != NodegroupStatus::Deleting => {

@@ -16,8 +16,7 @@ use super::resources::{
 };
 use super::target::Target;
 use super::{Aws, CLUSTER_NOTE, KINDS, MANAGED, PLAIN, ROLE_NOTE, UNMANAGED};
-use crate::model::cluster::ClusterIndex;
-use crate::model::group::{Backing, GroupId, Notes, ProviderInventory};
+use crate::model::{Backing, ClusterIndex, GroupId, Notes, ProviderInventory};
 
 /// eksctl's tags, the current one first.
 const CLUSTER_TAGS: [&str; 2] =
@@ -45,11 +44,8 @@ pub async fn discover(
 ) -> Result<ProviderInventory> {
     let machines: HashSet<_> = index.nodes.values().map(|node| node.machine()).collect();
     let runs_our_nodes = |group: &AutoScalingGroup| {
-        group
-            .instances()
-            .iter()
-            .filter_map(|instance| instance.instance_id())
-            .any(|id| machines.contains(id))
+        let mut ids = group.instances().iter().filter_map(|instance| instance.instance_id());
+        ids.any(|id| machines.contains(id))
     };
     let (scaling, mut eks) =
         futures::try_join!(api.scaling_groups(None), eks_side(api, target.cluster.as_deref()))?;
@@ -86,9 +82,7 @@ pub async fn discover(
         }
     }
 
-    let roles = groups
-        .iter()
-        .filter_map(|(id, resources)| Some((id.clone(), resources.role()?.to_owned())));
+    let roles = groups.iter().filter_map(|(id, group)| Some((id.clone(), group.role()?.into())));
     let complete = if cluster.is_some() { KINDS.into() } else { vec![PLAIN] };
     let (api, options, roles) = (api.clone(), aws.options.clone(), roles.collect());
     let account = Arc::new(Account { api, options, roles, cluster });
@@ -118,14 +112,12 @@ async fn assemble(
 ) -> Result<(BTreeMap<GroupId, AwsResources>, Vec<AutoScalingGroup>)> {
     let mut groups = BTreeMap::<_, AwsResources>::new();
     for managed in eks.managed {
-        let scaling = loose
-            .extract_if(.., |group| scaling_names_of(&managed).contains(&name_of(group)))
-            .collect();
+        let names = scaling_names_of(&managed).collect_vec();
+        let scaling = loose.extract_if(.., |group| names.contains(&name_of(group))).collect();
         let id = GroupId::new(MANAGED, managed.nodegroup_name().unwrap_or_default());
         groups.insert(id, AwsResources { stack: None, managed: Some(managed), scaling });
     }
-    let made =
-        try_join_all(eks.stacks.iter().map(|stack| scaling_made_by(api, stack, &loose))).await?;
+    let made = try_join_all(eks.stacks.iter().map(|stack| made_by(api, stack, &loose))).await?;
     for (stack, made) in eks.stacks.into_iter().zip(made) {
         let provider = if is_managed(&stack) { MANAGED } else { UNMANAGED };
         let id = GroupId::new(provider, stack_tag(&stack, &NAME_TAGS).unwrap_or_default());
@@ -140,12 +132,8 @@ async fn assemble(
     Ok((groups, loose))
 }
 
-/// CloudFormation's tag nearly always tells, and saves a call for each stack.
-async fn scaling_made_by(
-    api: &Api,
-    stack: &Stack,
-    all: &[AutoScalingGroup],
-) -> Result<Vec<String>> {
+/// A stack's Auto Scaling groups. CloudFormation's tag nearly always tells, and saves a call.
+async fn made_by(api: &Api, stack: &Stack, all: &[AutoScalingGroup]) -> Result<Vec<String>> {
     let id = Some(stack.stack_id().unwrap_or_default());
     let tagged = all.iter().filter(|group| tag(group, "aws:cloudformation:stack-id") == id);
     let names = tagged.map(|group| name_of(group).to_owned()).collect_vec();

@@ -19,9 +19,7 @@ use super::resources::{
 };
 use super::review::review;
 use super::{AwsOptions, MANAGED};
-use crate::model::group::{
-    GroupId, GroupState, Machines, Member, PollStatus, Purpose, Resize, Reviewer,
-};
+use crate::model::{GroupId, GroupState, Machines, Member, PollStatus, Purpose, Resize, Reviewer};
 
 /// What the groups of one survey share.
 pub struct Account {

@@ -25,10 +25,9 @@ use self::api::Api;
 use self::target::Target;
 use super::cloud::CloudCalls;
 use super::{CleanUp, Provider, Setup};
-use crate::model::cluster::ClusterIndex;
-use crate::model::group::{Group, GroupId, Notes, ProviderInventory};
+use crate::model::{ClusterIndex, Group, GroupId, Notes, ProviderInventory};
 
-/// The [providers](crate::model::group::GroupId::provider) of the three kinds of group.
+/// The [providers](crate::model::GroupId::provider) of the three kinds of group.
 const MANAGED: &str = "eks";
 const UNMANAGED: &str = "eksctl";
 const PLAIN: &str = "asg";

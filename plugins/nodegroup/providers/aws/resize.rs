@@ -10,7 +10,7 @@ use teardown::run::Context;
 
 use super::api::Failure;
 use super::group::AwsGroup;
-use crate::model::group::{PollStatus, Resize};
+use crate::model::{PollStatus, Resize};
 use crate::providers::poll;
 
 const TERMINATE_TRIES: u32 = 8;
@@ -34,9 +34,8 @@ impl AwsGroup {
                 Some(failure)
                     if tries < TERMINATE_TRIES && (failure.is_uncertain || failure.is_busy()) =>
                 {
-                    context
-                        .sleep(if failure.is_uncertain { SETTLING } else { backoff(tries) })
-                        .await?
+                    let pause = if failure.is_uncertain { SETTLING } else { backoff(tries) };
+                    context.sleep(pause).await?
                 }
                 _ => return Err(error.context(format!("instance {id}"))),
             }

@@ -7,14 +7,14 @@ pub use aws_sdk_cloudformation::types::Stack;
 use aws_sdk_cloudformation::types::{ResourceStatus, StackResourceSummary, StackStatus};
 use aws_sdk_eks::primitives::DateTime;
 pub use aws_sdk_eks::types::Nodegroup;
-use aws_sdk_eks::types::{Cluster, NodegroupStatus};
+use aws_sdk_eks::types::{Cluster, NodegroupScalingConfig, NodegroupStatus};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
 use teardown::text;
 
 use super::api::{Api, Failure};
-use crate::model::group::{GroupState, Launches, Member, Size};
+use crate::model::{GroupState, Launches, Member, Size};
 
 /// On an Auto Scaling group whose launches we suspended.
 pub const FROZEN_TAG: &str = "teardown/suspended-launch";
@@ -71,19 +71,13 @@ impl AwsResources {
         let sum = |read: fn(&AutoScalingGroup) -> Option<i32>| {
             self.scaling.iter().filter_map(read).sum1::<i32>()
         };
-        let config = self.managed.as_ref().and_then(Nodegroup::scaling_config);
+        let config = self.managed.as_ref().and_then(Nodegroup::scaling_config).cloned();
+        let config = config.unwrap_or_else(|| NodegroupScalingConfig::builder().build());
         let count = |number: Option<i32>| usize::try_from(number?).ok();
-        let desired = sum(AutoScalingGroup::desired_capacity);
-        Some(Size {
-            target: count(desired.or(config.and_then(|config| config.desired_size)))?,
-            min: count(
-                config.and_then(|config| config.min_size).or(sum(AutoScalingGroup::min_size)),
-            )?,
-            max: count(
-                config.and_then(|config| config.max_size).or(sum(AutoScalingGroup::max_size)),
-            ),
-            step: 1,
-        })
+        let desired = sum(AutoScalingGroup::desired_capacity).or(config.desired_size);
+        let min = config.min_size.or(sum(AutoScalingGroup::min_size));
+        let max = config.max_size.or(sum(AutoScalingGroup::max_size));
+        Some(Size { target: count(desired)?, min: count(min)?, max: count(max), step: 1 })
     }
 
     pub fn role(&self) -> Option<&str> {
@@ -155,13 +149,9 @@ pub fn why_failed(stack: &Stack, resources: &[StackResourceSummary]) -> String {
     if failed.is_empty() {
         return stack.stack_status_reason().unwrap_or("no reason given").into();
     }
-    text::some_of(failed.into_iter().map(|resource| {
-        let ids = [
-            resource.resource_type(),
-            resource.logical_resource_id(),
-            resource.physical_resource_id(),
-        ];
-        let why = resource.resource_status_reason().unwrap_or("no reason given");
+    text::some_of(failed.into_iter().map(|part| {
+        let ids = [part.resource_type(), part.logical_resource_id(), part.physical_resource_id()];
+        let why = part.resource_status_reason().unwrap_or("no reason given");
         format!("{} ({why})", ids.into_iter().flatten().join(" "))
     }))
 }
@@ -193,9 +183,8 @@ impl Api {
 
     pub async fn managed_group(&self, cluster: &str, name: &str) -> Result<Option<Nodegroup>> {
         let call = self.eks.describe_nodegroup().cluster_name(cluster).nodegroup_name(name).send();
-        unless_missing(
-            self.call("eks:DescribeNodegroup", call).await.map(|answer| answer.nodegroup),
-        )
+        let found = self.call("eks:DescribeNodegroup", call).await;
+        unless_missing(found.map(|answer| answer.nodegroup))
     }
 
     /// They come without their termination protection, which only [`Self::stack`] reports.

@@ -7,7 +7,7 @@ use teardown::text;
 
 use super::group::AwsGroup;
 use super::resources::{AwsResources, Stack, has_failed, is_suspended, name_of, tag, why_failed};
-use crate::model::group::{GroupId, Intent, Launches, Review, SavedSetting};
+use crate::model::{GroupId, Intent, Launches, Review};
 
 pub fn review(
     group: &AwsGroup,
@@ -136,10 +136,10 @@ fn deleting_stack(
     review.how = format!("stack {name}");
     if stack.enable_termination_protection() == Some(true) {
         review.how += ", whose termination protection is cleared";
-        review.saved_setting = Some(SavedSetting {
-            what: "its stack's termination protection".into(),
-            setting: stack.stack_id().unwrap_or_default().into(),
-        });
+        review.save(
+            "its stack's termination protection",
+            stack.stack_id().unwrap_or_default().into(),
+        );
     }
     if has_failed(stack) {
         let why = why_failed(stack, resources);

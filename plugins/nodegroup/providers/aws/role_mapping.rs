@@ -16,8 +16,7 @@ use teardown::run::{Action, Context, Outcome};
 use super::Aws;
 use super::map_roles::MapRoles;
 use super::role_user::RoleUser;
-use crate::model::cluster::IndexEntry;
-use crate::model::group::Notes;
+use crate::model::{IndexEntry, Notes};
 use crate::providers::Provider;
 
 pub fn map_roles_of(map: &Object) -> Result<String> {

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use super::map_roles::same_role;
 use super::{MANAGED, ROLE_NOTE, is_ours};
-use crate::model::cluster::ClusterIndex;
-use crate::model::group::{Backing, GroupId};
+use crate::model::{Backing, ClusterIndex, GroupId};
 
 pub enum RoleUser {
     Nobody,

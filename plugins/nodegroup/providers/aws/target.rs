@@ -1,14 +1,14 @@
 //! Which cluster, region and profile to use: from the flags, then the kubeconfig, then the nodes.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use kube::config::ExecConfig;
 use teardown::cluster::config::Config;
 use teardown::error::Notice;
 
 use super::{AwsOptions, CLUSTER_NOTE};
-use crate::model::cluster::{ClusterIndex, Node};
-use crate::model::eksctl::EksClusterName;
-use crate::model::group::{Notes, ProviderInventory};
+use crate::model::{ClusterIndex, EksClusterName, Node, Notes, ProviderInventory};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Target {
@@ -83,11 +83,8 @@ impl Target {
     fn in_exec(exec: Option<&ExecConfig>) -> Self {
         let Some(exec) = exec else { return Self::default() };
         let words = exec.args.as_deref().unwrap_or_default();
-        let is_authenticator = exec
-            .command
-            .as_deref()
-            .is_some_and(|command| command.contains("aws-iam-authenticator"));
-        if !is_authenticator && !words.iter().any(|word| word == "eks") {
+        let command = exec.command.as_deref().unwrap_or_default();
+        if !command.contains("aws-iam-authenticator") && !words.iter().any(|word| word == "eks") {
             return Self::default();
         }
         let argument = |flag: &str| {
@@ -96,11 +93,8 @@ impl Target {
             joined.map(Into::into).or(separate.cloned())
         };
         let variable = |name: &str| {
-            let mut entries = exec.env.iter().flatten();
-            entries
-                .find(|entry| entry.get("name").is_some_and(|key| key == name))?
-                .get("value")
-                .cloned()
+            let is_named = |entry: &&HashMap<_, _>| entry.get("name") == Some(&name.to_owned());
+            exec.env.iter().flatten().find(is_named)?.get("value").cloned()
         };
         let region = variable("AWS_REGION").or(variable("AWS_DEFAULT_REGION"));
         Self {

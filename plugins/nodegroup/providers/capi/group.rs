@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use futures::future::join_all;
 use itertools::Itertools;
@@ -16,7 +16,7 @@ use teardown::run::Context;
 
 use super::parts::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, is_marked};
 use super::{API_GROUP, review};
-use crate::model::group::{
+use crate::model::{
     GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
 };
 use crate::providers::objects::{self, FROZEN, noted};
@@ -69,12 +69,7 @@ impl CapiGroup {
         }
     }
 
-    fn review(
-        &self,
-        intent: Intent,
-        pause: &ClusterPause,
-        denied: &HashSet<Right>,
-    ) -> Result<Review> {
+    fn review(&self, intent: Intent, pause: &ClusterPause, denied: &[Right]) -> Result<Review> {
         let config = self.management.config();
         let place = config.context.as_ref().unwrap_or(&config.server);
         let mut review =
@@ -97,16 +92,8 @@ impl CapiGroup {
         Ok(review)
     }
 
-    async fn owner(&self, context: &Context) -> Result<Arc<Object>> {
-        context.wait(self.parts()).await??.owner.context("the group no longer exists")
-    }
-
     /// The group as it is now, if nothing has come in the way of `intent` since the plan.
-    async fn judge(
-        &self,
-        intent: Intent<'_>,
-        context: &Context,
-    ) -> Result<(Arc<Object>, CapiObjects)> {
+    async fn judge(&self, intent: Intent<'_>, context: &Context) -> Result<CapiObjects> {
         let reads = futures::future::try_join(self.parts(), self.read_cluster());
         let (parts, pause) = context.wait(reads).await??;
         if let ClusterPause::Paused(cluster) = pause {
@@ -115,7 +102,8 @@ impl CapiGroup {
         if let Some(blocker) = review::blockers(&self.id, &parts, intent)?.into_iter().next() {
             bail!(blocker);
         }
-        Ok((parts.owner.clone().context("the group no longer exists")?, parts))
+        parts.owner()?;
+        Ok(parts)
     }
 
     async fn edit(
@@ -128,22 +116,16 @@ impl CapiGroup {
         self.management.edit(object, EditOptions::default(), change).await
     }
 
-    async fn shrink(
-        &self,
-        owner: &Arc<Object>,
-        machines: &[&Arc<Object>],
-        by: usize,
-        context: &Context,
-    ) -> Result<()> {
+    async fn shrink(&self, parts: &CapiObjects, going: &[Member], context: &Context) -> Result<()> {
+        let (owner, machines) = (&parts.owner()?, parts.machines_of(going)?);
         let from = replicas(owner)?.unwrap_or(1);
-        let to = from.saturating_sub(by);
+        let to = Some(from.saturating_sub(going.len()));
         let unmarked = machines.iter().filter(|machine| !is_marked(machine)).collect_vec();
         let mark = |_: &Arc<Object>| Ok(Some(annotate(json!({DELETE_MARK: "true"}))));
         let marks = unmarked.iter().map(|machine| self.edit(machine, context, mark)).collect_vec();
         let lowered = async {
             join_all(marks).await.into_iter().collect::<Result<()>>()?;
-            self.edit(owner, context, |owner| objects::replicas(replicas(owner)?, from, Some(to)))
-                .await
+            self.edit(owner, context, |owner| objects::replicas(replicas(owner)?, from, to)).await
         };
         let Err(error) = lowered.await else { return Ok(()) };
         // A mark that stayed would pick the victim of somebody else's scale-in. But where the count
@@ -200,13 +182,14 @@ impl Machines for CapiGroup {
         let intents = [terminate(true), terminate(false), Intent::Delete { along: &[] }];
         let rights = intents.into_iter().flat_map(|intent| self.rights(intent)).collect();
         let (denied, pause) = futures::join!(self.management.denied(rights), self.read_cluster());
-        let (denied, pause) = (denied?, pause?);
+        let (denied, pause) = (Vec::from_iter(denied?), pause?);
         Ok(Box::new(move |intent| self.review(intent, &pause, &denied)))
     }
 
     /// The autoscaler leaves alone a group that has no limits.
     async fn stop_launches(&self, context: &Context) -> Result<()> {
-        self.edit(&self.owner(context).await?, context, |owner| {
+        let owner = context.wait(self.parts()).await??.owner()?;
+        self.edit(&owner, context, |owner| {
             let set = [MIN, MAX].map(|key| Some((key, owner.meta.annotation(key)?)));
             let saved: BTreeMap<_, _> = set.into_iter().flatten().collect();
             if saved.is_empty() {
@@ -218,7 +201,8 @@ impl Machines for CapiGroup {
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
-        self.edit(&self.owner(context).await?, context, |owner| {
+        let owner = context.wait(self.parts()).await??.owner()?;
+        self.edit(&owner, context, |owner| {
             let saved: Option<BTreeMap<String, String>> = noted(owner, FROZEN)?;
             Ok(saved.map(|saved| {
                 // A limit that someone has set since stays.
@@ -230,7 +214,7 @@ impl Machines for CapiGroup {
     }
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
-        let (owner, _) = self.judge(Intent::Resize(resize), context).await?;
+        let owner = self.judge(Intent::Resize(resize), context).await?.owner()?;
         let from = replicas(&owner)?.unwrap_or(1);
         self.edit(&owner, context, |owner| {
             let mut patch = objects::replicas(replicas(owner)?, from, resize.target)?;
@@ -245,18 +229,18 @@ impl Machines for CapiGroup {
     }
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
-        let (owner, parts) = self.judge(Intent::Terminate { members, shrink }, context).await?;
-        let machines = parts.machines_of(members)?;
+        let parts = self.judge(Intent::Terminate { members, shrink }, context).await?;
         if shrink {
-            return self.shrink(&owner, &machines, members.len(), context).await;
+            return self.shrink(&parts, members, context).await;
         }
+        let machines = parts.machines_of(members)?;
         let deletes =
             machines.iter().map(|machine| objects::delete(&self.management, machine, context));
         join_all(deletes.collect_vec()).await.into_iter().collect()
     }
 
     async fn delete(&self, context: &Context) -> Result<()> {
-        let (owner, _) = self.judge(Intent::Delete { along: &[] }, context).await?;
+        let owner = self.judge(Intent::Delete { along: &[] }, context).await?.owner()?;
         objects::delete(&self.management, &owner, context).await
     }
 

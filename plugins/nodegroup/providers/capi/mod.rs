@@ -21,8 +21,7 @@ use teardown::object::{Object, Resource};
 use self::group::CapiGroup;
 use self::parts::{CapiObjects, KINDS, OwnerKind, Spec, label_value};
 use super::{Provider, Setup};
-use crate::model::cluster::{ClusterIndex, Node};
-use crate::model::group::{Backing, GroupId, Notes, ProviderInventory};
+use crate::model::{Backing, ClusterIndex, GroupId, Node, Notes, ProviderInventory};
 
 const API_GROUP: &str = "cluster.x-k8s.io";
 /// A label on Machines, and like the namespace an annotation on their nodes.
@@ -95,15 +94,22 @@ impl ClusterApi {
         for (kind, owners, resource) in owners.into_iter().flatten() {
             for (label, parts) in assemble(kind, workload, owners, &all)? {
                 let name = parts.owner.as_ref().map_or(label, |owner| owner.name().into());
-                groups.push(self.backing(workload, &name, resource.clone(), &machines, parts)?);
+                let labels = [(CLUSTER_NAME, workload.name), (kind.label, &label_value(&name))];
+                let labels = labels.map(|(key, value)| Expression::Equal(key.into(), value.into()));
+                let group = CapiGroup {
+                    management: self.management.clone(),
+                    id: GroupId::new(kind.provider, &name),
+                    cluster_name: workload.name.into(),
+                    resource: resource.clone(),
+                    machines: machines.clone().labels(kube::core::Selector::from_iter(labels)),
+                    surveyed: parts,
+                };
+                groups.push(backing(workload, group)?);
             }
         }
-        let members = groups
-            .iter()
-            .flat_map(|group| &group.state.members)
-            .map(|member| Ok(member.id.clone()));
-        let ids = all.iter().map(|machine| Ok(parts::member(machine)?.id)).chain(members);
-        let ids = ids.collect::<Result<_>>()?;
+        let members = groups.iter().flat_map(|group| group.state.members.clone()).map(Ok);
+        let members = all.iter().map(|machine| parts::member(machine)).chain(members);
+        let ids = members.map_ok(|member| member.id).try_collect()?;
         Ok(Some((groups, ids)))
     }
 
@@ -115,45 +121,18 @@ impl ClusterApi {
             _ => Ok(self.management.config().server.clone()),
         }
     }
+}
 
-    fn backing(
-        &self,
-        workload: WorkloadCluster,
-        name: &str,
-        resource: Resource,
-        machines: &Query,
-        parts: CapiObjects,
-    ) -> Result<Backing> {
-        let id = GroupId::new(parts.kind.provider, name);
-        let notes = [(CLUSTER_NAMESPACE, workload.namespace), (CLUSTER_NAME, workload.name)];
-        let labels = [(CLUSTER_NAME, workload.name), (parts.kind.label, &label_value(name))];
-        let labels = labels.map(|(key, value)| Expression::Equal(key.into(), value.into()));
-        Ok(Backing {
-            id: id.clone(),
-            state: parts.state()?.unwrap_or_default(),
-            instance_types: Vec::new(),
-            created: parts.owner.as_ref().and_then(|owner| owner.meta.creation_timestamp),
-            notes: notes.map(|(key, value)| (key.into(), value.into())).into(),
-            machines: Arc::new(CapiGroup {
-                management: self.management.clone(),
-                id,
-                cluster_name: workload.name.into(),
-                resource,
-                machines: machines.clone().labels(kube::core::Selector::from_iter(labels)),
-                surveyed: parts,
-            }),
-        })
-    }
-
-    fn not_managed_here(
-        &self,
-        WorkloadCluster { namespace, name }: WorkloadCluster,
-    ) -> ProviderInventory {
-        let place = if self.named { &self.management.config().server } else { "this cluster" };
-        let why = format!("the Machines of Cluster API's {namespace}/{name} are not in {place}");
-        let hint = "name the management cluster with --management-context";
-        ProviderInventory::unavailable(Notice::new(why).hint(hint))
-    }
+fn backing(workload: WorkloadCluster, group: CapiGroup) -> Result<Backing> {
+    let notes = [(CLUSTER_NAMESPACE, workload.namespace), (CLUSTER_NAME, workload.name)];
+    Ok(Backing {
+        id: group.id.clone(),
+        state: group.surveyed.state()?.unwrap_or_default(),
+        instance_types: Vec::new(),
+        created: group.surveyed.owner.as_ref().and_then(|owner| owner.meta.creation_timestamp),
+        notes: notes.map(|(key, value)| (key.into(), value.into())).into(),
+        machines: Arc::new(group),
+    })
 }
 
 /// By the value of their Machines' label.
@@ -188,9 +167,8 @@ impl Provider for ClusterApi {
             Ok(None) => return Ok(ProviderInventory::default()),
             Ok(Some(workload)) => workload,
             Err(several) => {
-                let names = several
-                    .map(|cluster| format!("{}/{}", cluster.namespace, cluster.name))
-                    .join(", ");
+                let names = several.map(|named| format!("{}/{}", named.namespace, named.name));
+                let names = names.format(", ");
                 let why = format!("the nodes name several clusters of Cluster API: {names}");
                 return Ok(ProviderInventory::unavailable(Notice::new(why)));
             }
@@ -206,15 +184,19 @@ impl Provider for ClusterApi {
         // Another management cluster may well have a cluster of the same name.
         let ours: HashSet<_> = index.nodes.values().map(|node| Node::machine(node)).collect();
         let known = recorded.iter().any(|notes| notes.get(MANAGEMENT_NOTE) == Some(&identity));
-        Ok(match found {
-            Some((mut groups, ids)) if known || ids.iter().any(|id| ours.contains(id.as_str())) => {
-                for group in &mut groups {
-                    group.notes.insert(MANAGEMENT_NOTE.into(), identity.clone());
-                }
-                let complete = KINDS.iter().map(|kind| kind.provider).collect();
-                ProviderInventory { groups, complete, ..ProviderInventory::default() }
-            }
-            _ => self.not_managed_here(workload),
-        })
+        let is_ours = |ids: &[String]| known || ids.iter().any(|id| ours.contains(id.as_str()));
+        let Some((mut groups, _)) = found.filter(|(_, ids)| is_ours(ids)) else {
+            let WorkloadCluster { namespace, name } = workload;
+            let place = if self.named { &self.management.config().server } else { "this cluster" };
+            let why =
+                format!("the Machines of Cluster API's {namespace}/{name} are not in {place}");
+            let hint = "name the management cluster with --management-context";
+            return Ok(ProviderInventory::unavailable(Notice::new(why).hint(hint)));
+        };
+        for group in &mut groups {
+            group.notes.insert(MANAGEMENT_NOTE.into(), identity.clone());
+        }
+        let complete = KINDS.iter().map(|kind| kind.provider).collect();
+        Ok(ProviderInventory { groups, complete, ..ProviderInventory::default() })
     }
 }

@@ -9,8 +9,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Deserialize;
 use teardown::object::Object;
 
-use crate::model::cluster::Node;
-use crate::model::group::{GroupState, Launches, Member, Size};
+use crate::model::{GroupState, Launches, Member, Node, Size};
 use crate::providers::objects::{FROZEN, noted};
 
 pub const MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
@@ -117,6 +116,10 @@ impl CapiObjects {
             launches: Launches::of(owner.meta.annotation(FROZEN).is_some(), true),
             rebalancing: None,
         }))
+    }
+
+    pub fn owner(&self) -> Result<Arc<Object>> {
+        self.owner.clone().context("the group no longer exists")
     }
 
     /// A member that a pool only lists has none.

@@ -9,7 +9,7 @@ use teardown::object::Object;
 use teardown::text;
 
 use super::parts::{CapiObjects, DELETE_MARK, POOL, Spec, Status, bounds, is_marked, member};
-use crate::model::group::{GroupId, Intent, Launches, Member, Resize};
+use crate::model::{GroupId, Intent, Launches, Member, Resize};
 use crate::providers::objects;
 
 const PAUSED: &str = "cluster.x-k8s.io/paused";
@@ -27,8 +27,8 @@ pub fn blockers(id: &GroupId, parts: &CapiObjects, intent: Intent) -> Result<Vec
         Intent::Terminate { members, .. } if members.iter().all(|member| member.leaving) => {
             return Ok(Vec::new());
         }
-        Intent::Terminate { members, shrink } => choice(parts, owner, members, shrink)?,
-        Intent::Resize(resize) => Vec::from_iter(limits(id, parts, owner, resize)?),
+        Intent::Terminate { members, shrink } => choice(parts, members, shrink)?,
+        Intent::Resize(resize) => Vec::from_iter(limits(id, parts, resize)?),
         Intent::Delete { .. } => Vec::new(),
     };
     blockers.extend(pauses(parts, owner, intent)?);
@@ -89,12 +89,8 @@ fn other_owner(owner: &Object, intent: Intent) -> Result<Option<Notice>> {
     Ok(None)
 }
 
-fn limits(
-    id: &GroupId,
-    parts: &CapiObjects,
-    owner: &Object,
-    resize: Resize,
-) -> Result<Option<Notice>> {
+fn limits(id: &GroupId, parts: &CapiObjects, resize: Resize) -> Result<Option<Notice>> {
+    let owner = &parts.owner()?;
     if parts.state()?.is_some_and(|state| state.launches == Launches::Stopped) {
         return Ok(Some(objects::frozen(id)));
     }
@@ -107,12 +103,8 @@ fn limits(
 }
 
 /// Whether exactly `going` would go.
-fn choice(
-    parts: &CapiObjects,
-    owner: &Object,
-    going: &[Member],
-    shrink: bool,
-) -> Result<Vec<Notice>> {
+fn choice(parts: &CapiObjects, going: &[Member], shrink: bool) -> Result<Vec<Notice>> {
+    let owner = parts.owner()?;
     let (state, spec) = (parts.state()?.unwrap_or_default(), owner.spec::<Spec>()?);
     let chosen: HashSet<_> = going.iter().map(|member| member.id.as_str()).collect();
     let stays = |id: &str| !chosen.contains(id);

@@ -24,6 +24,10 @@ const TRIES: u32 = 7;
 /// Compute Engine counts requests by the minute.
 const THROTTLED_FOR_AT_MOST: Duration = Duration::from_secs(90);
 
+/// A request of the SDK's.
+pub trait Call<T>: Future<Output = Result<T, Error>> {}
+impl<T, F: Future<Output = Result<T, Error>>> Call<T> for F {}
+
 pub struct Api {
     pub migs: compute::InstanceGroupManagers,
     pub region_migs: compute::RegionInstanceGroupManagers,
@@ -61,21 +65,13 @@ impl Api {
     }
 
     /// `method` is the call's name in Google's reference.
-    pub async fn call<T>(
-        &self,
-        method: &'static str,
-        call: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Failure> {
+    pub async fn call<T>(&self, method: &'static str, call: impl Call<T>) -> Result<T, Failure> {
         let call = Box::pin(call).map_err(|error| Failure::new(method, &error));
         self.calls.send(method, call, |failure| &failure.message).await
     }
 
     /// None for a resource that does not exist.
-    pub async fn find<T>(
-        &self,
-        method: &'static str,
-        call: impl Future<Output = Result<T, Error>>,
-    ) -> Result<Option<T>> {
+    pub async fn find<T>(&self, method: &'static str, call: impl Call<T>) -> Result<Option<T>> {
         match self.call(method, call).await {
             Err(failure) if failure.is_not_found() => Ok(None),
             result => Ok(Some(result?)),
@@ -87,7 +83,7 @@ impl Api {
         &self,
         context: &Context,
         method: &'static str,
-        call: impl Future<Output = Result<T, Error>>,
+        call: impl Call<T>,
     ) -> Result<T> {
         let _slot = context.slot().await?;
         Ok(self.call(method, call).await?)

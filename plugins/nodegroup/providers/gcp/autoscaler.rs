@@ -2,18 +2,18 @@
 
 use anyhow::Result;
 use google_cloud_compute_v1::model::autoscaling_policy::Mode;
-use google_cloud_compute_v1::model::{self, AutoscalingPolicy, Operation};
+use google_cloud_compute_v1::model::{Autoscaler as Settings, AutoscalingPolicy, Operation};
 use teardown::run::Context;
 use uuid::Uuid;
 
 use super::mig::{Mig, MigState, count, located};
 use super::names::{Location, MigName};
-use crate::model::group::Launches;
+use crate::model::Launches;
 
 /// Ends the description of an autoscaler that we turned off, followed by the mode that it had.
 const FROZEN: &str = " teardown/frozen=";
 
-pub struct Autoscaler(model::Autoscaler);
+pub struct Autoscaler(Settings);
 
 impl Autoscaler {
     fn policy(&self) -> AutoscalingPolicy {
@@ -52,23 +52,23 @@ impl Autoscaler {
     }
 
     /// A patch that sets the fields which `policy` has.
-    pub fn with(&self, policy: AutoscalingPolicy) -> model::Autoscaler {
-        let named = model::Autoscaler::new().set_or_clear_name(self.0.name.clone());
+    pub fn with(&self, policy: AutoscalingPolicy) -> Settings {
+        let named = Settings::new().set_or_clear_name(self.0.name.clone());
         named.set_autoscaling_policy(policy)
     }
 
-    pub fn freeze(&self) -> model::Autoscaler {
+    pub fn freeze(&self) -> Settings {
         let description = format!("{}{FROZEN}{}", self.description().0, self.own_mode());
         self.with(AutoscalingPolicy::new().set_mode(Mode::Off)).set_description(description)
     }
 
-    pub fn thaw(&self) -> model::Autoscaler {
+    pub fn thaw(&self) -> Settings {
         let policy = AutoscalingPolicy::new().set_mode(self.own_mode());
         self.with(policy).set_description(self.description().0)
     }
 
     /// All that it takes to make it again, without our changes or the fields that Google fills in.
-    pub fn original(&self) -> model::Autoscaler {
+    pub fn original(&self) -> Settings {
         let mut policy = self.policy().set_mode(self.own_mode());
         let control = policy.scale_in_control.as_mut();
         if let Some(limit) = control.and_then(|control| control.max_scaled_in_replicas.as_mut()) {
@@ -89,11 +89,7 @@ impl Mig {
         Ok(self.api.find("autoscalers.get", get).await?.map(Autoscaler))
     }
 
-    pub async fn patch_autoscaler(
-        &self,
-        patch: model::Autoscaler,
-        context: &Context,
-    ) -> Result<()> {
+    pub async fn patch_autoscaler(&self, patch: Settings, context: &Context) -> Result<()> {
         let name = patch.name.clone().unwrap_or_default();
         let patch = located!(self, autoscalers | region_autoscalers, patch, |request| {
             request.set_autoscaler(name).set_request_id(Uuid::new_v4()).set_body(patch).send()
@@ -101,7 +97,7 @@ impl Mig {
         self.finish(self.api.write(context, "autoscalers.patch", patch).await?, context).await
     }
 
-    pub async fn insert_autoscaler(&self, new: model::Autoscaler, context: &Context) -> Result<()> {
+    pub async fn insert_autoscaler(&self, new: Settings, context: &Context) -> Result<()> {
         let insert = located!(self, autoscalers | region_autoscalers, insert, |request| {
             request.set_request_id(Uuid::new_v4()).set_body(new).send()
         });
@@ -133,7 +129,7 @@ mod tests {
         #[test]
         fn turning_it_off_loses_nothing(description in "( |=|é|teardown|frozen=|ON){0,5}", mode in "ON|ONLY_SCALE_OUT|NEWER") {
             let policy = AutoscalingPolicy::new().set_mode(mode.as_str());
-            let before = model::Autoscaler::new().set_description(description).set_autoscaling_policy(policy);
+            let before = Settings::new().set_description(description).set_autoscaling_policy(policy);
             let frozen = Autoscaler(Autoscaler(before.clone()).freeze());
             prop_assert_eq!(frozen.launches(), Launches::Stopped);
             prop_assert_eq!([frozen.thaw(), frozen.original()], [before.clone(), before]);

@@ -8,7 +8,7 @@ use teardown::text;
 use super::api::Failure;
 use super::mig::Mig;
 use super::names::MigName;
-use crate::model::group::{Purpose, Review};
+use crate::model::{Purpose, Review};
 
 /// The backend services that use a group, or why the user may not know.
 pub struct BackendServices(Result<Vec<String>, Failure>);
@@ -26,14 +26,12 @@ impl BackendServices {
             let list = api.backend_services.aggregated_list().set_project(&name.project);
             let (mut scopes, mut users) = (list.by_item(), Vec::new());
             while let Some((_, scope)) = scopes.next().await.transpose()? {
-                let using = scope.backend_services.into_iter().filter(|service| {
-                    service
-                        .backends
-                        .iter()
-                        .filter_map(|backend| backend.group.as_deref())
-                        .any(is_ours)
-                });
-                users.extend(using.filter_map(|service| service.name));
+                for service in scope.backend_services {
+                    let mut groups = service.backends.iter().flat_map(|backend| &backend.group);
+                    if groups.any(|url| is_ours(url)) {
+                        users.extend(service.name);
+                    }
+                }
             }
             Ok(users)
         };

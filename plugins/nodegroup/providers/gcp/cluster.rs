@@ -8,7 +8,7 @@ use teardown::run::Context;
 
 use super::api::{Api, when_free};
 use super::names::GkeClusterName;
-use crate::model::group::PollStatus;
+use crate::model::PollStatus;
 use crate::providers::poll;
 
 /// What the pools of one cluster share.

@@ -16,8 +16,7 @@ use super::mig::Mig;
 use super::names::{Declared, GkeClusterName, InstanceName, MigName};
 use super::pool::GkePool;
 use super::{CLUSTER_NOTE, GCE, GKE, MIG_NOTE, POOL_LABEL};
-use crate::model::cluster::{ClusterIndex, Node};
-use crate::model::group::{Backing, GroupId, GroupState, Notes, ProviderInventory};
+use crate::model::{Backing, ClusterIndex, GroupId, GroupState, Node, Notes, ProviderInventory};
 use crate::providers::objects::{FROZEN, noted};
 
 pub struct Search<'a> {
@@ -44,9 +43,9 @@ impl Search<'_> {
             let owns =
                 |pool: &&GkeGroup| pool.surveyed.groups.iter().any(|(mig, _)| mig.name == *name);
             match pools.iter().find(owns) {
-                Some(GkeGroup { surveyed, .. }) => {
-                    let why =
-                        format!("{} is part of GKE's node pool {}", name.name, surveyed.pool.name);
+                Some(owner) => {
+                    let (name, pool) = (&name.name, &owner.surveyed.pool.name);
+                    let why = format!("{name} is part of GKE's node pool {pool}");
                     let hint = "leave out its --group, and name the pool";
                     listed.refusals.push(Notice::new(why).hint(hint));
                 }
@@ -59,11 +58,8 @@ impl Search<'_> {
 
     /// The instances of the nodes that are GKE's, or of the others.
     fn instances(&self, of_gke: bool) -> Vec<InstanceName> {
-        let nodes = self
-            .index
-            .nodes
-            .values()
-            .filter(|node| node.labels().contains_key(POOL_LABEL) == of_gke);
+        let is_wanted = |node: &&Arc<Node>| node.labels().contains_key(POOL_LABEL) == of_gke;
+        let nodes = self.index.nodes.values().filter(is_wanted);
         let ready_first = nodes.sorted_by_key(|node| !node.is_ready());
         ready_first.filter_map(|node| InstanceName::in_provider_id(&node.provider_id)).collect()
     }
@@ -85,9 +81,8 @@ impl Search<'_> {
     async fn cluster(&self) -> Result<Option<GkeClusterName>> {
         for instance in self.instances(true) {
             let metadata = self.metadata(&instance).await?;
-            if let Some((location, name)) =
-                metadata.get("cluster-location").zip(metadata.get("cluster-name"))
-            {
+            let place = metadata.get("cluster-location").zip(metadata.get("cluster-name"));
+            if let Some((location, name)) = place {
                 return Ok(GkeClusterName::new([&instance.project, location, name]));
             }
         }
@@ -123,21 +118,15 @@ impl Search<'_> {
             if self.declared.is_empty() { self.instances(false) } else { Vec::new() };
         // A group's instances nearly always share a prefix, so the first round asks about one of each.
         for sampling in [true, false] {
-            let placed: HashSet<_> = groups
-                .iter()
-                .flat_map(|group| group.surveyed().members)
-                .map(|member| member.id)
-                .collect();
+            let members = groups.iter().flat_map(|group| group.surveyed().members);
+            let placed: HashSet<_> = members.map(|member| member.id).collect();
             unplaced.retain(|instance| !placed.contains(&instance.provider_id()));
-            let mut prefixes = HashSet::new();
-            let is_first_of_its_prefix = |instance: &mut InstanceName| {
-                prefixes.insert(instance.name.rsplit_once('-').map(|(prefix, _)| prefix.to_owned()))
-            };
-            let batch = if sampling {
-                unplaced.extract_if(.., is_first_of_its_prefix).collect()
-            } else {
-                std::mem::take(&mut unplaced)
-            };
+            let mut batch = std::mem::take(&mut unplaced);
+            if sampling {
+                let mut prefixes = HashSet::new();
+                (batch, unplaced) =
+                    batch.into_iter().partition(|instance| prefixes.insert(instance.prefix()));
+            }
             let creators =
                 try_join_all(batch.iter().map(|instance| self.creator(instance))).await?;
             let new = creators.into_iter().flatten().filter(|name| !asked.contains(name));

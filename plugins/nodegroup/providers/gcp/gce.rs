@@ -14,9 +14,9 @@ use super::autoscaler::Autoscaler;
 use super::backends::BackendServices;
 use super::mig::{Mig, MigState};
 use super::names::{Declared, Location};
-use crate::model::group::{
+use crate::model::{
     GroupState, Intent, Launches, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
-    SavedSetting, Size,
+    Size,
 };
 
 const REDISTRIBUTION: &str = "proactive instance redistribution";
@@ -61,12 +61,9 @@ impl GceGroup {
         let declared = self.declared.as_ref().map(|declared| (declared.min, declared.max));
         let (min, max) = declared.or(resources.autoscaler.as_ref().map(Autoscaler::limits)).unzip();
         let manager = &resources.group.manager;
-        let redistribution = manager
-            .update_policy
-            .as_ref()
-            .and_then(|policy| policy.instance_redistribution_type.as_ref());
-        let redistributes = matches!(self.mig.name.location, Location::Region(_))
-            && redistribution != Some(&InstanceRedistributionType::None);
+        let policy = manager.update_policy.clone().unwrap_or_default();
+        let redistributes = self.is_regional()
+            && policy.instance_redistribution_type != Some(InstanceRedistributionType::None);
         let stable = manager.status.as_ref().and_then(|status| status.is_stable) == Some(true);
         let (target, min) = (resources.group.target(), min.unwrap_or_default());
         GroupState {
@@ -96,20 +93,20 @@ impl GceGroup {
         self.mig.progress(&operation).await.map(drop)
     }
 
+    fn is_regional(&self) -> bool {
+        matches!(self.mig.name.location, Location::Region(_))
+    }
+
     /// Compute Engine refuses to resize a regional group whose autoscaler is on.
     fn is_sized_by_autoscaler(&self) -> bool {
-        matches!(self.mig.name.location, Location::Region(_))
-            && self
-                .surveyed
-                .autoscaler
-                .as_ref()
-                .is_some_and(|autoscaler| autoscaler.mode() == Mode::On)
+        self.is_regional()
+            && self.surveyed.autoscaler.as_ref().map(Autoscaler::mode) == Some(Mode::On)
     }
 
     fn review(&self, intent: Intent, backends: &BackendServices) -> Result<Review> {
         let (name, mut review) = (&self.mig.name.name, Review::default());
         let autoscaler = self.surveyed.autoscaler.as_ref();
-        let mut resizes = false;
+        let (mut sets_size, mut resizes) = (false, false);
         match intent {
             Intent::StopLaunches if autoscaler.is_none() => {
                 review.how = "it has no autoscaler of its own to stop".into()
@@ -118,19 +115,19 @@ impl GceGroup {
                 review.how = "through its autoscaler's mode".into()
             }
             Intent::Resize(resize) => {
+                sets_size = resize.target.is_some();
                 // The autoscaler grows it to a new minimum by itself.
-                resizes = resize.target.is_some() && resize.target != resize.min;
+                resizes = sets_size && resize.target != resize.min;
                 let hint = "give the limits with --group MIN:MAX:URL alone";
                 if resize.sets_limits() && self.declared.is_some() {
                     review.block(format!("the limits of {name} are those of --group"), hint);
                 } else if resize.sets_limits() && autoscaler.is_none() {
-                    review.block(
-                        format!("{name} has no autoscaler, and so no limits to change"),
-                        hint,
-                    );
+                    let why = format!("{name} has no autoscaler, and so no limits to change");
+                    review.block(why, hint);
                 }
             }
             Intent::Terminate { members, shrink } => {
+                sets_size = true;
                 resizes = !shrink && members.iter().any(|member| !member.leaving);
                 review.blockers.extend(self.foreign.clone());
             }
@@ -140,9 +137,7 @@ impl GceGroup {
                 backends.review_deletion(name, &mut review);
                 if let Some(autoscaler) = autoscaler {
                     review.how += ", and first its autoscaler";
-                    let setting = serde_json::to_string(&autoscaler.original())?;
-                    review.saved_setting =
-                        Some(SavedSetting { what: "its autoscaler".into(), setting });
+                    review.save("its autoscaler", serde_json::to_string(&autoscaler.original())?);
                 }
             }
         }
@@ -151,10 +146,7 @@ impl GceGroup {
                 format!("{name} is regional and its autoscaler is on, so only that can resize it");
             review.block(why, "grow it with scale --nodes-min, or turn the autoscaler off");
         }
-        let sets_size = matches!(
-            intent,
-            Intent::Terminate { .. } | Intent::Resize(Resize { target: Some(_), .. })
-        );
+
         if sets_size && review.blockers.is_empty() && autoscaler.is_some_and(Autoscaler::is_active)
         {
             let why = format!("the autoscaler of {name} is on, and may undo a new size");
@@ -171,8 +163,7 @@ impl Machines for GceGroup {
     }
 
     async fn reviewer(&self, purpose: Purpose) -> Result<Reviewer<'_>> {
-        let migs = [&self.mig];
-        let backends = BackendServices::read(&migs, purpose).await?;
+        let backends = BackendServices::read(&[&self.mig], purpose).await?;
         Ok(Box::new(move |intent| self.review(intent, &backends)))
     }
 
@@ -184,10 +175,8 @@ impl Machines for GceGroup {
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
-        match self.autoscaler(context).await? {
-            Some(autoscaler) => self.mig.patch_autoscaler(autoscaler.thaw(), context).await,
-            None => Ok(()),
-        }
+        let Some(autoscaler) = self.autoscaler(context).await? else { return Ok(()) };
+        self.mig.patch_autoscaler(autoscaler.thaw(), context).await
     }
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {

@@ -19,9 +19,8 @@ use super::GKE;
 use super::backends::BackendServices;
 use super::cluster::GkeCluster;
 use super::pool::GkePool;
-use crate::model::group::{
+use crate::model::{
     GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
-    SavedSetting,
 };
 use crate::providers::objects::{self, FROZEN};
 
@@ -57,13 +56,9 @@ impl GkeGroup {
         context.wait(self.pool()).await??.context("the pool no longer exists")
     }
 
-    async fn set_autoscaling(
-        &self,
-        autoscaling: NodePoolAutoscaling,
-        context: &Context,
-    ) -> Result<()> {
+    async fn set_autoscaling(&self, to: NodePoolAutoscaling, context: &Context) -> Result<()> {
         let request = self.cluster.api.gke.set_node_pool_autoscaling();
-        let request = request.set_name(self.path()).set_autoscaling(autoscaling);
+        let request = request.set_name(self.path()).set_autoscaling(to);
         let send =
             || self.cluster.api.write(context, "nodePools.setAutoscaling", request.clone().send());
         self.cluster.run(context, send).await
@@ -115,9 +110,7 @@ impl GkeGroup {
                 backends.review_deletion(&pool.pool.name, &mut review);
                 // A deletion that fails may have taken the nodes, and our note with them.
                 if let Some(autoscaling) = pool.autoscaling().or(self.saved.as_ref()) {
-                    let (what, setting) =
-                        ("its autoscaling".into(), serde_json::to_string(autoscaling)?);
-                    review.saved_setting = Some(SavedSetting { what, setting });
+                    review.save("its autoscaling", serde_json::to_string(autoscaling)?);
                 }
             }
         }

@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::api::{Api, when_free};
 use super::names::{InstanceName, Location, MigName};
-use crate::model::group::{Member, PollStatus};
+use crate::model::{Member, PollStatus};
 use crate::providers::poll;
 
 /// The most that one `deleteInstances` takes.
@@ -66,13 +66,9 @@ impl MigState {
     }
 
     pub fn launch_failure(&self) -> Option<Notice> {
-        let attempts = self
-            .instances
-            .iter()
-            .filter_map(|instance| instance.last_attempt.as_ref()?.errors.as_ref());
-        let message = attempts
-            .flat_map(|attempt| &attempt.errors)
-            .find_map(|error| error.message.as_ref())?;
+        let attempts = self.instances.iter().flat_map(|instance| &instance.last_attempt);
+        let errors = attempts.flat_map(|attempt| &attempt.errors).flat_map(|list| &list.errors);
+        let message = errors.flat_map(|error| &error.message).next()?;
         Some(Notice::new(format!("Compute Engine could not create an instance: {message}")))
     }
 }
@@ -118,13 +114,9 @@ impl Mig {
     }
 
     pub async fn resize(&self, size: usize, id: Uuid, context: &Context) -> Result<()> {
-        let size = i32::try_from(size)?;
+        let (name, size) = (&self.name.name, i32::try_from(size)?);
         let resize = located!(self, migs | region_migs, resize, |request| {
-            request
-                .set_instance_group_manager(&self.name.name)
-                .set_size(size)
-                .set_request_id(id)
-                .send()
+            request.set_instance_group_manager(name).set_size(size).set_request_id(id).send()
         });
         let started = self.api.write(context, "instanceGroupManagers.resize", resize).await?;
         self.finish(started, context).await
@@ -139,15 +131,10 @@ impl Mig {
     ) -> Result<usize> {
         let Some(state) = context.wait(self.read()).await?? else { return Ok(0) };
         let chosen: HashSet<_> = members.iter().map(|member| &member.id).collect();
-        let going = state
-            .instances
-            .iter()
-            .filter(|instance| chosen.contains(&member(instance).id))
-            .collect_vec();
-        let urls = going
-            .iter()
-            .map(|instance| instance.instance.clone().context("an instance has no zone yet"));
-        let urls = urls.collect::<Result<Vec<_>>>()?;
+        let mut going = state.instances.clone();
+        going.retain(|instance| chosen.contains(&member(instance).id));
+        let urls: Option<Vec<_>> = going.iter().map(|managed| managed.instance.clone()).collect();
+        let urls = urls.context("an instance has no zone yet")?;
         // `recreateInstances` would keep the names, and so the Node objects with our cordon on them.
         if !shrink && !going.is_empty() {
             self.resize(state.target() + going.len(), request_id_for(&going), context).await?;
@@ -185,12 +172,10 @@ impl Mig {
 
     /// None if it has gone already.
     pub async fn delete(&self, context: &Context) -> Result<Option<Operation>> {
+        let name = &self.name.name;
         let delete = || {
             located!(self, migs | region_migs, delete, |request| {
-                request
-                    .set_instance_group_manager(&self.name.name)
-                    .set_request_id(Uuid::new_v4())
-                    .send()
+                request.set_instance_group_manager(name).set_request_id(Uuid::new_v4()).send()
             })
         };
         when_free(context, || self.api.write(context, "instanceGroupManagers.delete", delete()))
@@ -205,7 +190,7 @@ impl Mig {
     pub async fn progress(&self, started: &Operation) -> Result<PollStatus> {
         let name = started.name.as_deref().unwrap_or_default();
         let is_done = |operation: &Operation| operation.status == Some(operation::Status::Done);
-        let get = located!(self, operations | region_operations, get, |request| request
+        let get = located!(self, operations | region_operations, get, |get| get
             .set_operation(name)
             .send());
         let mut now = started.clone();
@@ -223,18 +208,12 @@ impl Mig {
 }
 
 /// The same for the same instances, so that Compute Engine ignores a rerun's second request.
-fn request_id_for(instances: &[&ManagedInstance]) -> Uuid {
+fn request_id_for(instances: &[ManagedInstance]) -> Uuid {
+    let ids =
+        instances.iter().map(|managed| (&managed.instance, managed.id)).sorted().collect_vec();
     let half = |salt: u8| {
         let mut hasher = DefaultHasher::new();
-        (
-            salt,
-            instances
-                .iter()
-                .map(|instance| (&instance.instance, instance.id))
-                .sorted()
-                .collect_vec(),
-        )
-            .hash(&mut hasher);
+        (salt, &ids).hash(&mut hasher);
         hasher.finish()
     };
     uuid::Builder::from_random_bytes(Uuid::from_u64_pair(half(0), half(1)).into_bytes()).into_uuid()

@@ -28,10 +28,9 @@ pub use self::names::Declared;
 use self::names::{GkeClusterName, InstanceName};
 use super::cloud::CloudCalls;
 use super::{Provider, Setup};
-use crate::model::cluster::ClusterIndex;
-use crate::model::group::{Notes, ProviderInventory};
+use crate::model::{ClusterIndex, Notes, ProviderInventory};
 
-/// The [providers](crate::model::group::GroupId::provider) of the two kinds of group.
+/// The [providers](crate::model::GroupId::provider) of the two kinds of group.
 const GCE: &str = "gce";
 const GKE: &str = "gke";
 const POOL_LABEL: &str = "cloud.google.com/gke-nodepool";

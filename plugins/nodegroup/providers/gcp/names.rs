@@ -88,6 +88,11 @@ impl InstanceName {
         if parts.into_iter().all(is_name) { Some(Self { project, zone, name }) } else { None }
     }
 
+    /// The name without its random suffix.
+    pub fn prefix(&self) -> Option<String> {
+        self.name.rsplit_once('-').map(|(prefix, _)| prefix.into())
+    }
+
     pub fn provider_id(&self) -> String {
         format!("gce://{}/{}/{}", self.project, self.zone, self.name)
     }

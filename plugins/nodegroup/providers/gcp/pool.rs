@@ -10,7 +10,7 @@ use teardown::error::Notice;
 use super::api::Api;
 use super::mig::{Mig, MigState, count};
 use super::names::MigName;
-use crate::model::group::{GroupState, Launches, Resize, Size};
+use crate::model::{GroupState, Launches, Resize, Size};
 
 pub struct GkePool {
     pub pool: NodePool,
@@ -67,10 +67,8 @@ impl GkePool {
     /// Limits by zone stay so, unless the new ones do not divide.
     pub fn with_limits(&self, resize: Resize) -> Result<NodePoolAutoscaling, Notice> {
         let now = self.autoscaling().ok_or_else(|| {
-            Notice::new(format!(
-                "autoscaling is off for {}, so it has no limits to change",
-                self.pool.name
-            ))
+            let name = &self.pool.name;
+            Notice::new(format!("autoscaling is off for {name}, so it has no limits to change"))
         })?;
         let ([min, max], zones) = (self.limits(now), self.zones());
         let totals = [resize.min.unwrap_or(min), resize.max.unwrap_or(max)];

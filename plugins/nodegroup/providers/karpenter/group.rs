@@ -17,7 +17,7 @@ use teardown::text;
 
 use super::pool::{ClaimStatus, KarpenterObjects, NodePool, is_orphan, member, set_limits};
 use super::{POOL_LABEL, claims, pools};
-use crate::model::group::{
+use crate::model::{
     GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
 };
 use crate::providers::objects;
@@ -91,9 +91,8 @@ impl KarpenterGroup {
             }
             Intent::Resize(resize) => {
                 // A maximum below the size is set only once the shrinking has ended.
-                let pool = pool
-                    .as_ref()
-                    .filter(|pool| resize.max.is_none() || resize.max >= pool.replicas);
+                let waits = |pool: &NodePool| resize.max.is_some() && resize.max < pool.replicas;
+                let pool = pool.as_ref().filter(|pool| !waits(pool));
                 review.blockers.extend(frozen);
                 review.blockers.extend(pool.and_then(|pool| self.unfinished(pool, &[])));
                 review.rights.push(on_pool("patch"));

@@ -15,8 +15,7 @@ use teardown::object::Resource;
 use self::group::KarpenterGroup;
 use self::pool::KarpenterObjects;
 use super::{Provider, Setup};
-use crate::model::cluster::ClusterIndex;
-use crate::model::group::{Backing, GroupId, Notes, ProviderInventory};
+use crate::model::{Backing, ClusterIndex, GroupId, Notes, ProviderInventory};
 
 const PROVIDER: &str = "karpenter";
 /// On NodeClaims and their nodes.
@@ -66,19 +65,18 @@ impl Provider for Karpenter {
             return Ok(ProviderInventory::default());
         }
         let (pools, claims) = (Query::new(pools(), None), Query::new(claims(), None));
-        let (pools, claims) =
-            match futures::try_join!(self.cluster.list(&pools), self.cluster.list(&claims)) {
-                Err(error) if error.is_forbidden() && in_use => {
-                    let why = Notice::new("you may not list Karpenter's NodePools and NodeClaims");
-                    return Ok(ProviderInventory::unavailable(
-                        why.hint("ask a cluster administrator"),
-                    ));
-                }
-                Err(error) if error.is_forbidden() || error.is_unserved() => {
-                    return Ok(ProviderInventory::default());
-                }
-                lists => lists.context("cannot list Karpenter's NodePools")?,
-            };
+        let lists = futures::try_join!(self.cluster.list(&pools), self.cluster.list(&claims));
+        let (pools, claims) = match lists {
+            Err(error) if error.is_forbidden() && in_use => {
+                let why = "you may not list Karpenter's NodePools and NodeClaims";
+                let why = Notice::new(why).hint("ask a cluster administrator");
+                return Ok(ProviderInventory::unavailable(why));
+            }
+            Err(error) if error.is_forbidden() || error.is_unserved() => {
+                return Ok(ProviderInventory::default());
+            }
+            lists => lists.context("cannot list Karpenter's NodePools")?,
+        };
         let mut found = BTreeMap::<String, KarpenterObjects>::new();
         for pool in pools {
             let parts = found.entry(pool.name().into()).or_default();

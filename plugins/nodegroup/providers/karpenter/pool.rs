@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use teardown::conditions::{Conditions, Truth};
 use teardown::object::Object;
 
-use crate::model::cluster::Node;
-use crate::model::group::{GroupState, Launches, Member, Resize, Size};
+use crate::model::{GroupState, Launches, Member, Node, Resize, Size};
 use crate::providers::objects::{FROZEN, annotate, noted};
 
 /// Karpenter has no minimum, so only this plugin honours this one.
