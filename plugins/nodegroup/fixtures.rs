@@ -8,6 +8,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::{Value, json};
+use teardown::inventory::Seen;
 use teardown::object::{Object, Resource};
 
 use crate::args::{Args, Command};
@@ -117,8 +118,8 @@ pub fn budget(name: &str, app: &str, limit: Value) -> Draft {
 pub fn inventory(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
     let index = drafts.into_iter().map(|draft| IndexEntry::of(&draft.object()).unwrap()).collect();
     let groups = Groups::new(&index, None, Default::default(), Vec::new());
-    let local_services = Some([].into());
-    NodeInventory { index, groups, local_services, read_at: NOW, ..NodeInventory::default() }
+    let local_services = Seen::All([].into());
+    NodeInventory { groups, local_services, read_at: NOW, ..NodeInventory::new(index) }
 }
 
 /// From the real flags, so that a test can follow a hint.

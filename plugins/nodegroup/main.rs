@@ -19,6 +19,7 @@ use commands::{delete, describe, drain, list, remove_node, scale};
 
 fn main() -> ExitCode {
     teardown::cli::main(async |args: &Args, session| {
+        model::hint::carry(args.finding.words());
         let survey = args.finding.options();
         match &args.command {
             Command::List(args) => list::run(session, survey, args.names.selection()).await,

@@ -8,11 +8,11 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
-use teardown::cluster::{Feed, Query};
+use teardown::cluster::{Informer, Query};
 use teardown::error::Notice;
-use teardown::plan::{Step, Verb};
+use teardown::plan::{Effect, Verb};
 use teardown::run::{Action, Context, Outcome};
-use teardown::text;
+use teardown::{Step, text};
 
 use crate::model::{Backing, Group, Health, Machines, Node, PollStatus};
 use crate::providers::poll;
@@ -58,7 +58,7 @@ impl AwaitReady {
         Step::new(Verb::WAIT, group.id.subject(), reason, self)
     }
 
-    async fn look(&self, name: &str, nodes: &Feed) -> Result<PollStatus> {
+    async fn look(&self, name: &str, nodes: &Informer) -> Result<PollStatus> {
         let state = self.machines.read().await?.context("the group no longer exists")?;
         let wanted = match state.size {
             Some(size) if self.follows_size => size.target.min(self.wanted),
@@ -87,15 +87,17 @@ impl AwaitReady {
 
 #[async_trait]
 impl Action for AwaitReady {
-    fn feeds(&self) -> Vec<Query> {
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+
+    fn watches(&self) -> Vec<Query> {
         vec![Query::of::<core::Node>(None)]
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if !context.is_rehearsal() {
-            let nodes = context.feed(&Query::of::<core::Node>(None)).await?;
-            poll(context, || self.look(&context.subject().name, &nodes)).await?;
-        }
+        let nodes = context.informer(&Query::of::<core::Node>(None)).await?;
+        poll(context, || self.look(&context.subject().name, &nodes)).await?;
         Ok(Outcome::Done)
     }
 }

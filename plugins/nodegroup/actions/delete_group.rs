@@ -5,9 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use async_trait::async_trait;
-use teardown::plan::Step;
-use teardown::run::{Action, Context, Outcome};
+use teardown::run::Context;
 
 use crate::model::Machines;
 use crate::providers::poll;
@@ -28,33 +26,5 @@ impl DeleteGroup {
         let failed = |_: &anyhow::Error| self.needs_restore.store(true, Relaxed);
         let look = || async { machines.deletion().await.inspect_err(failed) };
         if self.wait { poll(context, look).await } else { Ok(()) }
-    }
-}
-
-pub struct RestoreIfNeeded {
-    pub needs_restore: Arc<AtomicBool>,
-    pub restore: Step,
-}
-
-#[async_trait]
-impl Action for RestoreIfNeeded {
-    async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if self.needs_restore.load(Relaxed) {
-            // Its own line in the report tells how it ended.
-            _ = context.run_step(self.restore.clone()).await;
-        }
-        Ok(Outcome::Done)
-    }
-}
-
-pub struct Issue(pub Step);
-
-#[async_trait]
-impl Action for Issue {
-    async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if !context.is_rehearsal() {
-            context.run_step(self.0.clone()).await?;
-        }
-        Ok(Outcome::Done)
     }
 }

@@ -10,9 +10,9 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use teardown::error::Notice;
-use teardown::plan::{Step, Subject, Verb};
+use teardown::plan::{Effect, Subject, Verb};
 use teardown::run::{Action, Context, Outcome};
-use teardown::text;
+use teardown::{Step, text};
 
 use crate::model::{Drain, MachineNodes, Machines, Node};
 use crate::survey::cluster as survey;
@@ -45,10 +45,11 @@ impl LastCheck {
 
 #[async_trait]
 impl Action for LastCheck {
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if context.is_rehearsal() {
-            return Ok(Outcome::Done);
-        }
         // Members first: a machine that is listed here has its node in the later list, if it has one.
         let states =
             try_join_all(self.groups.iter().map(|(machines, _)| machines.current(context))).await?;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use teardown::error::Notice;
-use teardown::plan::rights::Right;
-use teardown::plan::{Step, Verb};
+use teardown::Step;
+use teardown::cluster::Right;
+use teardown::plan::{Effect, Verb};
 use teardown::run::{Action, Context, Outcome};
 
 use super::{DeleteGroup, Terminate, resize};
@@ -52,15 +52,15 @@ struct CallProvider {
 
 #[async_trait]
 impl Action for CallProvider {
+    fn effect(&self) -> Effect {
+        Effect::WritesElsewhere
+    }
+
     fn rights(&self) -> Vec<Right> {
         self.rights.clone()
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if context.is_rehearsal() {
-            context.warn(Notice::new("providers have no dry run, so their calls were not tried"));
-            return Ok(Outcome::Done);
-        }
         let machines = self.machines.as_ref();
         match &self.change {
             MachineChange::StopLaunches => machines.stop_launches(context).await?,

@@ -10,7 +10,7 @@ mod resize;
 mod terminate;
 
 pub use self::await_ready::AwaitReady;
-pub use self::delete_group::{DeleteGroup, Issue, RestoreIfNeeded};
+pub use self::delete_group::DeleteGroup;
 pub use self::last_check::{Expectation, LastCheck, MachinesToDelete};
 pub use self::machine_change::MachineChange;
-pub use self::terminate::Terminate;
+pub use self::terminate::{Terminate, Terminated};

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
+use async_trait::async_trait;
 use teardown::error::Notice;
-use teardown::plan::Step;
-use teardown::run::Context;
+use teardown::plan::Effect;
+use teardown::run::{Action, Context, Outcome};
 use teardown::text;
 
 use crate::model::{Machines, PollStatus, Size};
@@ -17,8 +18,6 @@ pub struct Terminate {
     pub shrink: bool,
     /// The size that `scale` is to end with.
     pub goal: Option<usize>,
-    /// One for each machine, for the report.
-    pub machine_steps: Vec<Step>,
 }
 
 impl Terminate {
@@ -34,11 +33,7 @@ impl Terminate {
             }
             machines.terminate(&due, self.shrink, context).await?;
         }
-        poll(context, || self.machines_left(machines)).await?;
-        for machine_step in &self.machine_steps {
-            context.run_step(machine_step.clone()).await?;
-        }
-        Ok(())
+        poll(context, || self.machines_left(machines)).await
     }
 
     /// An autoscaler may have changed the size during the drain.
@@ -68,5 +63,19 @@ impl Terminate {
         }
         let left = text::some_of(left);
         Ok(PollStatus::waiting(format!("these machines have not gone yet: {left}")))
+    }
+}
+
+/// Gives a machine its own line in the plan and the report, after the step that [`Terminate`]s them all.
+pub struct Terminated;
+
+#[async_trait]
+impl Action for Terminated {
+    fn effect(&self) -> Effect {
+        Effect::Reads
+    }
+
+    async fn perform(&self, _: &Context) -> Result<Outcome> {
+        Ok(Outcome::Done)
     }
 }

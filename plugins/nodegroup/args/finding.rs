@@ -80,6 +80,27 @@ struct CapiFlags {
 }
 
 impl FindingFlags {
+    /// Those that a hinted command needs too.
+    pub fn words(&self) -> Vec<String> {
+        let kubeconfig =
+            self.capi.management_kubeconfig.as_ref().map(|path| path.display().to_string());
+        let flags = [
+            ("group-label", &self.group_label),
+            #[cfg(feature = "aws")]
+            ("cluster-name", &self.aws.cluster_name),
+            #[cfg(feature = "aws")]
+            ("region", &self.aws.region),
+            #[cfg(feature = "aws")]
+            ("profile", &self.aws.profile),
+            ("management-context", &self.capi.management_context),
+            ("management-kubeconfig", &kubeconfig),
+        ];
+        flags
+            .iter()
+            .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)))
+            .collect()
+    }
+
     pub fn options(&self) -> SurveyOptions {
         let providers = ProviderOptions {
             #[cfg(feature = "aws")]

@@ -6,9 +6,8 @@ use serde::Serialize;
 use teardown::cli::{Listing, Session};
 use teardown::error::Notice;
 use teardown::object::Usage;
-use teardown::plan::Plan;
-use teardown::text;
-use teardown::ui::Table;
+use teardown::plan::Table;
+use teardown::{Plan, text};
 
 use super::list::{self, Entry};
 use crate::model::{ClusterIndex, DrainOptions, Group, Node, NodeInventory, Purpose, Scope};

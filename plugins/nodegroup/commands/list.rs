@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use teardown::cli::{Listing, Session};
 use teardown::object::Usage;
+use teardown::plan::Table;
 use teardown::text;
-use teardown::ui::Table;
 
 use crate::model::{ClusterIndex, Group, Node, Purpose, Size};
 use crate::plan::select::Selection;

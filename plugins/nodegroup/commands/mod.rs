@@ -10,7 +10,7 @@ pub mod scale;
 use std::cell::OnceCell;
 
 use anyhow::Result;
-use teardown::plan::Plan;
+use teardown::Plan;
 
 use crate::model::{Group, GroupId, NodeInventory, Purpose};
 use crate::plan::select::Selection;

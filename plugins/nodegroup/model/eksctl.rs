@@ -1,11 +1,13 @@
 //! What we read of eksctl's ClusterConfig file.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::stdin;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use teardown::error::Notice;
 use teardown::yaml;
 
@@ -39,24 +41,21 @@ pub struct GroupConfig {
 impl ClusterConfig {
     /// `-` is standard input.
     pub fn read(path: &Path) -> Result<Self> {
-        let source: Box<dyn Read> = if path == Path::new("-") {
-            Box::new(std::io::stdin())
-        } else {
-            Box::new(std::fs::File::open(path)?)
-        };
-        let mut bytes = Vec::new();
-        source.take(yaml::SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes)?;
-        Self::parse(&bytes)
+        let is_stdin = path == Path::new("-");
+        Self::parse(&if is_stdin { yaml::read(stdin())? } else { yaml::read(File::open(path)?)? })
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self> {
-        let documents = yaml::documents(&yaml::decode(bytes)?)?;
-        let configs = documents.into_iter().filter(|document| document["kind"] == "ClusterConfig");
-        let Ok(document) = configs.exactly_one() else {
+    fn parse(text: &str) -> Result<Self> {
+        let documents = yaml::documents(text)?;
+        let configs = documents.iter().filter_map(|document| {
+            let fields: Map<String, Value> = document.typed().ok()?;
+            if fields.get("kind")? == "ClusterConfig" { Some((document, fields)) } else { None }
+        });
+        let Ok((document, fields)) = configs.exactly_one() else {
             bail!("expected exactly one document of kind ClusterConfig");
         };
         // With --only-missing, the groups under a mistyped key would all be deleted.
-        for key in document.as_object().into_iter().flat_map(|fields| fields.keys()) {
+        for key in fields.keys() {
             let is_like =
                 |list: &&str| strsim::levenshtein(&key.to_lowercase(), &list.to_lowercase()) <= 3;
             if let Some(meant) = GROUP_LISTS.into_iter().find(is_like).filter(|meant| meant != key)
@@ -65,7 +64,7 @@ impl ClusterConfig {
                 bail!(unknown.hint(format!("did you mean {meant}?")));
             }
         }
-        let config: Self = yaml::typed(document)?;
+        let config: Self = document.typed()?;
         let name = config.metadata.name.as_deref().unwrap_or_default();
         ensure!(!name.is_empty(), "metadata.name is missing");
         let is_odd = |name: &&String| name.is_empty() || name.trim() != *name;
@@ -89,7 +88,7 @@ mod tests {
 
     fn parse(rest: &str) -> Result<Vec<String>, String> {
         let text = format!("kind: ClusterConfig\nmetadata: {{name: prod}}\n{rest}");
-        let config = ClusterConfig::parse(text.as_bytes()).map_err(|error| error.to_string())?;
+        let config = ClusterConfig::parse(&text).map_err(|error| error.to_string())?;
         Ok(config.groups().map(|group| group.name.clone()).collect())
     }
 
@@ -119,7 +118,7 @@ mod tests {
             let key = GROUP_LISTS[usize::from(managed)];
             let config = json!({"kind": "ClusterConfig", "metadata": {"name": "prod"}, key: list.collect_vec()});
             let text = if as_json { config.to_string() } else { yaml::to_string(&config).unwrap() };
-            let read = ClusterConfig::parse(text.as_bytes()).unwrap();
+            let read = ClusterConfig::parse(&text).unwrap();
             let read = read.groups().map(|group| (&group.name, group.desired_capacity)).collect_vec();
             let written = groups.iter().map(|(name, size)| (name, size.map(usize::from)));
             prop_assert_eq!(read, written.collect_vec());

@@ -3,22 +3,45 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolume, Service};
+use k8s_openapi::api::storage::v1::VolumeAttachment;
 use teardown::error::Notice;
+use teardown::inventory::{Cause, Gap, Seen};
+use teardown::object::Resource;
 
 use super::cluster::{ClusterIndex, Host, Volumes};
 use super::drain::{Autoscalers, LocalService};
 use super::group::Groups;
 
-#[derive(Default)]
 pub struct NodeInventory {
     pub index: ClusterIndex,
     pub groups: Groups,
     pub volumes: Arc<Volumes>,
-    /// None where the user may not list Services.
-    pub local_services: Option<Arc<[LocalService]>>,
-    pub sees_attachments: bool,
+    pub local_services: Seen<Arc<[LocalService]>>,
+    /// Only a running drain needs the VolumeAttachments themselves.
+    pub attachments: Seen<()>,
     pub autoscalers: Autoscalers,
     pub host: Host,
     pub warnings: Vec<Notice>,
     pub read_at: Timestamp,
+}
+
+impl NodeInventory {
+    /// With nothing else read yet.
+    pub fn new(index: ClusterIndex) -> Self {
+        fn not_read<K: k8s_openapi::Resource, T>() -> Seen<T> {
+            Seen::Unknown(Gap::new(&Resource::of::<K>(), None, Cause::NotRead))
+        }
+        Self {
+            index,
+            groups: Groups::default(),
+            volumes: Volumes(not_read::<PersistentVolume, _>()).into(),
+            local_services: not_read::<Service, _>(),
+            attachments: not_read::<VolumeAttachment, _>(),
+            autoscalers: Autoscalers::default(),
+            host: Host::default(),
+            warnings: Vec::new(),
+            read_at: Timestamp::now(),
+        }
+    }
 }

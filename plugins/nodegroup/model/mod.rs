@@ -4,6 +4,7 @@ mod cluster;
 mod drain;
 mod eksctl;
 mod group;
+pub mod hint;
 mod inventory;
 
 pub use self::cluster::*;

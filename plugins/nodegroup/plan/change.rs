@@ -10,13 +10,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
 use teardown::error::Notice;
-use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
-use teardown::run::actions::Nothing;
-use teardown::text;
+use teardown::plan::{StepId, Subject, Verb};
+use teardown::{Plan, Step, text};
 
-use super::{drain, provider, victims};
+use super::{drain, machines, victims};
 use crate::actions::{
-    AwaitReady, Expectation, LastCheck, MachineChange, MachinesToDelete, Terminate, remove_nodes,
+    AwaitReady, Expectation, LastCheck, MachineChange, MachinesToDelete, Terminate, Terminated,
 };
 use crate::model::{
     Backing, DrainOptions, Group, Intent, MachineNodes, Member, NodeInventory, Record,
@@ -70,18 +69,18 @@ impl GroupChange<'_> {
         mut last: Option<StepId>,
     ) -> Result<()> {
         let mut then = |plan: &mut Plan, step: Step| *last.insert(plan.add(step.after(last)));
-        let (Self { group, backing, command, .. }, machines) = (self, self.machine_nodes());
+        let (Self { group, backing, command, .. }, recorded) = (self, self.machine_nodes());
         // Our record would take the place of the deletion's, and so of the setting that it saved.
         if let Some(saved) = group.saved_setting() {
             let (name, what) = (&group.id.name, &saved.what);
             let why = format!("an unfinished delete may have left {name} without {what}");
             plan.blockers.push(Notice::new(why).hint(group.id.finish_or_undo()));
         }
-        let records = !machines.is_empty()
+        let records = !recorded.is_empty()
             || matches!(command, RecordedCommand::ScaleBy { from, to } if from != to);
         let mut gone = None;
         if records {
-            gone = Some(then(plan, self.record(machines.clone())));
+            gone = Some(then(plan, self.record(recorded.clone())));
         }
         let (before, after) = self.resizes();
         if let Some(step) = self.resize(plan, reviewers, before)? {
@@ -90,18 +89,18 @@ impl GroupChange<'_> {
         if let Some(step) = self.terminate(plan, reviewers)? {
             let terminated = *gone.insert(then(plan, step));
             for step in self.machine_steps() {
-                plan.add(step.start(Start::ByRule(terminated)));
+                plan.add(step.after([terminated]));
             }
         }
         if let Some(step) = self.resize(plan, reviewers, after)? {
             then(plan, step);
         }
         let mut nodes_removed = None;
-        if !machines.is_empty()
+        if !recorded.is_empty()
             && let Some(gone) = gone
         {
-            let machines = MachinesToDelete::new(machines.into());
-            nodes_removed = Some(remove_nodes::add(plan, group, &inventory.index, &machines, gone));
+            let ids = MachinesToDelete::new(recorded.into());
+            nodes_removed = Some(machines::remove_nodes(plan, group, &inventory.index, ids, gone));
         }
         if let Some(step) = self.await_new_nodes(inventory.read_at) {
             then(plan, step);
@@ -161,7 +160,7 @@ impl GroupChange<'_> {
         }
         let review = reviewers.review(&self.group.id, Intent::Resize(to))?;
         let what = describe(size, to);
-        Ok(Some(provider::step(plan, self.backing, MachineChange::Resize(to), &what, review)))
+        Ok(Some(machines::step(plan, self.backing, MachineChange::Resize(to), &what, review)))
     }
 
     fn terminate(&self, plan: &mut Plan, reviewers: &Reviewers) -> Result<Option<Step>> {
@@ -183,9 +182,9 @@ impl GroupChange<'_> {
         };
         let review = reviewers
             .review(&self.group.id, Intent::Terminate { members: &self.victims, shrink })?;
-        let terminate = Terminate { machines, shrink, goal, machine_steps: self.machine_steps() };
+        let terminate = Terminate { machines, shrink, goal };
         let change = MachineChange::Terminate(terminate);
-        Ok(Some(provider::step(plan, self.backing, change, &what, review)))
+        Ok(Some(machines::step(plan, self.backing, change, &what, review)))
     }
 
     /// A line in the plan and the report for each machine.
@@ -196,7 +195,7 @@ impl GroupChange<'_> {
                 None => "it has no node".into(),
             };
             let machine = Subject::new("Machine", &member.id);
-            Step::new(Verb("terminate", "terminated"), machine, reason, Nothing)
+            Step::new(Verb("terminate", "terminated"), machine, reason, Terminated)
         });
         steps.collect()
     }

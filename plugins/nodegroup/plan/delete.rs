@@ -6,18 +6,17 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use itertools::{Itertools, izip};
 use teardown::error::Notice;
-use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
-use teardown::text;
+use teardown::plan::{Start, StepId, Verb};
+use teardown::run::actions::Issue;
+use teardown::{Plan, Step, text};
 
-use super::{drain, provider};
-use crate::actions::{
-    DeleteGroup, Expectation, Issue, LastCheck, MachineChange, MachinesToDelete, RestoreIfNeeded,
-    remove_nodes,
-};
+use super::{drain, issuing, machines};
+use crate::actions::{DeleteGroup, Expectation, LastCheck, MachineChange, MachinesToDelete};
 use crate::model::{
     Amount, Backing, DrainOptions, Group, Health, Intent, Launches, MachineNodes, Node,
     NodeInventory, Notes, Record, RecordedCommand, Reviewers, Scope, journal,
@@ -47,7 +46,7 @@ impl Deletion<'_> {
             group.backing.is_none() && !(group.record.is_some() && groups.has_gone(group))
         };
         for group in self.selected.extract_if(.., has_no_provider) {
-            provider::block(plan, groups.no_provider_for(group));
+            machines::block(plan, groups.no_provider_for(group));
         }
         let machines = self.selected.iter().map(|group| machine_nodes(group, plan));
         let machines = machines.map(|nodes| MachinesToDelete::new(nodes.into())).collect_vec();
@@ -67,7 +66,13 @@ impl Deletion<'_> {
                 None => plan.join([]),
             };
             if wait || group.backing.is_none() {
-                ends.push(remove_nodes::add(plan, group, &self.inventory.index, &machines, gone));
+                ends.push(machines::remove_nodes(
+                    plan,
+                    group,
+                    &self.inventory.index,
+                    machines,
+                    gone,
+                ));
                 continue;
             }
             for node in
@@ -104,7 +109,7 @@ impl Deletion<'_> {
             if self.options.drain && backing.state.launches != Launches::Stopped {
                 let review = self.reviewers.review(&group.id, Intent::StopLaunches)?;
                 let what = "so that it cannot grow again";
-                let stop = provider::step(plan, backing, MachineChange::StopLaunches, what, review);
+                let stop = machines::step(plan, backing, MachineChange::StopLaunches, what, review);
                 stopped.push(plan.add(stop));
             }
         }
@@ -159,7 +164,8 @@ impl Deletion<'_> {
         let mut review = self.reviewers.review(&group.id, Intent::Delete { along: &along })?;
         // An earlier run may have destroyed it already.
         let saved_setting = review.saved_setting.take().or(group.saved_setting().cloned());
-        let restore = saved_setting.as_ref().map(|saved| provider::restore(backing, saved));
+        let when = "if the deletion does not go through";
+        let restore = saved_setting.as_ref().map(|saved| machines::restore(backing, saved, when));
         let (id, machines, created) = (group.id.clone(), machines.clone(), backing.created);
         let record = move |_| Record {
             group: id.clone(),
@@ -179,16 +185,12 @@ impl Deletion<'_> {
         };
         let needs_restore = Arc::<AtomicBool>::default();
         let delete = DeleteGroup { wait: self.options.wait, needs_restore: needs_restore.clone() };
-        let delete = provider::step(plan, backing, MachineChange::Delete(delete), &what, review);
+        let delete = machines::step(plan, backing, MachineChange::Delete(delete), &what, review);
         let gone = plan.add(delete.after([recorded]));
         if let Some(restore) = restore {
-            let step = Step::new(
-                Verb::WAIT,
-                Subject::default(),
-                "",
-                RestoreIfNeeded { needs_restore, restore },
-            );
-            plan.add(Step { hidden: true, ..step }.after([gone]).start(Start::OnFailure));
+            let is_needed = move || needs_restore.load(Relaxed);
+            let restore = restore.only_if(is_needed, "no deletion has failed");
+            plan.add(restore.after([gone]).start(Start::OnFailure));
         }
         Ok(gone)
     }
@@ -197,11 +199,9 @@ impl Deletion<'_> {
 /// Returns what to wait for. A step that judges again and spares its subject has still done its
 /// job, so that must not keep the journal from being removed.
 fn clean_up(plan: &mut Plan, step: Step, deletions: &[StepId]) -> StepId {
-    let issuer = Step::new(Verb::WAIT, Subject::default(), "", Issue(step.clone()));
-    let issuer =
-        plan.add(Step { hidden: true, ..issuer }.after(deletions.to_vec()).start(step.start));
-    plan.add(step.start(Start::ByRule(issuer)));
-    issuer
+    let (subject, issue) = (step.subject.clone(), Issue::step(step.clone()));
+    let check = Step::new(Verb::CHECK, subject, "again, once the deletion has ended", issue);
+    issuing(plan, check.after(deletions.to_vec()).start(step.start), [step])
 }
 
 /// The machines whose Node objects are stale once the group has gone.

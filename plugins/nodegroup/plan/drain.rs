@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::plan::{Plan, Start, Step, StepId, Subject, Verb};
+use teardown::plan::{StepId, Subject, Verb};
 use teardown::run::actions::RunRule;
-use teardown::text;
+use teardown::{Plan, Step, text};
 
 use super::assessment::Assessment;
-use super::{guards, overview};
+use super::{guards, issuing, overview};
 use crate::actions::drain::{DrainRule, cordon, evict};
 use crate::model::{
     ClusterIndex, Drain, DrainOptions, LoadBalancers, NodeInventory, Pod, PodVerdict, Scope,
@@ -34,10 +34,8 @@ pub fn add(
 
     let rule = DrainRule::new(assessment.drain.clone(), assessment.limits.clone(), inventory);
     let (subject, reason) = describe(&assessment.drain.scope);
-    let drained = plan.add(Step::new(Verb::WAIT, subject, reason, RunRule::new(rule)));
-    for step in forecast(&assessment) {
-        plan.add(step.start(Start::ByRule(drained)));
-    }
+    let step = Step::new(Verb::WAIT, subject, reason, RunRule::new(rule));
+    let drained = issuing(plan, step, forecast(&assessment));
     for (pod, verdict) in &assessment.pods {
         if let PodVerdict::Stay(reason) = verdict {
             plan.keep(&pod.object, *reason);
@@ -75,7 +73,7 @@ fn describe(scope: &Scope) -> (Subject, &'static str) {
 
 fn forecast(assessment: &Assessment) -> Vec<Step> {
     let Assessment { inventory, drain, nodes, .. } = assessment;
-    let (index, services) = (&inventory.index, inventory.local_services.as_deref());
+    let (index, services) = (&inventory.index, &inventory.local_services);
     let balancers = LoadBalancers::new(index, services, &drain.scope);
     let uncordoned = nodes.iter().filter(|node| cordon::is_needed(node, balancers.can_lose(node)));
     let cordons = uncordoned.map(|node| cordon::cordon(node, balancers.can_lose(node)));

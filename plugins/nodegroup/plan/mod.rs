@@ -7,8 +7,8 @@ pub mod delete;
 pub mod drain;
 mod fit;
 mod guards;
+mod machines;
 mod overview;
-mod provider;
 pub mod remove_node;
 pub mod scale;
 pub mod select;
@@ -16,7 +16,8 @@ pub mod size;
 pub mod undo;
 mod victims;
 
-use teardown::plan::Plan;
+use teardown::plan::{Start, StepId};
+use teardown::{Plan, Step};
 
 use crate::model::NodeInventory;
 
@@ -26,4 +27,13 @@ pub fn start(inventory: &NodeInventory) -> Plan {
     plan.warnings.clone_from(&inventory.warnings);
     plan.blockers.clone_from(&inventory.groups.refusals);
     plan
+}
+
+/// Adds a step that issues others, with those that it probably will.
+fn issuing(plan: &mut Plan, step: Step, forecast: impl IntoIterator<Item = Step>) -> StepId {
+    let issuer = plan.add(step);
+    for step in forecast {
+        plan.add(step.start(Start::ByRule(issuer)));
+    }
+    issuer
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use teardown::plan::Table;
 use teardown::text;
-use teardown::ui::Table;
 
 use super::assessment::Assessment;
 use crate::model::{Limit, Pod, PodVerdict, budgets};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use teardown::error::Notice;
-use teardown::plan::Plan;
-use teardown::text;
+use teardown::kubectl::Kubectl;
+use teardown::{Plan, text};
 
 use super::change::GroupChange;
 use crate::model::{
@@ -92,7 +92,7 @@ fn locate<'a>(
 fn not_found(name: &str, index: &ClusterIndex) -> Notice {
     let hint = match text::nearest(name, index.nodes.keys().map(String::as_str)) {
         Some(nearest) => format!("did you mean {nearest}?"),
-        None => "kubectl get nodes shows the names".into(),
+        None => format!("to see the names: {}", Kubectl::new(["get", "nodes"])),
     };
     Notice::new(format!("no node is named {name:?}")).hint(hint)
 }
@@ -110,10 +110,10 @@ fn unowned(name: &str, node: Option<&Node>, groups: &Groups) -> Vec<Notice> {
     let mut labelled = node.into_iter().flat_map(|node| groups.membership.groups_of(node));
     let Some(id) = labelled.find(|id| groups.get(id).is_some_and(|group| group.backing.is_some()))
     else {
-        return groups.no_provider(&format!("node {name}"), &[]);
+        return groups.no_provider_for_node(name, node);
     };
     let why = format!("node {name} has the label of {id}, but its machine is not a member");
-    let hint =
-        format!("check its spec.providerID; if the machine has gone: kubectl delete node {name}");
+    let delete = Kubectl::new(["delete", &format!("node/{name}")]);
+    let hint = format!("check its spec.providerID; if the machine has gone: {delete}");
     vec![Notice::new(why).hint(hint)]
 }

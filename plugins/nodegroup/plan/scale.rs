@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use teardown::Plan;
 use teardown::error::Notice;
-use teardown::plan::Plan;
 
 use super::change::GroupChange;
 use super::cost::cost;

@@ -4,8 +4,7 @@ use anyhow::Result;
 use globset::GlobMatcher;
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::plan::Plan;
-use teardown::text;
+use teardown::{Plan, text};
 
 use crate::model::{ClusterConfig, Group, GroupId, Groups, Purpose};
 

@@ -5,10 +5,10 @@
 //! ```
 
 use anyhow::Result;
+use teardown::Plan;
 use teardown::error::Notice;
-use teardown::plan::Plan;
 
-use super::provider;
+use super::machines;
 use crate::actions::MachineChange;
 use crate::actions::drain::cordon;
 use crate::model::{ClusterIndex, Group, Intent, Launches, Reviewers, Scope, journal};
@@ -36,11 +36,13 @@ pub fn groups(plan: &mut Plan, selected: &[&Group], reviewers: &Reviewers) -> Re
         if backing.state.launches != Launches::Untouched {
             let review = reviewers.review(&group.id, Intent::ResumeLaunches)?;
             let what = "an unfinished run stopped its launches";
-            let resume = provider::step(plan, backing, MachineChange::ResumeLaunches, what, review);
+            let resume = machines::step(plan, backing, MachineChange::ResumeLaunches, what, review);
             last = Some(plan.add(resume));
         }
         if let Some(saved) = group.saved_setting() {
-            last = Some(plan.add(provider::restore(backing, saved).after(last)));
+            let restore =
+                machines::restore(backing, saved, "as it was before an unfinished delete");
+            last = Some(plan.add(restore.after(last)));
         }
         if group.record.is_some() {
             plan.add(journal::of(&group.id).remove().after(last));

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use teardown::cluster::backoff;
+use teardown::cluster::{ClientEvent, ClientEvents, backoff};
 use teardown::error::Notice;
-use teardown::event::{Event, Events};
 use teardown::run::Context;
 use tokio::sync::Semaphore;
 
@@ -24,7 +23,7 @@ pub struct CloudCalls {
     pub request_timeout: Option<Duration>,
     /// How long to look for credentials.
     pub credentials_timeout: Duration,
-    pub events: Events,
+    pub events: ClientEvents,
     slots: Arc<Semaphore>,
 }
 
@@ -41,7 +40,7 @@ impl CloudCalls {
             } else {
                 OPTIONAL_CREDENTIALS_TIMEOUT
             },
-            events: setup.session.events(),
+            events: setup.session.client_events(),
             slots: Semaphore::new(setup.session.flags.concurrency.into()).into(),
         }
     }
@@ -58,7 +57,10 @@ impl CloudCalls {
         let result = call.await;
         let outcome = result.as_ref().err().map_or("OK", summary);
         let elapsed = started.elapsed().as_millis();
-        (self.events)(Event::Request(format!("{} {name} {outcome} in {elapsed} ms", self.cloud)));
+        (self.events)(ClientEvent::Request(format!(
+            "{} {name} {outcome} in {elapsed} ms",
+            self.cloud
+        )));
         result
     }
 }

@@ -16,7 +16,7 @@ mod registry;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use teardown::plan::{Plan, Step};
+use teardown::{Plan, Step};
 
 pub use self::poll::poll;
 pub use self::registry::{ProviderOptions, Setup, connect};

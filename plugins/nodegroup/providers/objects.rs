@@ -6,8 +6,9 @@ use anyhow::{Context as _, Result, bail};
 use kube::core::params::DeleteParams;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use teardown::cluster::Cluster;
+use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
+use teardown::inventory;
 use teardown::object::Object;
 use teardown::run::{Context, stuck};
 
@@ -15,6 +16,11 @@ use crate::model::{GroupId, GroupState, PollStatus};
 
 /// The annotation that holds, as JSON, the settings that stopping launches replaced.
 pub const FROZEN: &str = "teardown/frozen";
+
+/// Where the objects are unknown, the error is a [gap](inventory::Gap).
+pub async fn list(cluster: &Cluster, query: &Query) -> Result<Vec<Arc<Object>>> {
+    Ok(inventory::list(cluster, query, |object| Ok(Some(object.into()))).await?.required()?)
+}
 
 /// One of our own annotations.
 pub fn noted<T: DeserializeOwned>(object: &Object, key: &str) -> Result<Option<T>> {
@@ -25,7 +31,7 @@ pub fn noted<T: DeserializeOwned>(object: &Object, key: &str) -> Result<Option<T
 /// Starts the deletion of this very object. Its controller takes care of what it owns.
 pub async fn delete(cluster: &Cluster, object: &Object, context: &Context) -> Result<()> {
     let _slot = context.slot().await?;
-    let sent = cluster.delete(object, DeleteParams::background()).await;
+    let sent = context.other_cluster(cluster).delete(object, DeleteParams::background()).await;
     sent.with_context(|| format!("cannot delete {object}"))
 }
 

@@ -15,7 +15,9 @@ use teardown::cli::Session;
 use teardown::cluster::config::{Config, ConnectionFlags, Entries};
 use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
-use teardown::run::journal::{Facts, Journal, LABEL};
+use teardown::inventory::list;
+use teardown::object::marks::JOURNAL;
+use teardown::run::journal::{Facts, Journal};
 
 use crate::model::{
     ClusterConfig, EksClusterName, Group, Groups, NodeInventory, ProviderInventory, Purpose,
@@ -113,15 +115,11 @@ impl Surveyor {
         if matches!(self.purpose, Purpose::List | Purpose::Drain) {
             return Ok(Vec::new());
         }
-        let ours = Expression::Equal(LABEL.into(), Record::PLUGIN.into());
+        let ours = Expression::Equal(JOURNAL.into(), Record::PLUGIN.into());
         let journals = Query::of::<ConfigMap>(Some(journal::NAMESPACE)).labels(ours);
-        match self.cluster.list(&journals).await {
-            Err(error) if error.is_forbidden() => Ok(Vec::new()),
-            found => {
-                let found = found.context("cannot look for the journals of unfinished runs")?;
-                found.iter().map(|object| Journal::facts_in(object)).collect()
-            }
-        }
+        let found = list(&self.cluster, &journals, |object| Ok(Some(object))).await;
+        let found = found.context("cannot look for the journals of unfinished runs")?;
+        found.all().into_iter().flatten().map(Journal::facts_in).collect()
     }
 }
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
+use teardown::Step;
 use teardown::object::Object;
-use teardown::plan::{Step, Verb};
+use teardown::plan::Verb;
 use teardown::run::actions::{Edit, Patch};
 
 use crate::model::{EXCLUDED, Node};

@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use http::StatusCode;
-use kube::core::params::{DeleteParams, PostParams};
+use kube::core::params::DeleteParams;
 use kube::core::subresource::EvictParams;
-use teardown::cluster::{ApiError, Request, backoff};
+use teardown::Step;
+use teardown::cluster::{ApiError, Request, Right, backoff};
 use teardown::object::Object;
-use teardown::plan::rights::Right;
-use teardown::plan::{Step, Verb};
+use teardown::plan::{Effect, Verb};
 use teardown::run::actions::Delete;
 use teardown::run::{Action, Context, Outcome};
 
@@ -24,7 +24,8 @@ const TRIES: u32 = 7;
 pub fn step(pod: &Pod, options: &DrainOptions, pause: Duration, reason: &str) -> Step {
     let grace_seconds = options.grace_seconds_for(pod);
     if options.disable_eviction {
-        let delete = Delete::new(&pod.object).grace_seconds(grace_seconds).shelf(None);
+        let delete =
+            Delete::unsurveyed(&pod.object).grace_seconds(grace_seconds).backed_up_in(None);
         return delete.ignoring_keep_mark().without_waiting().step(reason);
     }
     let evict = Evict { pod: pod.object.clone(), grace_seconds, pause };
@@ -38,19 +39,21 @@ struct Evict {
 }
 
 impl Evict {
-    fn request(&self, dry_run: bool) -> Result<Request, ApiError> {
+    fn request(&self) -> Result<Request, ApiError> {
         let grace_period_seconds = self.grace_seconds;
-        let delete = DeleteParams { dry_run, grace_period_seconds, ..DeleteParams::background() };
-        let params = EvictParams {
-            delete_options: Some(self.pod.pin(delete)),
-            post_options: PostParams { dry_run, ..PostParams::default() },
-        };
+        let delete = DeleteParams { grace_period_seconds, ..DeleteParams::background() };
+        let params =
+            EvictParams { delete_options: Some(self.pod.pin(delete)), ..Default::default() };
         Ok(self.pod.resource.requests(self.pod.namespace()).evict(self.pod.name(), &params)?)
     }
 }
 
 #[async_trait]
 impl Action for Evict {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         let pods = Right::new("create", self.pod.resource.clone(), self.pod.namespace());
         vec![pods.subresource(Some("eviction"))]
@@ -63,15 +66,13 @@ impl Action for Evict {
         let _slot = context.slot().await?;
         let mut tries = 0;
         loop {
-            let sent = context.cluster().send_once(self.request(context.is_rehearsal())?).await;
+            let sent = context.cluster().send_once(self.request()?).await;
             let error = match sent {
                 Err(error) if !error.is_gone() => error,
                 _ => return Ok(Outcome::Done),
             };
             if means_not_now(&error) {
-                // A real run would wait for the budget, so this is no fault of the plan.
-                let deferred = Outcome::Deferred(error.to_string());
-                return Ok(if context.is_rehearsal() { Outcome::Done } else { deferred });
+                return Ok(Outcome::Deferred(error.to_string()));
             }
             if !error.is_conflict() && !error.may_have_applied() {
                 return Err(error.into());

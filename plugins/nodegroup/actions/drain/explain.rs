@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use teardown::error::Notice;
+use teardown::kubectl::Kubectl;
 use teardown::run::stuck;
 use teardown::text;
 
@@ -96,7 +97,7 @@ fn queue(drain: &DrainState, limit: Limit, pods: &[&Arc<Pod>]) -> Option<Notice>
             let (why, hint) = not_ready(index, index.pods_under(budget))
                 .or_else(|| charged_in_vain(index, budget))
                 .unwrap_or_else(|| {
-                    (budget.limit(), format!("kubectl describe {}", budget.object.kubectl_args()))
+                    (budget.limit(), Kubectl::on("describe", &budget.object).into())
                 });
             let health = format!("{} healthy, {} needed", budget.healthy, budget.needed);
             Some(Notice::new(format!("{waits} for {} ({health}): {why}", budget.object)).hint(hint))
@@ -105,13 +106,14 @@ fn queue(drain: &DrainState, limit: Limit, pods: &[&Arc<Pod>]) -> Option<Notice>
             if drain.pacer.serving(index, owner) <= keep_ready =>
         {
             let (why, hint) = not_ready(index, index.pods_of(owner)).unwrap_or_else(|| {
-                let events = format!("kubectl get events -n {}", first.namespace());
-                ("no replacement has been created yet".into(), events)
+                let events = Kubectl::new(["get", "events", "-n", first.namespace()]);
+                ("no replacement has been created yet".into(), events.into())
             });
             let workload = index.workload_of(first);
             let message =
                 format!("{waits} so that {workload} keeps {keep_ready} of {replicas} ready: {why}");
-            let hint = format!("{hint}; --max-unavailable 100% turns pacing off");
+            let hint =
+                format!("--max-unavailable 100% turns pacing off; to see why it waits: {hint}");
             Some(Notice::new(message).hint(hint))
         }
         _ => pods.iter().find_map(|pod| match drain.pacer.attempt(pod)? {
@@ -137,10 +139,7 @@ fn not_ready<'a>(
         _ if pod.ready => "is on a node that is not ready",
         _ => &pod.why_not_ready,
     };
-    Some((
-        format!("{} {why}", pod.name()),
-        format!("kubectl describe {}", pod.object.kubectl_args()),
-    ))
+    Some((format!("{} {why}", pod.name()), Kubectl::on("describe", &pod.object).into()))
 }
 
 /// The server charges the budget first and deletes the pod second, and a request can die in between.
@@ -160,7 +159,8 @@ fn volumes(state: &NodeState) -> Option<Notice> {
     }
     let (node, names) = (&state.node.object, text::some_of(&state.attached));
     let notice = Notice::new(format!("{node} is empty, but still has attached volumes: {names}"));
-    Some(notice.hint("check the storage driver: kubectl get volumeattachments"))
+    let attachments = Kubectl::new(["get", "volumeattachments"]);
+    Some(notice.hint(format!("check the storage driver: {attachments}")))
 }
 
 fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {

@@ -7,12 +7,14 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
+use teardown::Step;
 use teardown::cluster::{Change, Query};
 use teardown::error::Notice;
+use teardown::inventory::Seen;
 use teardown::object::Uid;
-use teardown::plan::Step;
+use teardown::plan::Work;
 use teardown::run::Outcome;
-use teardown::run::actions::{Decision, Rule, Spare};
+use teardown::run::actions::{Decision, Rule};
 
 use super::pacer::{Attempt, Pacer};
 use super::state::{DrainState, NodeState, PodState};
@@ -22,7 +24,7 @@ use crate::model::{
 };
 use crate::survey::cluster::drain_queries;
 
-/// Watches are not in step with each other: a pod may show before the CronJob's Job that owns it.
+/// Informers are not in step with each other: a pod may show before the CronJob's Job that owns it.
 const BEFORE_GIVING_UP: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Debug)]
@@ -42,8 +44,9 @@ enum Cordon {
 
 pub struct DrainRule {
     state: DrainState,
-    services: Option<Arc<[LocalService]>>,
-    sees_attachments: bool,
+    services: Seen<Arc<[LocalService]>>,
+    /// Only if it can tell the volumes of pods that stay from the others.
+    awaits_volumes: bool,
 
     cordons: HashMap<Uid, Cordon>,
     /// Nodes that hold one of the `--parallel` turns, or held one.
@@ -74,7 +77,8 @@ impl DrainRule {
                 now,
             },
             services: inventory.local_services.clone(),
-            sees_attachments: inventory.sees_attachments,
+            awaits_volumes: inventory.attachments.all().is_some()
+                && inventory.volumes.0.all().is_some(),
 
             cordons: HashMap::new(),
             begun: HashSet::new(),
@@ -89,7 +93,7 @@ impl DrainRule {
     }
 
     fn balancers(&self) -> LoadBalancers<'_> {
-        LoadBalancers::new(&self.state.index, self.services.as_deref(), &self.state.drain.scope)
+        LoadBalancers::new(&self.state.index, &self.services, &self.state.drain.scope)
     }
 
     fn saw_node(&mut self, node: &Node) {
@@ -195,7 +199,7 @@ impl DrainRule {
         let back = back.map(|pod| (pod, "it ignores the cordon, and came back after an eviction"));
         let notes = gone.chain(back).map(|(pod, why)| {
             let step = evict::step(pod, &self.state.drain.options, Duration::ZERO, why);
-            (Ticket::Note, Step { action: Arc::new(Spare(why)), ..step })
+            (Ticket::Note, Step { work: Work::Spare(why), ..step })
         });
         notes.collect()
     }
@@ -204,12 +208,12 @@ impl DrainRule {
 impl Rule for DrainRule {
     type Ticket = Ticket;
 
-    fn feeds(&self) -> Vec<Query> {
-        let mut feeds = drain_queries();
-        if self.sees_attachments {
-            feeds.push(Query::of::<VolumeAttachment>(None));
+    fn watches(&self) -> Vec<Query> {
+        let mut queries = drain_queries();
+        if self.awaits_volumes {
+            queries.push(Query::of::<VolumeAttachment>(None));
         }
-        feeds
+        queries
     }
 
     fn observe(&mut self, change: &Change) -> Result<()> {

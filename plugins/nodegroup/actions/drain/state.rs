@@ -172,12 +172,11 @@ impl DrainState {
 
     fn volumes_to_detach(&self, node: &Node) -> Vec<String> {
         let staying = self.index.pods_on(node).filter(|pod| !pod.finished);
-        let claims = staying.flat_map(|pod| {
+        let in_use = staying.flat_map(|pod| {
             let claims = pod.claims.iter().chain(&pod.ephemeral_claims);
-            claims.map(|claim| (pod.namespace().to_owned(), claim.clone()))
+            claims.filter_map(|claim| self.volumes.of_claim(pod, claim))
         });
-        let in_use: HashSet<_> =
-            claims.filter_map(|claim| Some(&self.volumes.get(&claim)?.name)).collect();
+        let in_use: HashSet<_> = in_use.map(|volume| &volume.name).collect();
         let attached =
             self.index.attachments_of(node).filter_map(|attachment| attachment.volume.as_ref());
         attached.filter(|volume| !in_use.contains(volume)).cloned().collect()

@@ -45,6 +45,11 @@ pub enum IndexEntry {
 }
 
 impl IndexEntry {
+    /// For a list.
+    pub fn digest(object: Object) -> Result<Option<Self>, Malformed> {
+        Self::of(&object.into()).map(Some)
+    }
+
     pub fn of(object: &Arc<Object>) -> Result<Self, Malformed> {
         Ok(if object.is::<core::Pod>() {
             Self::Pod(Pod::of(object)?.into())

@@ -4,26 +4,37 @@ use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::{NodeSelector, PersistentVolumeSpec};
 use k8s_openapi::api::storage::v1::VolumeAttachmentSpec;
+use teardown::inventory::Seen;
 use teardown::object::{Malformed, Object};
 
-/// By the namespace and name of their claims.
-pub type Volumes = HashMap<(String, String), Volume>;
+use super::Pod;
+
+/// A namespace and a name.
+type Claim = (String, String);
+
+pub struct Volumes(pub Seen<HashMap<Claim, Volume>>);
+
+impl Volumes {
+    /// None too where volumes are unknown, of which the survey warns.
+    pub fn of_claim(&self, pod: &Pod, claim: &str) -> Option<&Volume> {
+        self.0.all()?.get(&(pod.namespace().into(), claim.into()))
+    }
+}
 
 /// A PersistentVolume that is bound to a claim.
 pub struct Volume {
     pub name: String,
-    /// The claim's namespace and name.
-    pub claim: (String, String),
+
     /// The nodes that can reach it.
     pub affinity: Option<NodeSelector>,
 }
 
 impl Volume {
-    pub fn of(object: Object) -> Result<Option<Self>, Malformed> {
+    pub fn of(object: Object) -> Result<Option<(Claim, Self)>, Malformed> {
         let spec: PersistentVolumeSpec = object.spec()?;
         let claim = spec.claim_ref.and_then(|claim| claim.namespace.zip(claim.name));
         let affinity = spec.node_affinity.and_then(|affinity| affinity.required);
-        Ok(claim.map(|claim| Self { name: object.meta.name, claim, affinity }))
+        Ok(claim.map(|claim| (claim, Self { name: object.meta.name, affinity })))
     }
 }
 

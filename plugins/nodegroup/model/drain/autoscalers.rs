@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Taint};
 use serde::Deserialize;
-use teardown::object::{Labels, Malformed, Object};
+use teardown::object::{Labels, Malformed, Object, Resource};
 
 use super::Scope;
 use super::placement::{CandidateNode, meets};
@@ -55,6 +55,10 @@ pub struct KarpenterPool {
 }
 
 impl KarpenterPool {
+    pub fn resource() -> Resource {
+        Resource::new("karpenter.sh", "v1", "NodePool", "nodepools")
+    }
+
     pub fn of(object: Object) -> Result<Option<Self>, Malformed> {
         #[derive(Default, Deserialize)]
         #[serde(default)]

@@ -1,9 +1,11 @@
 //! Which nodes may leave external load balancers without cutting a Service off.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ServiceSpec;
 use kube::core::{Selector, SelectorExt};
+use teardown::inventory::Seen;
 use teardown::object::{Malformed, Object};
 
 use super::Scope;
@@ -39,10 +41,14 @@ pub struct LoadBalancers<'a> {
 }
 
 impl<'a> LoadBalancers<'a> {
-    pub fn new(index: &'a ClusterIndex, services: Option<&[LocalService]>, scope: &Scope) -> Self {
+    pub fn new(
+        index: &'a ClusterIndex,
+        services: &Seen<Arc<[LocalService]>>,
+        scope: &Scope,
+    ) -> Self {
         let stays = |node: &Node| node.is_ready() && !node.is_excluded() && !scope.has(node);
         let mut last = HashMap::new();
-        for service in services.unwrap_or_default() {
+        for service in services.all().into_iter().flat_map(|all| all.iter()) {
             let pods = index.pods_in(&service.namespace);
             let pods = pods.filter(|pod| service.selector.matches(&pod.meta().labels));
             let nodes =
@@ -55,7 +61,7 @@ impl<'a> LoadBalancers<'a> {
             }
         }
         Self {
-            may_exclude: services.is_some() && index.nodes.values().any(|node| stays(node)),
+            may_exclude: services.all().is_some() && index.nodes.values().any(|node| stays(node)),
             last,
         }
     }

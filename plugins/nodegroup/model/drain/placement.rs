@@ -65,11 +65,11 @@ pub struct NodeRequirements<'a> {
 
 impl<'a> NodeRequirements<'a> {
     pub fn of(pod: &'a Pod, index: &'a ClusterIndex, volumes: &'a Volumes) -> Self {
-        let claims = pod.claims.iter().map(|claim| (pod.namespace().to_owned(), claim.clone()));
+        let bound = pod.claims.iter().filter_map(|claim| volumes.of_claim(pod, claim));
         Self {
             placement: &pod.placement,
             pinned_to: index.pinned_node_of(pod),
-            volumes: claims.filter_map(|claim| volumes.get(&claim)?.affinity.as_ref()).collect(),
+            volumes: bound.filter_map(|volume| volume.affinity.as_ref()).collect(),
         }
     }
 

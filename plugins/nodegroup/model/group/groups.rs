@@ -13,6 +13,10 @@ use super::{
     SavedSetting, Size,
 };
 use crate::model::cluster::{ClusterIndex, Node};
+use crate::model::hint;
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+const DRAIN_INSTEAD: &str = "your platform's tools can remove the machines after a drain";
 
 pub struct Group {
     pub id: GroupId,
@@ -145,21 +149,32 @@ impl Groups {
     }
 
     pub fn no_provider_for(&self, group: &Group) -> Vec<Notice> {
-        self.no_provider(&format!("node group {}", group.id), &group.nodes)
+        let owners = group.nodes.iter().filter_map(|node| self.membership.owner_of(node));
+        let hint = match &owners.unique().collect_vec()[..] {
+            [] => format!("{DRAIN_INSTEAD}: {}", hint::nodegroup(["drain", &group.id.to_string()])),
+            owners => {
+                format!("its machines belong to {}; name that instead", text::some_of(owners))
+            }
+        };
+        self.no_provider(&format!("node group {}", group.id), hint)
+    }
+
+    pub fn no_provider_for_node(&self, name: &str, node: Option<&Node>) -> Vec<Notice> {
+        let hint = match node.and_then(|node| node.object.meta.label(HOSTNAME)) {
+            Some(host) => format!(
+                "{DRAIN_INSTEAD}: {}",
+                hint::nodegroup(["drain", "-l", &format!("{HOSTNAME}={host}")])
+            ),
+            None => DRAIN_INSTEAD.into(),
+        };
+        self.no_provider(&format!("node {name}"), hint)
     }
 
     /// Why the machines behind `what` cannot be changed.
-    pub fn no_provider(&self, what: &str, nodes: &[Arc<Node>]) -> Vec<Notice> {
+    fn no_provider(&self, what: &str, hint: String) -> Vec<Notice> {
         if !self.refusals.is_empty() {
             return Vec::new();
         }
-        let owners =
-            nodes.iter().filter_map(|node| self.membership.owner_of(node)).unique().collect_vec();
-        let hint = if owners.is_empty() {
-            "kubectl nodegroup drain empties nodes anywhere; then remove the machines with your platform's tools".into()
-        } else {
-            format!("its machines belong to {}; name that instead", text::some_of(owners))
-        };
         let refusal = Notice::new(format!("{what} has no provider that could change its machines"));
         self.unavailable.iter().cloned().chain([refusal.hint(hint)]).collect()
     }
@@ -171,7 +186,7 @@ impl Groups {
             None if self.all.is_empty() => {
                 "no node has a well-known group label; name yours with --group-label KEY".into()
             }
-            None => "kubectl nodegroup list shows the names".into(),
+            None => format!("to see the names: {}", hint::nodegroup(["list"])),
         };
         Notice::new(format!("no node group is named {name:?}")).hint(hint)
     }

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use teardown::kubectl::Kubectl;
 use teardown::plan::Subject;
-use teardown::text;
+
+use crate::model::hint;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupId {
@@ -28,8 +30,8 @@ impl GroupId {
         Subject { uid, ..Subject::new("NodeGroup", &self.name) }
     }
 
-    pub fn undo_command(&self) -> String {
-        format!("kubectl nodegroup drain {} --undo", text::shell_word(&self.to_string()))
+    pub fn undo_command(&self) -> Kubectl {
+        hint::nodegroup(["drain", &self.to_string(), "--undo"])
     }
 
     /// The way out where an unfinished run stands in the way.

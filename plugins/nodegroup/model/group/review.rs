@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
+use teardown::cluster::Right;
 use teardown::error::Notice;
-use teardown::plan::rights::Right;
 
 use super::{GroupId, Member, Resize, SavedSetting};
 

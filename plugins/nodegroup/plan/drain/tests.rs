@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 use serde_json::{Value, json};
-use teardown::object::{Object, Resource};
-use teardown::plan::Plan;
+use teardown::Plan;
+use teardown::inventory::Seen;
+use teardown::object::Object;
 
 use crate::fixtures::*;
-use crate::model::{Host, KarpenterPool, NodeInventory, Pod, Scope, Volume};
+use crate::model::{Host, KarpenterPool, NodeInventory, Pod, Scope, Volume, Volumes};
 
 fn cluster(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
     inventory([node("old-1"), node("new-1")].into_iter().chain(drafts))
@@ -176,10 +177,10 @@ fn pods_that_fit_nowhere_are_told_why() {
 
     let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]);
     let mut zonal = cluster(web(json!({"volumes": volumes})));
-    let claim = ("apps".to_owned(), "c".to_owned());
+
     let reach = serde_json::from_value(term("In")).ok();
-    let volume = Volume { name: "pv".into(), claim: claim.clone(), affinity: reach };
-    zonal.volumes = std::sync::Arc::new([(claim, volume)].into());
+    let volume = Volume { name: "pv".into(), affinity: reach };
+    zonal.volumes = Volumes(Seen::All([(("apps".into(), "c".into()), volume)].into())).into();
     let cases = [
         (cluster(web(json!({"nodeSelector": {POOL: "old"}}))), "nodeSelector"),
         (cluster(web(affinity("In"))), "required node affinity"),
@@ -220,8 +221,7 @@ fn karpenter_counts_if_a_pool_could_launch_the_node() {
         let requirements =
             json!([{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}]);
         let pool = json!({"metadata": {"name": "arm"}, "spec": {"template": {"spec": {"requirements": requirements}}}});
-        let pool =
-            Object::from_value(Resource::new("karpenter.sh", "v1", "NodePool", "nodepools"), &pool);
+        let pool = Object::from_value(KarpenterPool::resource(), &pool);
         inventory.autoscalers.pools.extend(KarpenterPool::of(pool.unwrap()).unwrap());
         inventory
     };

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::plan::Plan;
-use teardown::text;
+use teardown::{Plan, text};
 
 use crate::model::budgets::{expected, max_disruptions, overlap};
 use crate::model::{Budget, ClusterIndex, Pod};

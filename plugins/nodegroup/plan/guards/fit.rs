@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::plan::Plan;
-use teardown::text;
+use teardown::{Plan, text};
 
 use crate::model::{Limit, Pod};
 use crate::plan::assessment::Assessment;

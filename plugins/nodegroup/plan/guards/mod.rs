@@ -5,7 +5,7 @@ mod fit;
 pub mod nodes;
 mod pods;
 
-use teardown::plan::Plan;
+use teardown::Plan;
 
 use super::assessment::Assessment;
 

@@ -2,8 +2,7 @@
 
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::plan::Plan;
-use teardown::text;
+use teardown::{Plan, text};
 
 use crate::model::{LoadBalancers, Node};
 use crate::plan::assessment::Assessment;
@@ -44,7 +43,7 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
             node.object
         )));
     }
-    let last = LoadBalancers::new(index, inventory.local_services.as_deref(), &drain.scope).last;
+    let last = LoadBalancers::new(index, &inventory.local_services, &drain.scope).last;
     let by_service = last.iter().map(|(node, service)| (service, node)).into_group_map();
     for (service, nodes) in by_service.into_iter().sorted() {
         plan.warnings.push(Notice::new(format!(

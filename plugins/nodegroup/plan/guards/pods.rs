@@ -2,8 +2,7 @@
 
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::plan::Plan;
-use teardown::text;
+use teardown::{Plan, text};
 
 use crate::model::{Limit, Pod, PodVerdict, WorkloadKind, placement, verdict};
 use crate::plan::assessment::Assessment;

@@ -11,7 +11,8 @@ use serde_json::json;
 use teardown::cluster::ApiError;
 use teardown::error::Notice;
 use teardown::object::{Object, Resource};
-use teardown::plan::{Plan, Start, Step, Subject, Verb};
+use teardown::plan::{Start, Subject, Verb};
+use teardown::{Plan, Step};
 
 use super::map_roles::MapRoles;
 use super::role_mapping::{RoleMapping, map_roles_of};

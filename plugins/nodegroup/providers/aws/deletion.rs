@@ -11,7 +11,7 @@ use teardown::text;
 use super::MANAGED;
 use super::group::AwsGroup;
 use super::resources::{Stack, has_failed, why_failed};
-use crate::model::{GroupState, Machines, PollStatus};
+use crate::model::{GroupState, Machines, PollStatus, hint};
 
 impl AwsGroup {
     /// The SDK repeats a call whose answer was lost, and AWS may refuse the repeat because the
@@ -76,11 +76,13 @@ impl AwsGroup {
         } else if self.id.provider == MANAGED || resources.scaling.is_empty() {
             return Ok(PollStatus::Done);
         } else if had_stack && !resources.state().deleting {
-            let left = resources.scaling_names().join(", ");
-            let why = format!("its stack has gone, but left Auto Scaling group {left} behind");
-            let hint =
-                format!("kubectl nodegroup delete {}", text::shell_word(&format!("asg/{left}")));
-            bail!(Notice::new(why).hint(hint));
+            let left = resources.scaling_names();
+            let why = format!(
+                "its stack has gone, but left Auto Scaling group {} behind",
+                left.join(", ")
+            );
+            let ids = left.iter().map(|name| format!("asg/{name}"));
+            bail!(Notice::new(why).hint(hint::nodegroup(["delete"]).args(ids)));
         }
         let left = text::count(resources.state().members.len(), "instance");
         Ok(PollStatus::waiting(format!("node group {name} is being deleted, with {left} left")))

@@ -1,6 +1,6 @@
 //! Edits `mapRoles` in aws-auth as text, so that other entries keep their order, fields and comments.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde_json::Value;
 use teardown::yaml;
@@ -12,11 +12,12 @@ pub struct MapRoles<'a> {
 
 impl<'a> MapRoles<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
-        match &mut yaml::documents(text).context("mapRoles is not valid YAML")?[..] {
-            [] => Ok(Self { text, rows: Vec::new() }),
-            [Value::Array(rows)] => Ok(Self { text, rows: std::mem::take(rows) }),
-            _ => bail!("mapRoles is not a list"),
-        }
+        let rows = match &yaml::documents(text).context("mapRoles is not valid YAML")?[..] {
+            [] => Some(Vec::new()),
+            [document] => document.typed().ok(),
+            _ => None,
+        };
+        Ok(Self { text, rows: rows.context("mapRoles is not a list")? })
     }
 
     /// The entries that let nodes with this role join. One that maps it to anything else is not ours.

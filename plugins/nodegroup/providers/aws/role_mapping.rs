@@ -7,9 +7,9 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use serde_json::{Value, json};
-use teardown::cluster::Query;
+use teardown::cluster::{Query, Right};
 use teardown::object::Object;
-use teardown::plan::rights::Right;
+use teardown::plan::Effect;
 use teardown::run::actions::{Edit, Patch};
 use teardown::run::{Action, Context, Outcome};
 
@@ -36,8 +36,9 @@ pub struct RoleMapping {
 impl RoleMapping {
     /// A drain takes long enough for another group to have taken the role up.
     async fn current_user(&self, context: &Context) -> Result<RoleUser> {
-        let nodes = context.cluster().list(&Query::of::<Node>(None)).await?;
-        let index = nodes.iter().map(IndexEntry::of).collect::<Result<_, _>>()?;
+        let nodes = Query::of::<Node>(None);
+        let entries = context.cluster().list_map(&nodes, IndexEntry::digest).await?;
+        let index = entries.into_iter().collect();
         let found = self.aws.survey(&index, &[&self.notes]).await?;
         if let Some(why) = found.refusals.into_iter().chain(found.unavailable).next() {
             bail!(why);
@@ -48,15 +49,25 @@ impl RoleMapping {
 
 #[async_trait]
 impl Action for RoleMapping {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
     fn rights(&self) -> Vec<Right> {
         vec![Right::on("patch", &self.map)]
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if self.restore.is_none()
-            && !context.is_rehearsal()
-            && let Some(reason) = context.wait(self.current_user(context)).await??.reason()
-        {
+        let mut user = RoleUser::Nobody;
+        if self.restore.is_none() {
+            context
+                .await_effect(async {
+                    user = context.wait(self.current_user(context)).await??;
+                    Ok(())
+                })
+                .await?;
+        }
+        if let Some(reason) = user.reason() {
             return Ok(Outcome::Spared(reason));
         }
         let (resource, name) = (&self.map.resource, self.map.name());

@@ -8,10 +8,9 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use itertools::Itertools;
 use serde_json::{Value, json};
-use teardown::cluster::{Cluster, EditOptions, Query};
+use teardown::cluster::{Cluster, Query, Right};
 use teardown::error::Notice;
 use teardown::object::{Object, Resource};
-use teardown::plan::rights::Right;
 use teardown::run::Context;
 
 use super::parts::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, is_marked};
@@ -83,13 +82,17 @@ impl CapiGroup {
                 self.cluster_name
             )),
         }
-        review.blockers.extend(review::blockers(&self.id, &self.surveyed, intent)?);
+        review.blockers.extend(self.blockers(&self.surveyed, intent)?);
         let missing = self.rights(intent).into_iter().filter(|right| denied.contains(right));
         for right in missing.map(|right| right.to_string()).sorted() {
             let why = format!("in the management cluster, you may not {right}");
             review.block(why, "ask its administrator for that right");
         }
         Ok(review)
+    }
+
+    fn blockers(&self, parts: &CapiObjects, intent: Intent) -> Result<Vec<Notice>> {
+        review::blockers(&self.id, parts, intent, &self.management.config().kubectl_flags)
     }
 
     /// The group as it is now, if nothing has come in the way of `intent` since the plan.
@@ -99,7 +102,7 @@ impl CapiGroup {
         if let ClusterPause::Paused(cluster) = pause {
             bail!(review::paused(&cluster));
         }
-        if let Some(blocker) = review::blockers(&self.id, &parts, intent)?.into_iter().next() {
+        if let Some(blocker) = self.blockers(&parts, intent)?.into_iter().next() {
             bail!(blocker);
         }
         parts.owner()?;
@@ -113,7 +116,7 @@ impl CapiGroup {
         change: impl Fn(&Arc<Object>) -> Result<Option<Value>>,
     ) -> Result<()> {
         let _slot = context.slot().await?;
-        self.management.edit(object, EditOptions::default(), change).await
+        context.other_cluster(&self.management).edit(object, change).await
     }
 
     async fn shrink(&self, parts: &CapiObjects, going: &[Member], context: &Context) -> Result<()> {
@@ -134,9 +137,9 @@ impl CapiGroup {
             && replicas(&now)? >= Some(from)
         {
             let unmark = |_: &Arc<Object>| Ok(Some(annotate(json!({DELETE_MARK: null}))));
+            let management = context.other_cluster(&self.management).outlasting_stop();
             for machine in unmarked {
-                let unmarked = self.management.edit(machine, EditOptions::default(), unmark).await;
-                if let Err(error) = unmarked {
+                if let Err(error) = management.edit(machine, unmark).await {
                     context.warn(Notice::of(&error));
                 }
             }

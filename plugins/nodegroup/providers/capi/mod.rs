@@ -14,13 +14,14 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::Expression;
 use teardown::cluster::config::{Config, ConnectionFlags};
-use teardown::cluster::{ApiError, Cluster, Query};
+use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
+use teardown::inventory::Gap;
 use teardown::object::{Object, Resource};
 
 use self::group::CapiGroup;
 use self::parts::{CapiObjects, KINDS, OwnerKind, Spec, label_value};
-use super::{Provider, Setup};
+use super::{Provider, Setup, objects};
 use crate::model::{Backing, ClusterIndex, GroupId, Node, Notes, ProviderInventory};
 
 const API_GROUP: &str = "cluster.x-k8s.io";
@@ -87,9 +88,9 @@ impl ClusterApi {
             machines.labels(Expression::Equal(CLUSTER_NAME.into(), workload.name.into()));
         let owners = futures::future::try_join_all(KINDS.iter().map(async |kind| {
             let Some(query) = query(kind.name) else { return Ok(None) };
-            Ok(Some((kind, self.management.list(&query).await?, query.resource)))
+            Ok(Some((kind, objects::list(&self.management, &query).await?, query.resource)))
         }));
-        let (owners, all) = futures::try_join!(owners, self.management.list(&machines))?;
+        let (owners, all) = futures::try_join!(owners, objects::list(&self.management, &machines))?;
         let mut groups = Vec::new();
         for (kind, owners, resource) in owners.into_iter().flatten() {
             for (label, parts) in assemble(kind, workload, owners, &all)? {
@@ -175,7 +176,7 @@ impl Provider for ClusterApi {
         };
         let read = futures::try_join!(self.read(workload), self.identity(workload));
         if let Err(error) = &read
-            && error.downcast_ref().is_some_and(ApiError::is_forbidden)
+            && error.is::<Gap>()
         {
             let why = Notice::new(format!("cannot read Cluster API's groups: {error}"));
             return Ok(ProviderInventory::unavailable(why));

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use itertools::Itertools;
 use teardown::error::Notice;
+use teardown::kubectl::Kubectl;
 use teardown::object::Object;
 use teardown::text;
 
@@ -18,7 +19,13 @@ const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
 /// Pools of these kinds hand their size to a cloud's group, which picks its own victims.
 const IGNORE_DELETE_MARK: [&str; 3] = ["AWS", "GCP", "AzureManaged"];
 
-pub fn blockers(id: &GroupId, parts: &CapiObjects, intent: Intent) -> Result<Vec<Notice>> {
+/// `management` holds the flags that point kubectl at the management cluster.
+pub fn blockers(
+    id: &GroupId,
+    parts: &CapiObjects,
+    intent: Intent,
+    management: &str,
+) -> Result<Vec<Notice>> {
     let owner = parts.owner.as_deref().filter(|owner| !owner.meta.is_terminating());
     let Some(owner) = owner else { return Ok(Vec::new()) };
     let mut blockers = match intent {
@@ -27,7 +34,7 @@ pub fn blockers(id: &GroupId, parts: &CapiObjects, intent: Intent) -> Result<Vec
         Intent::Terminate { members, .. } if members.iter().all(|member| member.leaving) => {
             return Ok(Vec::new());
         }
-        Intent::Terminate { members, shrink } => choice(parts, members, shrink)?,
+        Intent::Terminate { members, shrink } => choice(parts, members, shrink, management)?,
         Intent::Resize(resize) => Vec::from_iter(limits(id, parts, resize)?),
         Intent::Delete { .. } => Vec::new(),
     };
@@ -103,7 +110,12 @@ fn limits(id: &GroupId, parts: &CapiObjects, resize: Resize) -> Result<Option<No
 }
 
 /// Whether exactly `going` would go.
-fn choice(parts: &CapiObjects, going: &[Member], shrink: bool) -> Result<Vec<Notice>> {
+fn choice(
+    parts: &CapiObjects,
+    going: &[Member],
+    shrink: bool,
+    management: &str,
+) -> Result<Vec<Notice>> {
     let owner = parts.owner()?;
     let (state, spec) = (parts.state()?.unwrap_or_default(), owner.spec::<Spec>()?);
     let chosen: HashSet<_> = going.iter().map(|member| member.id.as_str()).collect();
@@ -133,7 +145,8 @@ fn choice(parts: &CapiObjects, going: &[Member], shrink: bool) -> Result<Vec<Not
     for machine in parts.machines.iter().filter(|machine| is_marked(machine)) {
         let id = member(machine)?.id;
         if stays(&id) && members.get(id.as_str()).is_some_and(|member| !member.leaving) {
-            let unmark = format!("kubectl annotate {} {DELETE_MARK}-", machine.kubectl_args());
+            let unmark = Kubectl::on("annotate", machine).args([format!("{DELETE_MARK}-")]);
+            let unmark = unmark.connecting_with(management);
             let why = format!("{machine} is marked for deletion too, and might go instead");
             let hint = format!("remove it as well, or in the management cluster: {unmark}");
             blockers.push(Notice::new(why).hint(hint));

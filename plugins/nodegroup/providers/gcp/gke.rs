@@ -9,10 +9,9 @@ use google_cloud_container_v1::model::{NodePoolAutoscaling, Operation, node_pool
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::json;
-use teardown::cluster::EditOptions;
+use teardown::cluster::Right;
 use teardown::error::Notice;
 use teardown::object::Object;
-use teardown::plan::rights::Right;
 use teardown::run::Context;
 
 use super::GKE;
@@ -78,7 +77,7 @@ impl GkeGroup {
         let patch = &json!({"metadata": {"annotations": {FROZEN: note}}});
         let edits = self.nodes.iter().map(|node| async move {
             let _slot = context.slot().await?;
-            context.cluster().edit(node, EditOptions::default(), |_| Ok(Some(patch.clone()))).await
+            context.cluster().edit(node, |_| Ok(Some(patch.clone()))).await
         });
         join_all(edits.collect_vec()).await.into_iter().collect()
     }

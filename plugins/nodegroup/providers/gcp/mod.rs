@@ -18,8 +18,8 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use itertools::Itertools;
+use teardown::cluster::ClientEvent;
 use teardown::error::Notice;
-use teardown::event::Event;
 use tokio::sync::OnceCell;
 
 use self::api::{Api, Failure};
@@ -85,7 +85,7 @@ impl Google {
         for path in self.declared.iter().map(|declared| declared.mig.to_string()) {
             if !known.contains(&&path) && found.refusals.is_empty() {
                 let warning = Notice::new(format!("--group names {path}, which does not exist"));
-                (self.calls.events)(Event::Warning(warning));
+                (self.calls.events)(ClientEvent::Warning(warning));
             }
         }
     }

@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use futures::TryFutureExt;
 use futures::future::join_all;
 use kube::core::Expression;
 use serde_json::Value;
-use teardown::cluster::{Cluster, EditOptions, Query};
+use teardown::cluster::{Cluster, Query, Right};
 use teardown::error::Notice;
 use teardown::object::Object;
-use teardown::plan::rights::Right;
 use teardown::run::Context;
 use teardown::text;
 
 use super::pool::{ClaimStatus, KarpenterObjects, NodePool, is_orphan, member, set_limits};
-use super::{POOL_LABEL, claims, pools};
+use super::{POOL_LABEL, claims};
 use crate::model::{
-    GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
+    GroupId, GroupState, Intent, KarpenterPool, Machines, Member, PollStatus, Purpose, Resize,
+    Review, Reviewer,
 };
 use crate::providers::objects;
 
@@ -33,9 +34,10 @@ impl KarpenterGroup {
     async fn parts(&self) -> Result<KarpenterObjects> {
         let name = &self.id.name;
         let ours = Expression::Equal(POOL_LABEL.into(), name.clone());
-        let (pools, claims) = (pools(), Query::new(claims(), None).labels(ours));
+        let (pools, claims) = (KarpenterPool::resource(), Query::new(claims(), None).labels(ours));
+        let pool = self.cluster.get(&pools, None, name).err_into();
         let (mut pool, mut claims) =
-            futures::try_join!(self.cluster.get(&pools, None, name), self.cluster.list(&claims))?;
+            futures::try_join!(pool, objects::list(&self.cluster, &claims))?;
         let uid = self.surveyed.pool.as_ref().map(|pool| pool.uid());
         if let Some(namesake) = pool.take_if(|pool| Some(pool.uid()) != uid) {
             claims.retain(|claim| {
@@ -54,7 +56,7 @@ impl KarpenterGroup {
         let _slot = context.slot().await?;
         let pool = context.cluster().refresh(surveyed).await?.context("its NodePool has gone")?;
         let change = |pool: &Arc<Object>| change(&NodePool::of(pool)?);
-        context.cluster().edit(&pool.into(), EditOptions::default(), change).await
+        context.cluster().edit(&pool.into(), change).await
     }
 
     async fn delete_claims(&self, context: &Context, goes: impl Fn(&Object) -> bool) -> Result<()> {
@@ -81,7 +83,7 @@ impl KarpenterGroup {
         let pool = self.surveyed.pool.as_deref().map(NodePool::of).transpose()?;
         let is_static = pool.as_ref().is_some_and(|pool| pool.replicas.is_some());
         let frozen = pool.iter().filter(|pool| pool.is_frozen()).map(|_| objects::frozen(&self.id));
-        let on_pool = |verb| Right::new(verb, pools(), None).named(&self.id.name);
+        let on_pool = |verb| Right::new(verb, KarpenterPool::resource(), None).named(&self.id.name);
         let delete_claims = Right::new("delete", claims(), None);
         let mut review = Review { rights: vec![on_pool("get")], ..Review::default() };
         match intent {

@@ -6,26 +6,23 @@ mod pool;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
+use teardown::inventory::Gap;
 use teardown::object::Resource;
 
 use self::group::KarpenterGroup;
 use self::pool::KarpenterObjects;
-use super::{Provider, Setup};
-use crate::model::{Backing, ClusterIndex, GroupId, Notes, ProviderInventory};
+use super::{Provider, Setup, objects};
+use crate::model::{Backing, ClusterIndex, GroupId, KarpenterPool, Notes, ProviderInventory};
 
 const PROVIDER: &str = "karpenter";
 /// On NodeClaims and their nodes.
 const POOL_LABEL: &str = "karpenter.sh/nodepool";
 /// The key of a group's [`Notes`].
 const NOTE: &str = "karpenter.pool";
-
-fn pools() -> Resource {
-    Resource::new("karpenter.sh", "v1", "NodePool", "nodepools")
-}
 
 fn claims() -> Resource {
     Resource::new("karpenter.sh", "v1", "NodeClaim", "nodeclaims")
@@ -64,18 +61,20 @@ impl Provider for Karpenter {
         if !in_use && !self.needed {
             return Ok(ProviderInventory::default());
         }
-        let (pools, claims) = (Query::new(pools(), None), Query::new(claims(), None));
-        let lists = futures::try_join!(self.cluster.list(&pools), self.cluster.list(&claims));
-        let (pools, claims) = match lists {
-            Err(error) if error.is_forbidden() && in_use => {
-                let why = "you may not list Karpenter's NodePools and NodeClaims";
-                let why = Notice::new(why).hint("ask a cluster administrator");
-                return Ok(ProviderInventory::unavailable(why));
+        let (pools, claims) =
+            (Query::new(KarpenterPool::resource(), None), Query::new(claims(), None));
+        let list = |query| objects::list(&self.cluster, query);
+        let (pools, claims) = match futures::try_join!(list(&pools), list(&claims)) {
+            Ok(lists) => lists,
+            Err(error) => {
+                return match error.downcast::<Gap>()? {
+                    gap if gap.is_forbidden() && !in_use => Ok(ProviderInventory::default()),
+                    gap => {
+                        let why = Notice::new(format!("cannot read Karpenter's groups: {gap}"));
+                        Ok(ProviderInventory::unavailable(why.hint("ask a cluster administrator")))
+                    }
+                };
             }
-            Err(error) if error.is_forbidden() || error.is_unserved() => {
-                return Ok(ProviderInventory::default());
-            }
-            lists => lists.context("cannot list Karpenter's NodePools")?,
         };
         let mut found = BTreeMap::<String, KarpenterObjects>::new();
         for pool in pools {
