@@ -6,40 +6,29 @@ use jiff::Timestamp;
 use serde::Serialize;
 use teardown::cli::{Listing, Session};
 use teardown::object::Usage;
+use teardown::plan::Table;
 use teardown::text;
-use teardown::ui::Table;
 
-use crate::args::{FindingFlags, Names};
-use crate::finder::{Finder, Need};
-use crate::groups::Group;
-use crate::providers::Size;
-use crate::survey;
-use crate::world::{Node, World};
+use crate::model::{ClusterIndex, Group, Node, Purpose, Size};
+use crate::plan::select::Selection;
+use crate::survey::{SurveyOptions, Surveyor};
 
-/// Show the groups, their sizes and what is requested of them
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    names: Names,
-}
-
-impl Args {
-    pub async fn run(&self, finding: &FindingFlags, session: &mut Session) -> Result<()> {
-        let finder = Finder::connect(finding, None, Need::Labels, session).await?;
-        let (snapshot, groups) =
-            session.read(finder.survey(survey::for_listing(&finder.cluster))).await?;
-        let selected = match self.names.all() {
-            names if names.is_empty() => groups.all.iter().collect(),
-            names => groups.named(&names, self.names.ignore_not_found)?,
-        };
-        let items = selected.iter().map(|group| Entry::new(group, &snapshot.world)).collect_vec();
-        session.list(Listing {
-            tables: vec![table(&items, Timestamp::now())],
-            items,
-            warnings: [&snapshot.warnings[..], &groups.refusals].concat(),
-            when_empty: "No node groups. If yours have a label of their own, pass --group-label KEY.".into(),
-        })
-    }
+pub async fn run(session: &mut Session, survey: SurveyOptions, selection: Selection) -> Result<()> {
+    let surveyor = Surveyor::connect(session, survey, None, Purpose::List).await?;
+    let inventory = session.read(surveyor.read()).await?;
+    let groups = &inventory.groups;
+    let selected = match &selection.names[..] {
+        [] => groups.all.iter().collect(),
+        names => groups.named(names, selection.ignore_not_found)?,
+    };
+    let items = selected.iter().map(|group| Entry::new(group, &inventory.index)).collect_vec();
+    session.list(Listing {
+        tables: vec![table(&items, inventory.read_at)],
+        items,
+        warnings: [&inventory.warnings[..], &groups.refusals].concat(),
+        when_empty: "No node groups. If yours have a label of their own, pass --group-label KEY."
+            .into(),
+    })
 }
 
 #[derive(Serialize)]
@@ -62,17 +51,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(group: &Group, world: &World) -> Self {
+    pub fn new(group: &Group, index: &ClusterIndex) -> Self {
         let nodes = || group.nodes.iter().map(AsRef::as_ref);
         let backing = group.backing.as_ref();
         let distinct = |read: fn(&Node) -> Option<&str>| -> Vec<String> {
-            nodes()
-                .filter_map(read)
-                .filter(|it| !it.is_empty())
-                .sorted()
-                .dedup()
-                .map_into()
-                .collect()
+            let values = nodes().filter_map(read).filter(|value| !value.is_empty());
+            values.sorted().dedup().map_into().collect()
         };
         Self {
             name: group.id.name.clone(),
@@ -88,7 +72,7 @@ impl Entry {
             },
             zones: distinct(Node::zone),
             kubelet_versions: distinct(|node| Some(&node.version)),
-            requested: nodes().map(|node| requested(node, world)).collect_vec().iter().sum(),
+            requested: nodes().map(|node| requested(node, index)).collect_vec().iter().sum(),
             allocatable: nodes().map(|node| &node.allocatable).sum(),
             created: backing
                 .and_then(|backing| backing.created)
@@ -97,8 +81,8 @@ impl Entry {
     }
 }
 
-pub fn requested(node: &Node, world: &World) -> Usage {
-    world.pods_on(node).filter(|pod| !pod.finished).map(|pod| &pod.requests).sum()
+pub fn requested(node: &Node, index: &ClusterIndex) -> Usage {
+    index.pods_on(node).filter(|pod| !pod.finished).map(|pod| &pod.requests).sum()
 }
 
 /// CPU, memory and GPUs, each as `requested/allocatable`.
@@ -122,7 +106,7 @@ pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, now: Timestamp) -
     let entries = entries.into_iter().collect_vec();
     let rows = entries.iter().map(|entry| {
         let size = |read: fn(Size) -> Option<usize>| {
-            entry.size.and_then(read).map(|it| it.to_string()).unwrap_or_default()
+            entry.size.and_then(read).map(|number| number.to_string()).unwrap_or_default()
         };
         let identity = [
             entry.name.clone(),
@@ -145,5 +129,5 @@ pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, now: Timestamp) -
     let table = Table::new(&headers).wide_only_if(none_cordoned, "CORDONED").rows(rows);
     ["SIZE", "MIN", "MAX", "STATUS"]
         .into_iter()
-        .fold(table, |it, header| it.wide_only_if(no_provider, header))
+        .fold(table, |table, header| table.wide_only_if(no_provider, header))
 }

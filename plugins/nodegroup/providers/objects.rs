@@ -6,16 +6,21 @@ use anyhow::{Context as _, Result, bail};
 use kube::core::params::DeleteParams;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use teardown::cluster::Cluster;
+use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
+use teardown::inventory;
 use teardown::object::Object;
 use teardown::run::{Context, stuck};
 
-use super::{Progress, State};
-use crate::groups::GroupId;
+use crate::model::{GroupId, GroupState, PollStatus};
 
 /// The annotation that holds, as JSON, the settings that stopping launches replaced.
 pub const FROZEN: &str = "teardown/frozen";
+
+/// Where the objects are unknown, the error is a [gap](inventory::Gap).
+pub async fn list(cluster: &Cluster, query: &Query) -> Result<Vec<Arc<Object>>> {
+    Ok(inventory::list(cluster, query, |object| Ok(Some(object.into()))).await?.required()?)
+}
 
 /// One of our own annotations.
 pub fn noted<T: DeserializeOwned>(object: &Object, key: &str) -> Result<Option<T>> {
@@ -26,21 +31,25 @@ pub fn noted<T: DeserializeOwned>(object: &Object, key: &str) -> Result<Option<T
 /// Starts the deletion of this very object. Its controller takes care of what it owns.
 pub async fn delete(cluster: &Cluster, object: &Object, context: &Context) -> Result<()> {
     let _slot = context.slot().await?;
-    let sent = cluster.delete(object, DeleteParams::background()).await;
+    let sent = context.other_cluster(cluster).delete(object, DeleteParams::background()).await;
     sent.with_context(|| format!("cannot delete {object}"))
 }
 
 /// How far a deletion has come, and what holds the first of the objects that are `left`.
 pub fn deletion<'a>(
     name: &str,
-    state: Option<State>,
+    state: Option<GroupState>,
     mut left: impl Iterator<Item = &'a Arc<Object>>,
-) -> Progress {
-    let mut progress = Progress::of_deletion(name, state);
-    if let (Progress::Waiting(causes), Some(object)) = (&mut progress, left.next()) {
+) -> PollStatus {
+    let mut progress = PollStatus::of_deletion(name, state);
+    if let (PollStatus::Waiting(causes), Some(object)) = (&mut progress, left.next()) {
         causes.push(stuck::explain(object, |_| false, jiff::Timestamp::now()));
     }
     progress
+}
+
+pub fn annotate(patch: &mut Option<Value>, key: &str, count: usize) {
+    patch.get_or_insert_default()["metadata"]["annotations"][key] = count.to_string().into();
 }
 
 /// For a change that would wait in vain for new machines, or set limits that are put aside.
@@ -50,7 +59,8 @@ pub fn frozen(group: &GroupId) -> Notice {
 }
 
 /// The patch that takes the replica count from `from` to `to`. None where an earlier try did.
-pub fn replicas(now: Option<usize>, from: usize, to: usize) -> Result<Option<Value>> {
+pub fn replicas(now: Option<usize>, from: usize, to: Option<usize>) -> Result<Option<Value>> {
+    let Some(to) = to else { return Ok(None) };
     match now {
         Some(now) if now == to => Ok(None),
         Some(now) if now != from => bail!(

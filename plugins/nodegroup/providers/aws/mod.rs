@@ -6,10 +6,11 @@ mod deletion;
 mod discover;
 mod group;
 mod map_roles;
-mod need;
-mod parts;
 mod resize;
+mod resources;
 mod review;
+mod role_mapping;
+mod role_user;
 mod target;
 
 use std::sync::Arc;
@@ -17,71 +18,58 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use teardown::cluster::Cluster;
-use teardown::plan::{Plan, Step};
 use tokio::sync::OnceCell;
 
 use self::api::Api;
 use self::target::Target;
-use super::cloud::Gate;
-use super::{Departure, Inventory, Notes, Provider, Setting};
-use crate::groups::Groups;
-use crate::world::World;
+use super::cloud::CloudCalls;
+use super::{CleanUp, Provider, Setup};
+use crate::model::{ClusterIndex, Group, GroupId, Notes, ProviderInventory};
 
-/// The [providers](crate::groups::GroupId::provider) of the three kinds of group.
+/// The [providers](crate::model::GroupId::provider) of the three kinds of group.
 const MANAGED: &str = "eks";
 const UNMANAGED: &str = "eksctl";
 const PLAIN: &str = "asg";
 const KINDS: [&str; 3] = [MANAGED, UNMANAGED, PLAIN];
+
+fn is_ours(id: &GroupId) -> bool {
+    KINDS.contains(&id.provider.as_str())
+}
 
 /// Keys of a group's [`Notes`].
 const CLUSTER_NOTE: &str = "aws.cluster";
 const ROLE_NOTE: &str = "aws.role";
 
 /// How long credentials may take: long enough for a helper to prompt.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CREDENTIALS_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(clap::Args, Clone)]
-#[command(next_help_heading = "AWS")]
-#[group(id = "aws")]
-pub struct Flags {
-    /// The EKS cluster [default: from the kubeconfig or the nodes]
-    #[arg(short = 'c', long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
-    cluster_name: Option<String>,
-    /// Its region [default: from the kubeconfig or the nodes]
-    #[arg(short, long, global = true, value_parser = NonEmpty::new())]
-    region: Option<String>,
-    /// The AWS profile [default: the kubeconfig's, then the usual credential chain]
-    #[arg(short, long, global = true, value_parser = NonEmpty::new())]
-    profile: Option<String>,
-    /// The role that CloudFormation assumes to delete a stack
-    #[arg(long, global = true, value_name = "ARN", value_parser = NonEmpty::new())]
-    cfn_role_arn: Option<String>,
-    /// After a delete, take the group's role out of aws-auth if nothing else uses it
-    #[arg(long, global = true, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
-    update_auth_configmap: bool,
-    /// Delete a stack although it owns the IAM role of another group
-    #[arg(long, global = true)]
-    delete_shared_role: bool,
+#[derive(Clone)]
+pub struct AwsOptions {
+    pub cluster_name: Option<String>,
+    pub region: Option<String>,
+    pub profile: Option<String>,
+    pub cfn_role_arn: Option<String>,
+    pub update_auth_configmap: bool,
+    pub delete_shared_role: bool,
 }
 
 #[derive(Clone)]
 pub struct Aws {
-    flags: Flags,
+    options: AwsOptions,
     target: Target,
     cluster: Cluster,
-    gate: Gate,
+    calls: CloudCalls,
     api: Arc<OnceCell<Arc<Api>>>,
 }
 
 impl Aws {
-    pub fn new(flags: &Flags, setting: &Setting) -> Result<Self> {
+    pub fn new(options: &AwsOptions, setup: &Setup) -> Result<Self> {
         Ok(Self {
-            target: Target::new(flags, &setting.named, setting.cluster.config())?,
-            flags: flags.clone(),
-            cluster: setting.cluster.clone(),
-            gate: Gate::new("AWS", setting, PATIENCE),
+            target: Target::new(options, &setup.named, setup.cluster.config())?,
+            options: options.clone(),
+            cluster: setup.cluster.clone(),
+            calls: CloudCalls::new("AWS", setup, CREDENTIALS_TIMEOUT),
             api: Arc::default(),
         })
     }
@@ -89,12 +77,12 @@ impl Aws {
 
 #[async_trait]
 impl Provider for Aws {
-    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
-        let Some(target) = self.target.completed_by(world, remembered) else {
-            return Ok(Inventory::default());
+    async fn survey(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Result<ProviderInventory> {
+        let Some(target) = self.target.completed_by(index, recorded) else {
+            return Ok(ProviderInventory::default());
         };
-        let found = match self.api.get_or_try_init(|| Api::connect(&self.gate, &target)).await {
-            Ok(api) => discover::discover(self, api, &target, world, remembered).await,
+        let found = match self.api.get_or_try_init(|| Api::connect(&self.calls, &target)).await {
+            Ok(api) => discover::discover(self, api, &target, index, recorded).await,
             Err(why) => return Ok(target.unconfirmed(why)),
         };
         found.or_else(|error| match error.downcast_ref::<api::Failure>() {
@@ -105,17 +93,10 @@ impl Provider for Aws {
         })
     }
 
-    async fn after_deletion(
-        &self,
-        departures: &mut [Departure],
-        world: &World,
-        groups: &Groups,
-        wait: bool,
-        plan: &mut Plan,
-    ) -> Result<Vec<Step>> {
-        match self.flags.update_auth_configmap {
-            true => auth::plan(self, departures, world, groups, wait, plan).await,
-            false => Ok(Vec::new()),
+    async fn clean_up(&self, deleted: &[&Group]) -> Result<Option<Box<dyn CleanUp>>> {
+        if !self.options.update_auth_configmap || !deleted.iter().any(|group| is_ours(&group.id)) {
+            return Ok(None);
         }
+        auth::read(self).await
     }
 }

@@ -10,20 +10,19 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::Expression;
 use teardown::cluster::config::{Config, ConnectionFlags};
-use teardown::cluster::{ApiError, Cluster, Query};
+use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
+use teardown::inventory::Gap;
 use teardown::object::{Object, Resource};
 
 use self::group::CapiGroup;
-use self::parts::{KINDS, Kind, Parts, Spec, label_value};
-use super::{Backing, Inventory, Notes, Provider, Setting};
-use crate::groups::GroupId;
-use crate::world::{Node, World};
+use self::parts::{CapiObjects, KINDS, OwnerKind, Spec, label_value};
+use super::{Provider, Setup, objects};
+use crate::model::{Backing, ClusterIndex, GroupId, Node, Notes, ProviderInventory};
 
 const API_GROUP: &str = "cluster.x-k8s.io";
 /// A label on Machines, and like the namespace an annotation on their nodes.
@@ -32,16 +31,10 @@ const CLUSTER_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
 /// With the two above, the keys of a group's [`Notes`].
 const MANAGEMENT_NOTE: &str = "capi.management";
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Cluster API")]
-#[group(id = "capi")]
-pub struct Flags {
-    /// The context of the management cluster [default: the cluster manages itself]
-    #[arg(long, global = true, value_name = "NAME", value_parser = NonEmpty::new())]
-    management_context: Option<String>,
-    /// The kubeconfig of the management cluster, if it has its own
-    #[arg(long, global = true, value_name = "FILE")]
-    management_kubeconfig: Option<PathBuf>,
+/// With neither, the cluster manages itself.
+pub struct CapiOptions {
+    pub management_context: Option<String>,
+    pub management_kubeconfig: Option<PathBuf>,
 }
 
 pub struct ClusterApi {
@@ -52,36 +45,39 @@ pub struct ClusterApi {
 
 /// The Cluster object that stands for the cluster whose nodes we see.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Workload<'a> {
+struct WorkloadCluster<'a> {
     namespace: &'a str,
     name: &'a str,
 }
 
-impl<'a> Workload<'a> {
+impl<'a> WorkloadCluster<'a> {
     fn named_in(keys: &'a Notes) -> Option<Self> {
         Some(Self { namespace: keys.get(CLUSTER_NAMESPACE)?, name: keys.get(CLUSTER_NAME)? })
     }
 }
 
 impl ClusterApi {
-    pub async fn connect(flags: &Flags, setting: &Setting<'_>) -> Result<Self> {
-        if flags.management_context.is_none() && flags.management_kubeconfig.is_none() {
-            return Ok(Self { management: setting.cluster.clone(), named: false });
+    pub async fn connect(options: &CapiOptions, setup: &Setup<'_>) -> Result<Self> {
+        if options.management_context.is_none() && options.management_kubeconfig.is_none() {
+            return Ok(Self { management: setup.cluster.clone(), named: false });
         }
         // The other flags, --token and --server above all, are meant for the workload cluster.
-        let given = &setting.session.flags.connection;
+        let given = &setup.session.flags.connection;
         let connection = ConnectionFlags {
-            kubeconfig: flags.management_kubeconfig.clone().or(given.kubeconfig.clone()),
-            context: flags.management_context.clone(),
+            kubeconfig: options.management_kubeconfig.clone().or(given.kubeconfig.clone()),
+            context: options.management_context.clone(),
             request_timeout: given.request_timeout,
             ..ConnectionFlags::default()
         };
         let config = Config::load(&connection).context("cannot find the management cluster")?;
-        Ok(Self { management: setting.session.connect_to(config).await?, named: true })
+        Ok(Self { management: setup.session.connect_to(config).await?, named: true })
     }
 
     /// The groups, and all of the cluster's Machines. None where Cluster API is not installed.
-    async fn read(&self, workload: Workload<'_>) -> Result<Option<(Vec<Backing>, Vec<String>)>> {
+    async fn read(
+        &self,
+        workload: WorkloadCluster<'_>,
+    ) -> Result<Option<(Vec<Backing>, Vec<String>)>> {
         let discovery = self.management.discover().await?;
         let query = |kind| {
             let served = discovery.find(API_GROUP, kind)?;
@@ -92,80 +88,66 @@ impl ClusterApi {
             machines.labels(Expression::Equal(CLUSTER_NAME.into(), workload.name.into()));
         let owners = futures::future::try_join_all(KINDS.iter().map(async |kind| {
             let Some(query) = query(kind.name) else { return Ok(None) };
-            Ok(Some((kind, self.management.list(&query).await?, query.resource)))
+            Ok(Some((kind, objects::list(&self.management, &query).await?, query.resource)))
         }));
-        let (owners, all) = futures::try_join!(owners, self.management.list(&machines))?;
+        let (owners, all) = futures::try_join!(owners, objects::list(&self.management, &machines))?;
         let mut groups = Vec::new();
         for (kind, owners, resource) in owners.into_iter().flatten() {
             for (label, parts) in assemble(kind, workload, owners, &all)? {
                 let name = parts.owner.as_ref().map_or(label, |owner| owner.name().into());
-                groups.push(self.backing(workload, &name, resource.clone(), &machines, parts)?);
+                let labels = [(CLUSTER_NAME, workload.name), (kind.label, &label_value(&name))];
+                let labels = labels.map(|(key, value)| Expression::Equal(key.into(), value.into()));
+                let group = CapiGroup {
+                    management: self.management.clone(),
+                    id: GroupId::new(kind.provider, &name),
+                    cluster_name: workload.name.into(),
+                    resource: resource.clone(),
+                    machines: machines.clone().labels(kube::core::Selector::from_iter(labels)),
+                    surveyed: parts,
+                };
+                groups.push(backing(workload, group)?);
             }
         }
-        let members = groups.iter().flat_map(|it| &it.state.members).map(|it| Ok(it.id.clone()));
-        let ids = all.iter().map(|it| Ok(parts::member(it)?.id)).chain(members);
-        let ids = ids.collect::<Result<_>>()?;
+        let members = groups.iter().flat_map(|group| group.state.members.clone()).map(Ok);
+        let members = all.iter().map(|machine| parts::member(machine)).chain(members);
+        let ids = members.map_ok(|member| member.id).try_collect()?;
         Ok(Some((groups, ids)))
     }
 
     /// Tells this management cluster from others, if possible whatever address it is reached at.
-    async fn identity(&self, workload: Workload<'_>) -> Result<String> {
+    async fn identity(&self, workload: WorkloadCluster<'_>) -> Result<String> {
         match self.management.get(&Resource::of::<Namespace>(), None, workload.namespace).await {
             Ok(Some(namespace)) => Ok(namespace.uid().as_str().into()),
             Err(error) if !error.is_forbidden() => Err(error.into()),
             _ => Ok(self.management.config().server.clone()),
         }
     }
+}
 
-    fn backing(
-        &self,
-        workload: Workload,
-        name: &str,
-        resource: Resource,
-        machines: &Query,
-        parts: Parts,
-    ) -> Result<Backing> {
-        let id = GroupId::new(parts.kind.provider, name);
-        let notes = [(CLUSTER_NAMESPACE, workload.namespace), (CLUSTER_NAME, workload.name)];
-        let labels = [(CLUSTER_NAME, workload.name), (parts.kind.label, &label_value(name))];
-        let labels = labels.map(|(key, value)| Expression::Equal(key.into(), value.into()));
-        Ok(Backing {
-            id: id.clone(),
-            state: parts.state()?.unwrap_or_default(),
-            instance_types: Vec::new(),
-            created: parts.owner.as_ref().and_then(|owner| owner.meta.creation_timestamp),
-            notes: notes.map(|(key, value)| (key.into(), value.into())).into(),
-            machines: Arc::new(CapiGroup {
-                management: self.management.clone(),
-                id,
-                cluster_name: workload.name.into(),
-                resource,
-                machines: machines.clone().labels(kube::core::Selector::from_iter(labels)),
-                surveyed: parts,
-            }),
-        })
-    }
-
-    fn not_managed_here(&self, Workload { namespace, name }: Workload) -> Inventory {
-        let place = if self.named { &self.management.config().server } else { "this cluster" };
-        let why = format!("the Machines of Cluster API's {namespace}/{name} are not in {place}");
-        let hint = "name the management cluster with --management-context";
-        Inventory::unavailable(Notice::new(why).hint(hint))
-    }
+fn backing(workload: WorkloadCluster, group: CapiGroup) -> Result<Backing> {
+    let notes = [(CLUSTER_NAMESPACE, workload.namespace), (CLUSTER_NAME, workload.name)];
+    Ok(Backing {
+        id: group.id.clone(),
+        state: group.surveyed.state()?.unwrap_or_default(),
+        instance_types: Vec::new(),
+        created: group.surveyed.owner.as_ref().and_then(|owner| owner.meta.creation_timestamp),
+        notes: notes.map(|(key, value)| (key.into(), value.into())).into(),
+        machines: Arc::new(group),
+    })
 }
 
 /// By the value of their Machines' label.
 fn assemble(
-    kind: &'static Kind,
-    workload: Workload,
+    kind: &'static OwnerKind,
+    workload: WorkloadCluster,
     owners: Vec<Arc<Object>>,
     machines: &[Arc<Object>],
-) -> Result<BTreeMap<String, Parts>> {
+) -> Result<BTreeMap<String, CapiObjects>> {
     let mut found = BTreeMap::new();
-    let empty = || Parts { kind, owner: None, machines: Vec::new() };
+    let empty = || CapiObjects { kind, owner: None, machines: Vec::new() };
     for owner in owners {
         if owner.spec::<Spec>()?.cluster_name == workload.name {
-            found.insert(label_value(owner.name()), Parts { owner: Some(owner), ..empty() });
+            found.insert(label_value(owner.name()), CapiObjects { owner: Some(owner), ..empty() });
         }
     }
     for machine in machines {
@@ -178,39 +160,44 @@ fn assemble(
 
 #[async_trait]
 impl Provider for ClusterApi {
-    async fn survey(&self, world: &World, remembered: &[&Notes]) -> Result<Inventory> {
-        let annotations = world.nodes.values().map(|node| &node.object.meta.annotations);
-        let signs = annotations.chain(remembered.iter().copied());
-        let named: BTreeSet<_> = signs.filter_map(Workload::named_in).collect();
+    async fn survey(&self, index: &ClusterIndex, recorded: &[&Notes]) -> Result<ProviderInventory> {
+        let annotations = index.nodes.values().map(|node| &node.object.meta.annotations);
+        let signs = annotations.chain(recorded.iter().copied());
+        let named: BTreeSet<_> = signs.filter_map(WorkloadCluster::named_in).collect();
         let workload = match named.into_iter().at_most_one() {
-            Ok(None) => return Ok(Inventory::default()),
+            Ok(None) => return Ok(ProviderInventory::default()),
             Ok(Some(workload)) => workload,
             Err(several) => {
-                let names = several.map(|it| format!("{}/{}", it.namespace, it.name)).join(", ");
+                let names = several.map(|named| format!("{}/{}", named.namespace, named.name));
+                let names = names.format(", ");
                 let why = format!("the nodes name several clusters of Cluster API: {names}");
-                return Ok(Inventory::unavailable(Notice::new(why)));
+                return Ok(ProviderInventory::unavailable(Notice::new(why)));
             }
         };
-        let (found, identity) =
-            match futures::try_join!(self.read(workload), self.identity(workload)) {
-                Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => {
-                    let why = Notice::new(format!("cannot read Cluster API's groups: {error}"));
-                    return Ok(Inventory::unavailable(why));
-                }
-                found => found.context("cannot read Cluster API's groups")?,
-            };
+        let read = futures::try_join!(self.read(workload), self.identity(workload));
+        if let Err(error) = &read
+            && error.is::<Gap>()
+        {
+            let why = Notice::new(format!("cannot read Cluster API's groups: {error}"));
+            return Ok(ProviderInventory::unavailable(why));
+        }
+        let (found, identity) = read.context("cannot read Cluster API's groups")?;
         // Another management cluster may well have a cluster of the same name.
-        let ours: HashSet<_> = world.nodes.values().map(|node| Node::machine(node)).collect();
-        let known = remembered.iter().any(|notes| notes.get(MANAGEMENT_NOTE) == Some(&identity));
-        Ok(match found {
-            Some((mut groups, ids)) if known || ids.iter().any(|id| ours.contains(id.as_str())) => {
-                for group in &mut groups {
-                    group.notes.insert(MANAGEMENT_NOTE.into(), identity.clone());
-                }
-                let complete = KINDS.iter().map(|kind| kind.provider).collect();
-                Inventory { groups, complete, ..Inventory::default() }
-            }
-            _ => self.not_managed_here(workload),
-        })
+        let ours: HashSet<_> = index.nodes.values().map(|node| Node::machine(node)).collect();
+        let known = recorded.iter().any(|notes| notes.get(MANAGEMENT_NOTE) == Some(&identity));
+        let is_ours = |ids: &[String]| known || ids.iter().any(|id| ours.contains(id.as_str()));
+        let Some((mut groups, _)) = found.filter(|(_, ids)| is_ours(ids)) else {
+            let WorkloadCluster { namespace, name } = workload;
+            let place = if self.named { &self.management.config().server } else { "this cluster" };
+            let why =
+                format!("the Machines of Cluster API's {namespace}/{name} are not in {place}");
+            let hint = "name the management cluster with --management-context";
+            return Ok(ProviderInventory::unavailable(Notice::new(why).hint(hint)));
+        };
+        for group in &mut groups {
+            group.notes.insert(MANAGEMENT_NOTE.into(), identity.clone());
+        }
+        let complete = KINDS.iter().map(|kind| kind.provider).collect();
+        Ok(ProviderInventory { groups, complete, ..ProviderInventory::default() })
     }
 }

@@ -7,13 +7,14 @@ use google_cloud_container_v1::model::{Operation, operation};
 use teardown::run::Context;
 
 use super::api::{Api, when_free};
-use super::names::ClusterName;
-use crate::providers::{Progress, poll};
+use super::names::GkeClusterName;
+use crate::model::PollStatus;
+use crate::providers::poll;
 
 /// What the pools of one cluster share.
 pub struct GkeCluster {
     pub api: Arc<Api>,
-    pub name: ClusterName,
+    pub name: GkeClusterName,
     /// Our latest operation.
     pub latest: tokio::sync::Mutex<Option<Operation>>,
 }
@@ -23,7 +24,7 @@ impl GkeCluster {
     pub async fn start<F>(
         &self,
         context: &Context,
-        order: impl Fn() -> F,
+        request: impl Fn() -> F,
     ) -> Result<Option<Operation>>
     where
         F: Future<Output = Result<Operation>>,
@@ -31,32 +32,29 @@ impl GkeCluster {
         let mut latest = context.wait(self.latest.lock()).await?;
         if let Some(earlier) = &*latest {
             // Its failure is for its own step to report.
-            poll(context, || async { Ok(self.progress(earlier).await.unwrap_or(Progress::Done)) })
-                .await?;
+            let look = || async { Ok(self.progress(earlier).await.unwrap_or(PollStatus::Done)) };
+            poll(context, look).await?;
         }
-        *latest = when_free(context, order).await?;
+        *latest = when_free(context, request).await?;
         Ok(latest.clone())
     }
 
-    pub async fn run<F>(&self, context: &Context, order: impl Fn() -> F) -> Result<()>
+    pub async fn run<F>(&self, context: &Context, request: impl Fn() -> F) -> Result<()>
     where
         F: Future<Output = Result<Operation>>,
     {
-        let operation = self.start(context, order).await?.context("the pool no longer exists")?;
+        let operation = self.start(context, request).await?.context("the pool no longer exists")?;
         poll(context, || self.progress(&operation)).await
     }
 
-    pub async fn progress(&self, Operation { name, .. }: &Operation) -> Result<Progress> {
-        let get = self
-            .api
-            .gke
-            .get_operation()
-            .set_name(format!("{}/operations/{name}", self.name.parent));
+    pub async fn progress(&self, Operation { name, .. }: &Operation) -> Result<PollStatus> {
+        let path = format!("{}/operations/{name}", self.name.parent);
+        let get = self.api.gke.get_operation().set_name(path);
         let now = self.api.call("operations.get", get.send()).await?;
         match now.error.filter(|error| error.code != 0 || !error.message.is_empty()) {
             Some(error) => bail!("operation {name} failed: {}", error.message),
-            None if now.status == operation::Status::Done => Ok(Progress::Done),
-            None => Ok(Progress::waiting(format!("GKE's operation {name} is {}", now.status))),
+            None if now.status == operation::Status::Done => Ok(PollStatus::Done),
+            None => Ok(PollStatus::waiting(format!("GKE's operation {name} is {}", now.status))),
         }
     }
 }

@@ -18,7 +18,8 @@ use uuid::Uuid;
 
 use super::api::{Api, when_free};
 use super::names::{InstanceName, Location, MigName};
-use crate::providers::{Member, Progress, poll};
+use crate::model::{Member, PollStatus};
+use crate::providers::poll;
 
 /// The most that one `deleteInstances` takes.
 const BATCH: usize = 1000;
@@ -64,29 +65,26 @@ impl MigState {
         self.instances.iter().map(member)
     }
 
-    pub fn launch_trouble(&self) -> Option<Notice> {
-        let attempts =
-            self.instances.iter().filter_map(|it| it.last_attempt.as_ref()?.errors.as_ref());
-        let message = attempts.flat_map(|it| &it.errors).find_map(|it| it.message.as_ref())?;
+    pub fn launch_failure(&self) -> Option<Notice> {
+        let attempts = self.instances.iter().flat_map(|instance| &instance.last_attempt);
+        let errors = attempts.flat_map(|attempt| &attempt.errors).flat_map(|list| &list.errors);
+        let message = errors.flat_map(|error| &error.message).next()?;
         Some(Notice::new(format!("Compute Engine could not create an instance: {message}")))
     }
 }
 
 pub fn count(number: impl Into<Option<i32>>) -> usize {
-    number.into().and_then(|it| it.try_into().ok()).unwrap_or_default()
+    number.into().and_then(|number| number.try_into().ok()).unwrap_or_default()
 }
 
 fn member(instance: &ManagedInstance) -> Member {
     // In a regional group, one that is being created may have no zone yet.
     let name = instance.instance.as_deref().and_then(InstanceName::in_url);
-    let action = instance.current_action.as_ref().filter(|it| **it != CurrentAction::None);
+    let action = instance.current_action.as_ref().filter(|action| **action != CurrentAction::None);
     let status = instance.instance_status.as_ref().map(ToString::to_string);
+    let id = name.as_ref().map(InstanceName::provider_id).or(instance.name.clone());
     Member {
-        id: name
-            .as_ref()
-            .map(InstanceName::provider_id)
-            .or(instance.name.clone())
-            .unwrap_or_default(),
+        id: id.unwrap_or_default(),
         zone: name.map(|name| name.zone),
         status: action.map(ToString::to_string).or(status).unwrap_or_default(),
         leaving: matches!(action, Some(CurrentAction::Deleting | CurrentAction::Abandoning)),
@@ -97,11 +95,12 @@ fn member(instance: &ManagedInstance) -> Member {
 impl Mig {
     pub async fn read(&self) -> Result<Option<MigState>> {
         let name = &self.name.name;
-        let get = located!(self, migs | region_migs, get, |it| it
-            .set_instance_group_manager(name)
-            .send());
-        let list = located!(self, migs | region_migs, list_managed_instances, |it| async {
-            let (mut pages, mut all) = (it.set_instance_group_manager(name).by_item(), Vec::new());
+        let get = located!(self, migs | region_migs, get, |request| {
+            request.set_instance_group_manager(name).send()
+        });
+        let list = located!(self, migs | region_migs, list_managed_instances, |request| async {
+            let (mut pages, mut all) =
+                (request.set_instance_group_manager(name).by_item(), Vec::new());
             while let Some(instance) = pages.next().await {
                 all.push(instance?);
             }
@@ -115,12 +114,12 @@ impl Mig {
     }
 
     pub async fn resize(&self, size: usize, id: Uuid, context: &Context) -> Result<()> {
-        let size = i32::try_from(size)?;
-        let resize = located!(self, migs | region_migs, resize, |it| {
-            it.set_instance_group_manager(&self.name.name).set_size(size).set_request_id(id).send()
+        let (name, size) = (&self.name.name, i32::try_from(size)?);
+        let resize = located!(self, migs | region_migs, resize, |request| {
+            request.set_instance_group_manager(name).set_size(size).set_request_id(id).send()
         });
-        self.finish(self.api.write(context, "instanceGroupManagers.resize", resize).await?, context)
-            .await
+        let started = self.api.write(context, "instanceGroupManagers.resize", resize).await?;
+        self.finish(started, context).await
     }
 
     /// Deletes those of `members` that are this group's, and says how many that were.
@@ -132,11 +131,10 @@ impl Mig {
     ) -> Result<usize> {
         let Some(state) = context.wait(self.read()).await?? else { return Ok(0) };
         let chosen: HashSet<_> = members.iter().map(|member| &member.id).collect();
-        let going =
-            state.instances.iter().filter(|it| chosen.contains(&member(it).id)).collect_vec();
-        let urls =
-            going.iter().map(|it| it.instance.clone().context("an instance has no zone yet"));
-        let urls = urls.collect::<Result<Vec<_>>>()?;
+        let mut going = state.instances.clone();
+        going.retain(|instance| chosen.contains(&member(instance).id));
+        let urls: Option<Vec<_>> = going.iter().map(|managed| managed.instance.clone()).collect();
+        let urls = urls.context("an instance has no zone yet")?;
         // `recreateInstances` would keep the names, and so the Node objects with our cordon on them.
         if !shrink && !going.is_empty() {
             self.resize(state.target() + going.len(), request_id_for(&going), context).await?;
@@ -161,12 +159,10 @@ impl Mig {
             }};
         }
         match location {
-            Location::Zone(zone) => {
-                send!(
-                    api.migs.delete_instances().set_zone(zone),
-                    InstanceGroupManagersDeleteInstancesRequest
-                )
-            }
+            Location::Zone(zone) => send!(
+                api.migs.delete_instances().set_zone(zone),
+                InstanceGroupManagersDeleteInstancesRequest
+            ),
             Location::Region(region) => send!(
                 api.region_migs.delete_instances().set_region(region),
                 RegionInstanceGroupManagersDeleteInstancesRequest
@@ -176,9 +172,10 @@ impl Mig {
 
     /// None if it has gone already.
     pub async fn delete(&self, context: &Context) -> Result<Option<Operation>> {
+        let name = &self.name.name;
         let delete = || {
-            located!(self, migs | region_migs, delete, |it| {
-                it.set_instance_group_manager(&self.name.name).set_request_id(Uuid::new_v4()).send()
+            located!(self, migs | region_migs, delete, |request| {
+                request.set_instance_group_manager(name).set_request_id(Uuid::new_v4()).send()
             })
         };
         when_free(context, || self.api.write(context, "instanceGroupManagers.delete", delete()))
@@ -190,34 +187,33 @@ impl Mig {
     }
 
     /// Done means only that the work has been scheduled.
-    pub async fn progress(&self, started: &Operation) -> Result<Progress> {
+    pub async fn progress(&self, started: &Operation) -> Result<PollStatus> {
         let name = started.name.as_deref().unwrap_or_default();
-        let is_done = |it: &Operation| it.status == Some(operation::Status::Done);
-        let get =
-            located!(self, operations | region_operations, get, |it| it.set_operation(name).send());
-        let now = if is_done(started) {
-            started.clone()
-        } else {
-            self.api.call("operations.get", get).await?
-        };
+        let is_done = |operation: &Operation| operation.status == Some(operation::Status::Done);
+        let get = located!(self, operations | region_operations, get, |get| get
+            .set_operation(name)
+            .send());
+        let mut now = started.clone();
+        if !is_done(&now) {
+            now = self.api.call("operations.get", get).await?;
+        }
         if let Some(error) = now.error.as_ref().filter(|error| !error.errors.is_empty()) {
-            let said = error.errors.iter().map(|it| it.code.iter().chain(&it.message).join(": "));
+            let said =
+                error.errors.iter().map(|error| error.code.iter().chain(&error.message).join(": "));
             bail!("operation {name} failed: {}", said.unique().join("; "));
         }
-        Ok(if is_done(&now) {
-            Progress::Done
-        } else {
-            Progress::waiting(format!("operation {name} is running"))
-        })
+        let running = PollStatus::waiting(format!("operation {name} is running"));
+        Ok(if is_done(&now) { PollStatus::Done } else { running })
     }
 }
 
 /// The same for the same instances, so that Compute Engine ignores a rerun's second request.
-fn request_id_for(instances: &[&ManagedInstance]) -> Uuid {
+fn request_id_for(instances: &[ManagedInstance]) -> Uuid {
+    let ids =
+        instances.iter().map(|managed| (&managed.instance, managed.id)).sorted().collect_vec();
     let half = |salt: u8| {
         let mut hasher = DefaultHasher::new();
-        (salt, instances.iter().map(|it| (&it.instance, it.id)).sorted().collect_vec())
-            .hash(&mut hasher);
+        (salt, &ids).hash(&mut hasher);
         hasher.finish()
     };
     uuid::Builder::from_random_bytes(Uuid::from_u64_pair(half(0), half(1)).into_bytes()).into_uuid()

@@ -10,15 +10,15 @@ const HOSTS: [&str; 3] = ["www.googleapis.com", "content.googleapis.com", "compu
 
 /// A project may have a domain: `example.com:name`.
 fn is_name(part: &str) -> bool {
-    part.starts_with(|it: char| it.is_ascii_alphanumeric())
-        && part.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:".contains(it))
+    part.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.:".contains(letter))
 }
 
 /// The parts of `projects/P/SCOPE/L/KIND/N`, wherever in a URL that begins.
 fn parts(url: &str) -> Option<[&str; 5]> {
     let mut segments = url.split('/').skip_while(|segment| *segment != "projects").skip(1);
     let parts: [&str; 5] = segments.next_array()?;
-    (segments.next().is_none() && parts.into_iter().all(is_name)).then_some(parts)
+    if segments.next().is_none() && parts.into_iter().all(is_name) { Some(parts) } else { None }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -44,14 +44,14 @@ pub struct MigName {
 
 impl MigName {
     pub fn in_url(url: &str) -> Option<Self> {
-        let [project, scope, location, "instanceGroups" | "instanceGroupManagers", name] =
-            parts(url)?
-        else {
-            return None;
-        };
-        let location = match scope {
-            "zones" => Location::Zone(location.into()),
-            "regions" => Location::Region(location.into()),
+        let [project, scope, location, kind, name] = parts(url)?;
+        let location = match (scope, kind) {
+            ("zones", "instanceGroups" | "instanceGroupManagers") => {
+                Location::Zone(location.into())
+            }
+            ("regions", "instanceGroups" | "instanceGroupManagers") => {
+                Location::Region(location.into())
+            }
             _ => return None,
         };
         Some(Self { project: project.into(), location, name: name.into() })
@@ -75,18 +75,22 @@ pub struct InstanceName {
 
 impl InstanceName {
     pub fn in_provider_id(id: &str) -> Option<Self> {
-        let parts = id.strip_prefix("gce://")?.split('/').collect_array()?;
-        parts.into_iter().all(is_name).then(|| Self::new(parts))
+        Self::new(id.strip_prefix("gce://")?.split('/').collect_array()?)
     }
 
     pub fn in_url(url: &str) -> Option<Self> {
         let [project, "zones", zone, "instances", name] = parts(url)? else { return None };
-        Some(Self::new([project, zone, name]))
+        Self::new([project, zone, name])
     }
 
-    fn new(parts: [&str; 3]) -> Self {
+    fn new(parts: [&str; 3]) -> Option<Self> {
         let [project, zone, name] = parts.map(Into::into);
-        Self { project, zone, name }
+        if parts.into_iter().all(is_name) { Some(Self { project, zone, name }) } else { None }
+    }
+
+    /// The name without its random suffix.
+    pub fn prefix(&self) -> Option<String> {
+        self.name.rsplit_once('-').map(|(prefix, _)| prefix.into())
     }
 
     pub fn provider_id(&self) -> String {
@@ -96,16 +100,17 @@ impl InstanceName {
 
 /// A GKE cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ClusterName {
+pub struct GkeClusterName {
     /// `projects/P/locations/L`.
     pub parent: String,
     name: String,
 }
 
-impl ClusterName {
+impl GkeClusterName {
     pub fn new(parts @ [project, location, name]: [&str; 3]) -> Option<Self> {
         let parent = format!("projects/{project}/locations/{location}");
-        parts.into_iter().all(is_name).then(|| Self { parent, name: name.into() })
+        let name = name.into();
+        if parts.into_iter().all(is_name) { Some(Self { parent, name }) } else { None }
     }
 
     pub fn in_url(url: &str) -> Option<Self> {
@@ -119,7 +124,7 @@ impl ClusterName {
     }
 }
 
-impl fmt::Display for ClusterName {
+impl fmt::Display for GkeClusterName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/clusters/{}", self.parent, self.name)
     }
@@ -148,7 +153,7 @@ impl FromStr for Declared {
         let path = HOSTS.iter().find_map(|host| url.strip_prefix(&format!("https://{host}/")));
         let path =
             path.ok_or_else(|| format!("the URL must be https, on {}", HOSTS.join(" or ")))?;
-        let mig = path.strip_prefix("compute/v1/").filter(|it| it.starts_with("projects/"));
+        let mig = path.strip_prefix("compute/v1/").filter(|path| path.starts_with("projects/"));
         let mig = mig.and_then(MigName::in_url).ok_or(
             "the URL's path must be /compute/v1/projects/PROJECT/zones/ZONE/instanceGroups/NAME, \
              or the same with regions/REGION",
@@ -215,14 +220,14 @@ mod tests {
                 Ok(Declared { min, max, mig }) => {
                     prop_assert!(min <= max && mig.to_string().split('/').all(is_name));
                 }
-                Err(why) => prop_assert!(["minimum", "maximum", "URL"].iter().any(|it| why.contains(it))),
+                Err(why) => prop_assert!(["minimum", "maximum", "URL"].iter().any(|part| why.contains(part))),
             }
         }
 
         #[test]
         fn a_cluster_that_a_context_names_reads_back_from_its_path(context in "gke(_[a-c][a-c./é-]{0,2}){2,4}|\\PC{0,8}") {
-            if let Some(cluster) = ClusterName::in_context(&context) {
-                prop_assert_eq!(ClusterName::in_url(&cluster.to_string()), Some(cluster));
+            if let Some(cluster) = GkeClusterName::in_context(&context) {
+                prop_assert_eq!(GkeClusterName::in_url(&cluster.to_string()), Some(cluster));
             }
         }
 

@@ -9,11 +9,10 @@ use serde_json::{Value, json};
 use teardown::conditions::{Conditions, Truth};
 use teardown::object::Object;
 
-use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{Launches, Member, Resize, Size, State};
-use crate::world::Node;
+use crate::model::{GroupState, Launches, Member, Node, Resize, Size};
+use crate::providers::objects::{FROZEN, annotate, noted};
 
-/// Karpenter has no minimum, so only this plugin heeds this one.
+/// Karpenter has no minimum, so only this plugin honours this one.
 const MINIMUM: &str = "teardown/min-size";
 /// The machines that are being deleted and that `spec.replicas` still counts.
 const SHRINKING: &str = "teardown/shrinking";
@@ -22,23 +21,24 @@ const SHRINKING: &str = "teardown/shrinking";
 type Limits = BTreeMap<String, Value>;
 
 #[derive(Default)]
-pub struct Parts {
+pub struct KarpenterObjects {
     /// It goes before its claims do.
     pub pool: Option<Arc<Object>>,
     pub claims: Vec<Arc<Object>>,
 }
 
-impl Parts {
-    pub fn state(&self) -> Result<Option<State>> {
-        let mut members = self.claims.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
+impl KarpenterObjects {
+    pub fn state(&self) -> Result<Option<GroupState>> {
+        let mut members =
+            self.claims.iter().map(|claim| member(claim)).collect::<Result<Vec<_>>>()?;
         let Some(object) = &self.pool else {
             // Claims that were orphaned on purpose stay until someone deletes them.
             let deleting = self.claims.iter().all(|claim| !is_orphan(claim));
             let status = if deleting { "Deleting" } else { "its NodePool has gone" }.into();
-            let state = State { members, status, deleting, ..State::default() };
-            return Ok((!self.claims.is_empty()).then_some(state));
+            let state = GroupState { members, status, deleting, ..GroupState::default() };
+            return Ok(if self.claims.is_empty() { None } else { Some(state) });
         };
-        let pool = Pool::of(object)?;
+        let pool = NodePool::of(object)?;
         // They count as staying, even once gone, so that a rerun lowers the size for them.
         members.retain(|member| !pool.shrinking.contains(&member.id));
         for id in &pool.shrinking {
@@ -50,7 +50,7 @@ impl Parts {
             Some(_) => "Static",
             None => "Dynamic",
         };
-        Ok(Some(State {
+        Ok(Some(GroupState {
             size: pool.size(),
             members,
             status: status.into(),
@@ -75,8 +75,9 @@ pub struct ClaimStatus {
 
 impl ClaimStatus {
     pub fn launch_failure(&self) -> Option<&str> {
-        let failed = self.conditions.get("Launched").filter(|it| it.status != Truth::True)?;
-        Some(failed.message.as_str()).filter(|it| !it.is_empty())
+        let failed =
+            self.conditions.get("Launched").filter(|launched| launched.status != Truth::True)?;
+        Some(failed.message.as_str()).filter(|message| !message.is_empty())
     }
 }
 
@@ -95,7 +96,7 @@ pub fn member(claim: &Object) -> Result<Member> {
     })
 }
 
-pub struct Pool {
+pub struct NodePool {
     /// Only a static pool has it.
     pub replicas: Option<usize>,
     limits: Limits,
@@ -105,7 +106,7 @@ pub struct Pool {
     pub shrinking: BTreeSet<String>,
 }
 
-impl Pool {
+impl NodePool {
     pub fn of(object: &Object) -> Result<Self> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -125,7 +126,7 @@ impl Pool {
 
     fn size(&self) -> Option<Size> {
         let limit = self.frozen.as_ref().unwrap_or(&self.limits).get("nodes");
-        let max = limit.and_then(|it| it.to_string().trim_matches('"').parse().ok());
+        let max = limit.and_then(|limit| limit.to_string().trim_matches('"').parse().ok());
         Some(Size { target: self.replicas?, min: self.min, max, step: 1 })
     }
 
@@ -134,23 +135,23 @@ impl Pool {
         self.frozen.is_some() && self.shrinking.is_empty()
     }
 
-    /// A static pool may limit only its nodes, which older releases cannot do for the others.
+    /// A static pool may limit only its nodes, which older versions cannot do for the others.
     pub fn freeze(&self) -> Option<Value> {
         let key = if self.replicas.is_some() { "nodes" } else { "cpu" };
         let saved = json!({key: self.limits.get(key)}).to_string();
         let patch =
             json!({"metadata": {"annotations": {FROZEN: saved}}, "spec": {"limits": {key: "0"}}});
-        self.frozen.is_none().then_some(patch)
+        if self.frozen.is_none() { Some(patch) } else { None }
     }
 
     /// A limit that someone has set since stays.
     pub fn thaw(&self) -> Option<Value> {
-        let is_zero = |key: &String| self.limits.get(key).is_some_and(|it| it == "0" || it == 0);
-        let saved = self.frozen.iter().flatten().filter(|(key, _)| is_zero(key));
+        let is_zero =
+            |key: &String| self.limits.get(key).is_some_and(|limit| limit == "0" || limit == 0);
+        let saved = self.frozen.as_ref()?.iter().filter(|(key, _)| is_zero(key));
         let limits: BTreeMap<_, _> = saved.collect();
         let annotations = json!({FROZEN: null, SHRINKING: null});
-        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"limits": limits}});
-        self.frozen.is_some().then_some(patch)
+        Some(json!({"metadata": {"annotations": annotations}, "spec": {"limits": limits}}))
     }
 
     /// Keeps Karpenter from replacing the claims between their deletion and [`Self::end_shrinking`].
@@ -164,7 +165,10 @@ impl Pool {
 
     /// One write, so the size falls exactly once.
     pub fn end_shrinking(&self) -> Option<Value> {
-        let mut patch = self.thaw().filter(|_| !self.shrinking.is_empty())?;
+        if self.shrinking.is_empty() {
+            return None;
+        }
+        let mut patch = self.thaw()?;
         patch["spec"]["replicas"] = self.replicas?.saturating_sub(self.shrinking.len()).into();
         Some(patch)
     }
@@ -173,7 +177,7 @@ impl Pool {
 /// Adds the limits of `resize` to `patch`.
 pub fn set_limits(patch: &mut Option<Value>, resize: Resize) {
     if let Some(min) = resize.min {
-        patch.get_or_insert_default()["metadata"]["annotations"][MINIMUM] = min.to_string().into();
+        annotate(patch, MINIMUM, min);
     }
     if let Some(max) = resize.max {
         patch.get_or_insert_default()["spec"]["limits"]["nodes"] = max.to_string().into();
