@@ -8,10 +8,11 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::{Value, json};
+use teardown::inventory::Seen;
 use teardown::object::{Object, Resource};
 
-use crate::survey::Snapshot;
-use crate::world::Item;
+use crate::args::{Args, Command};
+use crate::model::{DrainOptions, Groups, IndexEntry, NodeInventory};
 
 pub const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 pub const POOL: &str = "eks.amazonaws.com/nodegroup";
@@ -22,10 +23,8 @@ pub struct Draft(Resource, pub Value);
 
 impl Draft {
     fn new<K: k8s_openapi::Resource>(name: &str, namespace: Option<&str>) -> Self {
-        Self(
-            Resource::of::<K>(),
-            json!({"metadata": {"name": name, "uid": name, "namespace": namespace}}),
-        )
+        let metadata = json!({"name": name, "uid": name, "namespace": namespace});
+        Self(Resource::of::<K>(), json!({"metadata": metadata}))
     }
 
     /// Applies a JSON merge patch.
@@ -33,7 +32,7 @@ impl Draft {
         fn merge(target: &mut Value, patch: Value) {
             match patch {
                 Value::Object(fields) => {
-                    fields.into_iter().for_each(|(key, it)| merge(&mut target[key], it))
+                    fields.into_iter().for_each(|(key, value)| merge(&mut target[key], value))
                 }
                 other => *target = other,
             }
@@ -75,10 +74,8 @@ impl Draft {
 /// In the group that its name starts with: `old-1` is in `old`.
 pub fn node(name: &str) -> Draft {
     let room = json!({"status": {"allocatable": {"cpu": "4", "memory": "16Gi", "pods": "110"}}});
-    Draft::new::<Node>(name, None)
-        .label(POOL, name.split('-').next().unwrap())
-        .with(room)
-        .ready("True")
+    let group = name.split('-').next().unwrap();
+    Draft::new::<Node>(name, None).label(POOL, group).with(room).ready("True")
 }
 
 /// Running and ready, with no controller.
@@ -118,10 +115,18 @@ pub fn budget(name: &str, app: &str, limit: Value) -> Draft {
     Draft::new::<PodDisruptionBudget>(name, Some("apps")).spec(selector).spec(limit)
 }
 
-pub fn snapshot(drafts: impl IntoIterator<Item = Draft>) -> Snapshot {
-    let mut snapshot = Snapshot { local_services: Some([].into()), ..Snapshot::default() };
-    for draft in drafts {
-        snapshot.world.insert(Item::of(&draft.object()).unwrap());
-    }
-    snapshot
+pub fn inventory(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
+    let index = drafts.into_iter().map(|draft| IndexEntry::of(&draft.object()).unwrap()).collect();
+    let groups = Groups::new(&index, None, Default::default(), Vec::new());
+    let local_services = Seen::All([].into());
+    NodeInventory { groups, local_services, read_at: NOW, ..NodeInventory::new(index) }
+}
+
+/// From the real flags, so that a test can follow a hint.
+pub fn drain_options(flags: &str) -> DrainOptions {
+    let words = ["nodegroup", "drain", "old"].into_iter().chain(flags.split_whitespace());
+    let Command::Drain(args) = <Args as clap::Parser>::parse_from(words).command else {
+        unreachable!()
+    };
+    args.command().unwrap().options
 }

@@ -1,4 +1,4 @@
-//! One file for each command: its arguments, and the planner or listing behind it.
+//! One file for each command: survey, plan, hand over.
 
 pub mod delete;
 pub mod describe;
@@ -7,15 +7,24 @@ pub mod list;
 pub mod remove_node;
 pub mod scale;
 
-use teardown::plan::Plan;
+use std::cell::OnceCell;
 
-use crate::groups::Groups;
-use crate::survey::Snapshot;
+use anyhow::Result;
+use teardown::Plan;
 
-/// A plan with what the survey had to say.
-fn start_plan(snapshot: &Snapshot, groups: &Groups) -> Plan {
-    let mut plan = Plan::default();
-    plan.warnings.clone_from(&snapshot.warnings);
-    plan.blockers.clone_from(&groups.refusals);
-    plan
+use crate::model::{Group, GroupId, NodeInventory, Purpose};
+use crate::plan::select::Selection;
+
+/// Starts a plan for the selected groups. A command plans again after the question, so `shown`
+/// remembers the groups of its first plan.
+fn start_plan<'a>(
+    inventory: &'a NodeInventory,
+    selection: &Selection,
+    purpose: Purpose,
+    shown: &OnceCell<Vec<GroupId>>,
+) -> Result<(Plan, Vec<&'a Group>)> {
+    let mut plan = crate::plan::start(inventory);
+    let selected = selection.select(&mut plan, &inventory.groups, purpose, shown.get())?;
+    shown.get_or_init(|| selected.iter().map(|group| group.id.clone()).collect());
+    Ok((plan, selected))
 }

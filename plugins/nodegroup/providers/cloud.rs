@@ -1,48 +1,52 @@
-//! What the clouds share: bounded and logged calls, and orders that must wait their turn.
+//! What the clouds share: bounded and logged calls, and requests that must wait their turn.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use teardown::cluster::backoff;
+use teardown::cluster::{ClientEvent, ClientEvents, backoff};
 use teardown::error::Notice;
-use teardown::event::{Event, Events};
 use teardown::run::Context;
 use tokio::sync::Semaphore;
 
-use super::Setting;
+use super::Setup;
 
-const DEFAULT_SILENCE: Duration = Duration::from_secs(30);
+const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Where labels will do, credentials are not worth a longer wait.
-const BRIEF: Duration = Duration::from_secs(2);
+const OPTIONAL_CREDENTIALS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Every call to one cloud passes through it.
 #[derive(Clone)]
-pub struct Gate {
+pub struct CloudCalls {
     cloud: &'static str,
     /// How long one try may go unanswered.
-    pub silence: Option<Duration>,
+    pub request_timeout: Option<Duration>,
     /// How long to look for credentials.
-    pub patience: Duration,
-    pub events: Events,
+    pub credentials_timeout: Duration,
+    pub events: ClientEvents,
     slots: Arc<Semaphore>,
 }
 
-impl Gate {
-    /// `patience` applies to the commands that cannot do without the cloud.
-    pub fn new(cloud: &'static str, setting: &Setting, patience: Duration) -> Self {
-        let silence = setting.cluster.config().request_timeout.unwrap_or(DEFAULT_SILENCE);
+impl CloudCalls {
+    /// `credentials_timeout` applies to the commands that cannot do without the cloud.
+    pub fn new(cloud: &'static str, setup: &Setup, credentials_timeout: Duration) -> Self {
+        let request_timeout =
+            setup.cluster.config().request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT);
         Self {
             cloud,
-            silence: Some(silence).filter(|limit| !limit.is_zero()),
-            patience: if setting.essential { patience } else { BRIEF },
-            events: setting.session.events(),
-            slots: Semaphore::new(setting.session.flags.concurrency.into()).into(),
+            request_timeout: Some(request_timeout).filter(|limit| !limit.is_zero()),
+            credentials_timeout: if setup.purpose.needs_provider() {
+                credentials_timeout
+            } else {
+                OPTIONAL_CREDENTIALS_TIMEOUT
+            },
+            events: setup.session.client_events(),
+            slots: Semaphore::new(setup.session.flags.concurrency.into()).into(),
         }
     }
 
     /// `summary` is what `-v` shows of a failure.
-    pub async fn pass<T, E>(
+    pub async fn send<T, E>(
         &self,
         name: &str,
         call: impl Future<Output = Result<T, E>>,
@@ -53,23 +57,26 @@ impl Gate {
         let result = call.await;
         let outcome = result.as_ref().err().map_or("OK", summary);
         let elapsed = started.elapsed().as_millis();
-        (self.events)(Event::Request(format!("{} {name} {outcome} in {elapsed} ms", self.cloud)));
+        (self.events)(ClientEvent::Request(format!(
+            "{} {name} {outcome} in {elapsed} ms",
+            self.cloud
+        )));
         result
     }
 }
 
-/// Gives an order again for as long as its target turns it away because it is busy.
+/// Sends a request again for as long as its target turns it away because it is busy.
 pub async fn when_free<T, F>(
     context: &Context,
     is_busy: fn(&anyhow::Error) -> bool,
-    order: impl Fn() -> F,
+    request: impl Fn() -> F,
 ) -> Result<T>
 where
     F: Future<Output = Result<T>>,
 {
     let mut failures = 0;
     loop {
-        match order().await {
+        match request().await {
             Err(error) if is_busy(&error) => context.stalled(vec![Notice::of(&error)]),
             result => return result,
         }

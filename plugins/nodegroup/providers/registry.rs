@@ -1,4 +1,4 @@
-//! The list of providers, and their flags.
+//! The list of providers.
 
 use std::sync::Arc;
 
@@ -7,46 +7,40 @@ use teardown::cli::Session;
 use teardown::cluster::Cluster;
 
 use super::Provider;
-use crate::eksctl::ClusterName;
+use crate::model::{EksClusterName, Purpose};
 
-#[derive(clap::Args)]
-pub struct ProviderFlags {
+pub struct ProviderOptions {
     #[cfg(feature = "aws")]
-    #[command(flatten)]
-    aws: super::aws::Flags,
+    pub aws: super::aws::AwsOptions,
     #[cfg(feature = "gcp")]
-    #[command(flatten)]
-    gcp: super::gcp::Flags,
-    #[command(flatten)]
-    capi: super::capi::Flags,
+    pub gcp: Vec<super::gcp::Declared>,
+    pub capi: super::capi::CapiOptions,
 }
 
 /// What a provider may use to set itself up.
-pub struct Setting<'a> {
+pub struct Setup<'a> {
     pub session: &'a Session,
     pub cluster: &'a Cluster,
     /// What eksctl's flags say about the cluster.
     #[cfg_attr(not(feature = "aws"), expect(dead_code))]
-    pub named: ClusterName,
-    /// The command cannot do without the provider, so slow credentials are worth waiting for.
-    pub essential: bool,
+    pub named: EksClusterName,
+    pub purpose: Purpose,
     pub no_cloud: bool,
 }
 
 /// Looks for no credentials yet: only a survey can tell whether a provider is in use.
 pub async fn connect(
-    flags: &ProviderFlags,
-    setting: &Setting<'_>,
+    options: &ProviderOptions,
+    setup: &Setup<'_>,
 ) -> Result<Vec<Arc<dyn Provider>>> {
-    let clouds: Vec<Arc<dyn Provider>> = vec![
+    let mut providers = Vec::<Arc<dyn Provider>>::new();
+    if !setup.no_cloud {
         #[cfg(feature = "aws")]
-        Arc::new(super::aws::Aws::new(&flags.aws, setting)?),
+        providers.push(Arc::new(super::aws::Aws::new(&options.aws, setup)?));
         #[cfg(feature = "gcp")]
-        Arc::new(super::gcp::Google::new(&flags.gcp, setting)?),
-    ];
-    let controllers: [Arc<dyn Provider>; _] = [
-        Arc::new(super::karpenter::Karpenter::new(setting)),
-        Arc::new(super::capi::ClusterApi::connect(&flags.capi, setting).await?),
-    ];
-    Ok(clouds.into_iter().filter(|_| !setting.no_cloud).chain(controllers).collect())
+        providers.push(Arc::new(super::gcp::Google::new(&options.gcp, setup)?));
+    }
+    providers.push(Arc::new(super::karpenter::Karpenter::new(setup)));
+    providers.push(Arc::new(super::capi::ClusterApi::connect(&options.capi, setup).await?));
+    Ok(providers)
 }

@@ -1,6 +1,6 @@
 //! Edits `mapRoles` in aws-auth as text, so that other entries keep their order, fields and comments.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde_json::Value;
 use teardown::yaml;
@@ -12,11 +12,12 @@ pub struct MapRoles<'a> {
 
 impl<'a> MapRoles<'a> {
     pub fn parse(text: &'a str) -> Result<Self> {
-        match &mut yaml::documents(text).context("mapRoles is not valid YAML")?[..] {
-            [] => Ok(Self { text, rows: Vec::new() }),
-            [Value::Array(rows)] => Ok(Self { text, rows: std::mem::take(rows) }),
-            _ => bail!("mapRoles is not a list"),
-        }
+        let rows = match &yaml::documents(text).context("mapRoles is not valid YAML")?[..] {
+            [] => Some(Vec::new()),
+            [document] => document.typed().ok(),
+            _ => None,
+        };
+        Ok(Self { text, rows: rows.context("mapRoles is not a list")? })
     }
 
     /// The entries that let nodes with this role join. One that maps it to anything else is not ours.
@@ -26,23 +27,21 @@ impl<'a> MapRoles<'a> {
 
     pub fn without(&self, role: &str) -> Result<String> {
         let kept = self.rows.iter().filter(|row| !admits_nodes(row, role)).cloned().collect_vec();
-        let mut row = None;
-        let lines = self.text.split_inclusive('\n').filter(|line| {
+        let (mut rows, mut goes, mut edited) = (self.rows.iter(), false, String::new());
+        for line in self.text.split_inclusive('\n') {
             if line.strip_prefix(self.indent()).is_some_and(starts_row) {
-                row = Some(row.map_or(0, |row| row + 1));
+                goes = rows.next().is_some_and(|row| admits_nodes(row, role));
             }
-            let goes =
-                row.and_then(|row| self.rows.get(row)).is_some_and(|row| admits_nodes(row, role));
-            !goes || line.trim_start().starts_with('#')
-        });
-        verified(lines.collect(), &kept)
+            if !goes || line.trim_start().starts_with('#') {
+                edited += line;
+            }
+        }
+        verified(edited, &kept)
     }
 
     pub fn with(&self, rows: &[Value]) -> Result<String> {
-        let added = yaml::to_string(&rows)?
-            .lines()
-            .map(|line| format!("{}{line}\n", self.indent()))
-            .join("");
+        let added = yaml::to_string(&rows)?;
+        let added = added.lines().map(|line| format!("{}{line}\n", self.indent())).join("");
         let separator = if self.text.ends_with('\n') { "" } else { "\n" };
         verified(format!("{}{separator}{added}", self.text), &[&self.rows, rows].concat())
     }
@@ -60,14 +59,14 @@ fn starts_row(line: &str) -> bool {
 
 /// The edited text if it means exactly `rows`; for flow style or anchors, the rows written anew.
 fn verified(edited: String, rows: &[Value]) -> Result<String> {
-    let faithful = !rows.is_empty() && MapRoles::parse(&edited).is_ok_and(|it| it.rows == rows);
+    let faithful = !rows.is_empty() && MapRoles::parse(&edited).is_ok_and(|read| read.rows == rows);
     if faithful { Ok(edited) } else { yaml::to_string(&rows) }
 }
 
 fn admits_nodes(row: &Value, role: &str) -> bool {
     let mut groups = row["groups"].as_array().into_iter().flatten();
-    row["rolearn"].as_str().is_some_and(|it| same_role(it, role))
-        && groups.any(|it| it == "system:nodes")
+    row["rolearn"].as_str().is_some_and(|arn| same_role(arn, role))
+        && groups.any(|group| group == "system:nodes")
 }
 
 /// aws-auth must name a role without its path, and IAM ignores case in names.

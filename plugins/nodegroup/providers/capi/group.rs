@@ -3,22 +3,22 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use futures::future::join_all;
 use itertools::Itertools;
 use serde_json::{Value, json};
-use teardown::cluster::{Cluster, EditOptions, Query};
+use teardown::cluster::{Cluster, Query, Right};
 use teardown::error::Notice;
 use teardown::object::{Object, Resource};
-use teardown::plan::rights::Right;
 use teardown::run::Context;
 
-use super::parts::{DELETE_MARK, MAX, MIN, Parts, Spec, is_marked};
+use super::parts::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, is_marked};
 use super::{API_GROUP, review};
-use crate::groups::GroupId;
+use crate::model::{
+    GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
+};
 use crate::providers::objects::{self, FROZEN, noted};
-use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State};
 
 pub struct CapiGroup {
     pub management: Cluster,
@@ -26,12 +26,19 @@ pub struct CapiGroup {
     pub cluster_name: String,
     pub resource: Resource,
     pub machines: Query,
-    pub surveyed: Parts,
+    pub surveyed: CapiObjects,
+}
+
+enum ClusterPause {
+    Running,
+    Paused(Object),
+    /// The user may not read the Cluster.
+    Unknown,
 }
 
 impl CapiGroup {
     /// The same group as it is now. A namesake made since is not it, nor are that one's Machines ours.
-    async fn parts(&self) -> Result<Parts> {
+    async fn parts(&self) -> Result<CapiObjects> {
         let namespace = self.machines.namespace.as_deref();
         let (mut owner, mut machines) = futures::try_join!(
             self.management.get(&self.resource, namespace, &self.id.name),
@@ -39,42 +46,67 @@ impl CapiGroup {
         )?;
         let uid = self.surveyed.owner.as_ref().map(|owner| owner.uid());
         if owner.take_if(|owner| Some(owner.uid()) != uid).is_some() {
-            let ours: HashSet<_> = self.surveyed.machines.iter().map(|it| it.uid()).collect();
+            let ours: HashSet<_> =
+                self.surveyed.machines.iter().map(|machine| machine.uid()).collect();
             machines.retain(|now| ours.contains(now.uid()));
         }
-        Ok(Parts { kind: self.surveyed.kind, owner: owner.map(Arc::new), machines })
+        Ok(CapiObjects { kind: self.surveyed.kind, owner: owner.map(Arc::new), machines })
     }
 
     /// While the Cluster is paused, no controller acts on any of its objects.
-    async fn review_cluster(&self, intent: Intent<'_>) -> Result<Review> {
-        let mut review = Review::default();
-        if matches!(intent, Intent::StopLaunches | Intent::ResumeLaunches) {
-            return Ok(review);
-        }
-        let clusters =
-            Resource::new(API_GROUP, &self.machines.resource.version, "Cluster", "clusters");
-        let (namespace, name) = (self.machines.namespace.as_deref(), &self.cluster_name);
-        match self.management.get(&clusters, namespace, name).await {
+    async fn read_cluster(&self) -> Result<ClusterPause> {
+        let version = &self.machines.resource.version;
+        let clusters = Resource::new(API_GROUP, version, "Cluster", "clusters");
+        let namespace = self.machines.namespace.as_deref();
+        match self.management.get(&clusters, namespace, &self.cluster_name).await {
             Ok(Some(cluster)) if cluster.spec::<Spec>()?.paused => {
-                review.blockers.push(review::paused(&cluster));
+                Ok(ClusterPause::Paused(cluster))
             }
-            Err(error) if error.is_forbidden() => review.warnings.push(Notice::new(format!(
-                "you may not read Cluster {name}; if it is paused, nothing will act on the change"
-            ))),
-            other => _ = other?,
+            Ok(_) => Ok(ClusterPause::Running),
+            Err(error) if error.is_forbidden() => Ok(ClusterPause::Unknown),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn review(&self, intent: Intent, pause: &ClusterPause, denied: &[Right]) -> Result<Review> {
+        let config = self.management.config();
+        let place = config.context.as_ref().unwrap_or(&config.server);
+        let mut review =
+            Review { how: format!("{} in {place}", self.surveyed.kind.name), ..Review::default() };
+        match pause {
+            _ if matches!(intent, Intent::StopLaunches | Intent::ResumeLaunches) => {}
+            ClusterPause::Running => {}
+            ClusterPause::Paused(cluster) => review.blockers.push(review::paused(cluster)),
+            ClusterPause::Unknown => review.warn(format!(
+                "you may not read Cluster {}; if it is paused, nothing will act on the change",
+                self.cluster_name
+            )),
+        }
+        review.blockers.extend(self.blockers(&self.surveyed, intent)?);
+        let missing = self.rights(intent).into_iter().filter(|right| denied.contains(right));
+        for right in missing.map(|right| right.to_string()).sorted() {
+            let why = format!("in the management cluster, you may not {right}");
+            review.block(why, "ask its administrator for that right");
         }
         Ok(review)
     }
 
+    fn blockers(&self, parts: &CapiObjects, intent: Intent) -> Result<Vec<Notice>> {
+        review::blockers(&self.id, parts, intent, &self.management.config().kubectl_flags)
+    }
+
     /// The group as it is now, if nothing has come in the way of `intent` since the plan.
-    async fn judge(&self, intent: Intent<'_>, context: &Context) -> Result<(Arc<Object>, Parts)> {
-        let reads = futures::future::try_join(self.parts(), self.review_cluster(intent));
-        let (parts, cluster) = context.wait(reads).await??;
-        let own = review::blockers(&self.id, &parts, intent)?;
-        if let Some(blocker) = cluster.blockers.into_iter().chain(own).next() {
+    async fn judge(&self, intent: Intent<'_>, context: &Context) -> Result<CapiObjects> {
+        let reads = futures::future::try_join(self.parts(), self.read_cluster());
+        let (parts, pause) = context.wait(reads).await??;
+        if let ClusterPause::Paused(cluster) = pause {
+            bail!(review::paused(&cluster));
+        }
+        if let Some(blocker) = self.blockers(&parts, intent)?.into_iter().next() {
             bail!(blocker);
         }
-        Ok((parts.owner.clone().context("the group no longer exists")?, parts))
+        parts.owner()?;
+        Ok(parts)
     }
 
     async fn edit(
@@ -84,24 +116,19 @@ impl CapiGroup {
         change: impl Fn(&Arc<Object>) -> Result<Option<Value>>,
     ) -> Result<()> {
         let _slot = context.slot().await?;
-        self.management.edit(object, EditOptions::default(), change).await
+        context.other_cluster(&self.management).edit(object, change).await
     }
 
-    async fn shrink(
-        &self,
-        owner: &Arc<Object>,
-        machines: &[&Arc<Object>],
-        by: usize,
-        context: &Context,
-    ) -> Result<()> {
+    async fn shrink(&self, parts: &CapiObjects, going: &[Member], context: &Context) -> Result<()> {
+        let (owner, machines) = (&parts.owner()?, parts.machines_of(going)?);
         let from = replicas(owner)?.unwrap_or(1);
-        let to = from.saturating_sub(by);
+        let to = Some(from.saturating_sub(going.len()));
         let unmarked = machines.iter().filter(|machine| !is_marked(machine)).collect_vec();
         let mark = |_: &Arc<Object>| Ok(Some(annotate(json!({DELETE_MARK: "true"}))));
         let marks = unmarked.iter().map(|machine| self.edit(machine, context, mark)).collect_vec();
         let lowered = async {
             join_all(marks).await.into_iter().collect::<Result<()>>()?;
-            self.edit(owner, context, |it| objects::replicas(replicas(it)?, from, to)).await
+            self.edit(owner, context, |owner| objects::replicas(replicas(owner)?, from, to)).await
         };
         let Err(error) = lowered.await else { return Ok(()) };
         // A mark that stayed would pick the victim of somebody else's scale-in. But where the count
@@ -110,10 +137,9 @@ impl CapiGroup {
             && replicas(&now)? >= Some(from)
         {
             let unmark = |_: &Arc<Object>| Ok(Some(annotate(json!({DELETE_MARK: null}))));
+            let management = context.other_cluster(&self.management).outlasting_stop();
             for machine in unmarked {
-                if let Err(error) =
-                    self.management.edit(machine, EditOptions::default(), unmark).await
-                {
+                if let Err(error) = management.edit(machine, unmark).await {
                     context.warn(Notice::of(&error));
                 }
             }
@@ -149,39 +175,36 @@ fn annotate(annotations: Value) -> Value {
 
 #[async_trait]
 impl Machines for CapiGroup {
-    async fn read(&self) -> Result<Option<State>> {
+    async fn read(&self) -> Result<Option<GroupState>> {
         self.parts().await?.state()
     }
 
-    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
-        let denied = self.management.denied(self.rights(intent).into_iter().collect());
-        let (denied, review) = futures::join!(denied, self.review_cluster(intent));
-        let (denied, mut review) = (denied?, review?);
-        review.blockers.extend(review::blockers(&self.id, &self.surveyed, intent)?);
-        review.blockers.extend(denied.iter().map(ToString::to_string).sorted().map(|right| {
-            Notice::new(format!("in the management cluster, you may not {right}"))
-                .hint("ask its administrator for that right")
-        }));
-        let config = self.management.config();
-        let place = config.context.as_ref().unwrap_or(&config.server);
-        review.how = format!("{} in {place}", self.surveyed.kind.name);
-        Ok(review)
+    async fn reviewer(&self, _: Purpose) -> Result<Reviewer<'_>> {
+        let terminate = |shrink| Intent::Terminate { members: &[], shrink };
+        // Between them, these need every right that any change does.
+        let intents = [terminate(true), terminate(false), Intent::Delete { along: &[] }];
+        let rights = intents.into_iter().flat_map(|intent| self.rights(intent)).collect();
+        let (denied, pause) = futures::join!(self.management.denied(rights), self.read_cluster());
+        let (denied, pause) = (Vec::from_iter(denied?), pause?);
+        Ok(Box::new(move |intent| self.review(intent, &pause, &denied)))
     }
 
     /// The autoscaler leaves alone a group that has no limits.
     async fn stop_launches(&self, context: &Context) -> Result<()> {
-        let (owner, _) = self.judge(Intent::StopLaunches, context).await?;
+        let owner = context.wait(self.parts()).await??.owner()?;
         self.edit(&owner, context, |owner| {
             let set = [MIN, MAX].map(|key| Some((key, owner.meta.annotation(key)?)));
             let saved: BTreeMap<_, _> = set.into_iter().flatten().collect();
-            let patch = annotate(json!({FROZEN: json!(saved).to_string(), MIN: null, MAX: null}));
-            Ok((!saved.is_empty()).then_some(patch))
+            if saved.is_empty() {
+                return Ok(None);
+            }
+            Ok(Some(annotate(json!({FROZEN: json!(saved).to_string(), MIN: null, MAX: null}))))
         })
         .await
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
-        let (owner, _) = self.judge(Intent::ResumeLaunches, context).await?;
+        let owner = context.wait(self.parts()).await??.owner()?;
         self.edit(&owner, context, |owner| {
             let saved: Option<BTreeMap<String, String>> = noted(owner, FROZEN)?;
             Ok(saved.map(|saved| {
@@ -194,17 +217,13 @@ impl Machines for CapiGroup {
     }
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
-        let (owner, _) = self.judge(Intent::Resize(resize), context).await?;
+        let owner = self.judge(Intent::Resize(resize), context).await?.owner()?;
         let from = replicas(&owner)?.unwrap_or(1);
         self.edit(&owner, context, |owner| {
-            let mut patch = match resize.target {
-                Some(to) => objects::replicas(replicas(owner)?, from, to)?,
-                None => None,
-            };
+            let mut patch = objects::replicas(replicas(owner)?, from, resize.target)?;
             for (key, limit) in [(MIN, resize.min), (MAX, resize.max)] {
                 if let Some(limit) = limit {
-                    patch.get_or_insert_default()["metadata"]["annotations"][key] =
-                        limit.to_string().into();
+                    objects::annotate(&mut patch, key, limit);
                 }
             }
             Ok(patch)
@@ -213,28 +232,24 @@ impl Machines for CapiGroup {
     }
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
-        let (owner, parts) = self.judge(Intent::Terminate { members, shrink }, context).await?;
-        let all = parts.machines_by_id()?;
-        let machines =
-            members.iter().filter_map(|member| all.get(&member.id).copied()).collect_vec();
+        let parts = self.judge(Intent::Terminate { members, shrink }, context).await?;
         if shrink {
-            return self.shrink(&owner, &machines, members.len(), context).await;
+            return self.shrink(&parts, members, context).await;
         }
-        let deletes = machines.iter().map(|it| objects::delete(&self.management, it, context));
+        let machines = parts.machines_of(members)?;
+        let deletes =
+            machines.iter().map(|machine| objects::delete(&self.management, machine, context));
         join_all(deletes.collect_vec()).await.into_iter().collect()
     }
 
     async fn delete(&self, context: &Context) -> Result<()> {
-        let (owner, _) = self.judge(Intent::Delete { along: &[] }, context).await?;
+        let owner = self.judge(Intent::Delete { along: &[] }, context).await?.owner()?;
         objects::delete(&self.management, &owner, context).await
     }
 
-    async fn deletion(&self) -> Result<Progress> {
+    async fn deletion(&self) -> Result<PollStatus> {
         let parts = self.parts().await?;
-        Ok(objects::deletion(
-            &self.id.name,
-            parts.state()?,
-            parts.machines.iter().chain(&parts.owner),
-        ))
+        let left = parts.machines.iter().chain(&parts.owner);
+        Ok(objects::deletion(&self.id.name, parts.state()?, left))
     }
 }

@@ -9,9 +9,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::Deserialize;
 use teardown::object::Object;
 
+use crate::model::{GroupState, Launches, Member, Node, Size};
 use crate::providers::objects::{FROZEN, noted};
-use crate::providers::{Launches, Member, Size, State};
-use crate::world::Node;
 
 pub const MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 pub const MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
@@ -19,19 +18,21 @@ pub const MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-si
 pub const DELETE_MARK: &str = "cluster.x-k8s.io/delete-machine";
 
 #[derive(PartialEq, Eq)]
-pub struct Kind {
+pub struct OwnerKind {
     pub name: &'static str,
     pub provider: &'static str,
     /// On its Machines, with the [`label_value`] of its name.
     pub label: &'static str,
 }
 
-pub const POOL: Kind =
-    Kind { name: "MachinePool", provider: "capi-pool", label: "cluster.x-k8s.io/pool-name" };
-pub static KINDS: [Kind; 2] = [
-    Kind { name: "MachineDeployment", provider: "capi", label: "cluster.x-k8s.io/deployment-name" },
-    POOL,
-];
+pub const POOL: OwnerKind =
+    OwnerKind { name: "MachinePool", provider: "capi-pool", label: "cluster.x-k8s.io/pool-name" };
+const DEPLOYMENT: OwnerKind = OwnerKind {
+    name: "MachineDeployment",
+    provider: "capi",
+    label: "cluster.x-k8s.io/deployment-name",
+};
+pub static KINDS: [OwnerKind; 2] = [DEPLOYMENT, POOL];
 
 /// What we read of the spec of either kind, of a Machine or of a Cluster, in v1beta1 and v1beta2.
 #[derive(Default, Deserialize)]
@@ -70,29 +71,31 @@ pub struct Status {
     pub up_to_date_replicas: Option<usize>,
 }
 
-pub struct Parts {
-    pub kind: &'static Kind,
-    /// In older releases it goes before its Machines do.
+pub struct CapiObjects {
+    pub kind: &'static OwnerKind,
+    /// In older versions it goes before its Machines do.
     pub owner: Option<Arc<Object>>,
     pub machines: Vec<Arc<Object>>,
 }
 
-impl Parts {
-    pub fn state(&self) -> Result<Option<State>> {
-        let mut members = self.machines.iter().map(|it| member(it)).collect::<Result<Vec<_>>>()?;
+impl CapiObjects {
+    pub fn state(&self) -> Result<Option<GroupState>> {
+        let mut members =
+            self.machines.iter().map(|machine| member(machine)).collect::<Result<Vec<_>>>()?;
         let Some(owner) = &self.owner else {
-            let state =
-                State { members, status: "Deleting".into(), deleting: true, ..State::default() };
-            return Ok((!self.machines.is_empty()).then_some(state));
+            if members.is_empty() {
+                return Ok(None);
+            }
+            let status = "Deleting".into();
+            return Ok(Some(GroupState { members, status, deleting: true, ..Default::default() }));
         };
         let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
         let target = spec.replicas.unwrap_or(1);
         // The count has fallen for these already, though the controller has yet to delete them.
-        let surplus = members.iter().filter(|it| !it.leaving).count().saturating_sub(target);
-        let marked = members
-            .iter_mut()
-            .zip(&self.machines)
-            .filter(|(it, machine)| !it.leaving && is_marked(machine));
+        let surplus =
+            members.iter().filter(|member| !member.leaving).count().saturating_sub(target);
+        let pairs = members.iter_mut().zip(&self.machines);
+        let marked = pairs.filter(|(member, machine)| !member.leaving && is_marked(machine));
         marked.take(surplus).for_each(|(member, _)| member.leaving = true);
         // A pool need not have Machines.
         let known: HashSet<_> = members.iter().map(|member| member.id.clone()).collect();
@@ -100,16 +103,12 @@ impl Parts {
             if !known.contains(id) {
                 // Its list trails its Machines, where it has them.
                 let leaving = target == 0 || !self.machines.is_empty() && members.len() >= target;
-                members.push(Member {
-                    id: id.into(),
-                    status: "Listed".into(),
-                    leaving,
-                    ..Member::default()
-                });
+                let (id, status) = (id.into(), "Listed".into());
+                members.push(Member { id, status, leaving, ..Member::default() });
             }
         }
         let [min, max] = bounds(owner)?;
-        Ok(Some(State {
+        Ok(Some(GroupState {
             size: Some(Size { target, min: min.unwrap_or_default(), max, step: 1 }),
             members,
             status: status.phase,
@@ -119,8 +118,15 @@ impl Parts {
         }))
     }
 
-    pub fn machines_by_id(&self) -> Result<HashMap<String, &Arc<Object>>> {
-        self.machines.iter().map(|machine| Ok((member(machine)?.id, machine))).collect()
+    pub fn owner(&self) -> Result<Arc<Object>> {
+        self.owner.clone().context("the group no longer exists")
+    }
+
+    /// A member that a pool only lists has none.
+    pub fn machines_of(&self, members: &[Member]) -> Result<Vec<&Arc<Object>>> {
+        let by_id = self.machines.iter().map(|machine| Ok((member(machine)?.id, machine)));
+        let by_id = by_id.collect::<Result<HashMap<_, _>>>()?;
+        Ok(members.iter().filter_map(|member| by_id.get(&member.id).copied()).collect())
     }
 }
 

@@ -18,11 +18,15 @@ use google_cloud_gax::throttle_result::ThrottleResult;
 use teardown::run::Context;
 
 use super::credentials::variable;
-use crate::providers::cloud::{self, Gate};
+use crate::providers::cloud::{self, CloudCalls};
 
 const TRIES: u32 = 7;
 /// Compute Engine counts requests by the minute.
-const THROTTLED_PATIENCE: Duration = Duration::from_secs(90);
+const THROTTLED_FOR_AT_MOST: Duration = Duration::from_secs(90);
+
+/// A request of the SDK's.
+pub trait Call<T>: Future<Output = Result<T, Error>> {}
+impl<T, F: Future<Output = Result<T, Error>>> Call<T> for F {}
 
 pub struct Api {
     pub migs: compute::InstanceGroupManagers,
@@ -34,18 +38,16 @@ pub struct Api {
     pub instances: compute::Instances,
     pub backend_services: compute::BackendServices,
     pub gke: ClusterManager,
-    gate: Gate,
+    calls: CloudCalls,
 }
 
 impl Api {
-    pub async fn connect(credentials: &Credentials, gate: Gate) -> Result<Self> {
+    pub async fn connect(credentials: &Credentials, calls: CloudCalls) -> Result<Self> {
         let compute = endpoint("COMPUTE", "/compute/v1");
         let container = endpoint("CONTAINER", "/v1");
         macro_rules! client {
             ($client:ty, $endpoint:expr) => {
-                configure(<$client>::builder(), credentials, &gate, $endpoint.as_deref())
-                    .build()
-                    .await?
+                configure(<$client>::builder(), credentials, &calls, &$endpoint).build().await?
             };
         }
         Ok(Self {
@@ -58,26 +60,18 @@ impl Api {
             instances: client!(compute::Instances, compute),
             backend_services: client!(compute::BackendServices, compute),
             gke: client!(ClusterManager, container),
-            gate,
+            calls,
         })
     }
 
     /// `method` is the call's name in Google's reference.
-    pub async fn call<T>(
-        &self,
-        method: &'static str,
-        call: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Failure> {
+    pub async fn call<T>(&self, method: &'static str, call: impl Call<T>) -> Result<T, Failure> {
         let call = Box::pin(call).map_err(|error| Failure::new(method, &error));
-        self.gate.pass(method, call, |failure| &failure.message).await
+        self.calls.send(method, call, |failure| &failure.message).await
     }
 
     /// None for a resource that does not exist.
-    pub async fn find<T>(
-        &self,
-        method: &'static str,
-        call: impl Future<Output = Result<T, Error>>,
-    ) -> Result<Option<T>> {
+    pub async fn find<T>(&self, method: &'static str, call: impl Call<T>) -> Result<Option<T>> {
         match self.call(method, call).await {
             Err(failure) if failure.is_not_found() => Ok(None),
             result => Ok(Some(result?)),
@@ -89,20 +83,21 @@ impl Api {
         &self,
         context: &Context,
         method: &'static str,
-        call: impl Future<Output = Result<T, Error>>,
+        call: impl Call<T>,
     ) -> Result<T> {
         let _slot = context.slot().await?;
         Ok(self.call(method, call).await?)
     }
 }
 
-/// Gives an order again while its target is busy with another operation. None if that has gone.
-pub async fn when_free<T, F>(context: &Context, order: impl Fn() -> F) -> Result<Option<T>>
+/// Sends a request again while its target is busy with another operation. None if that has gone.
+pub async fn when_free<T, F>(context: &Context, request: impl Fn() -> F) -> Result<Option<T>>
 where
     F: Future<Output = Result<T>>,
 {
-    let is_busy = |error: &anyhow::Error| error.downcast_ref().is_some_and(|it: &Failure| it.busy);
-    match cloud::when_free(context, is_busy, order).await {
+    let is_busy =
+        |error: &anyhow::Error| error.downcast_ref().is_some_and(|failure: &Failure| failure.busy);
+    match cloud::when_free(context, is_busy, request).await {
         Err(error) if error.downcast_ref().is_some_and(Failure::is_not_found) => Ok(None),
         accepted => accepted.map(Some),
     }
@@ -117,8 +112,8 @@ fn endpoint(service: &str, version: &str) -> Option<String> {
 fn configure<F>(
     builder: ClientBuilder<F, Credentials>,
     credentials: &Credentials,
-    gate: &Gate,
-    endpoint: Option<&str>,
+    calls: &CloudCalls,
+    endpoint: &Option<String>,
 ) -> ClientBuilder<F, Credentials> {
     let backoff = ExponentialBackoffBuilder::new()
         .with_initial_delay(Duration::from_millis(200))
@@ -127,8 +122,8 @@ fn configure<F>(
         .with_credentials(credentials.clone())
         .with_retry_policy(Transient)
         .with_backoff_policy(backoff.clamp());
-    if let Some(silence) = gate.silence {
-        builder = builder.with_attempt_timeout(silence);
+    if let Some(request_timeout) = calls.request_timeout {
+        builder = builder.with_attempt_timeout(request_timeout);
     }
     match endpoint {
         Some(endpoint) => builder.with_endpoint(endpoint),
@@ -146,19 +141,18 @@ impl RetryPolicy for Transient {
             Some(code) => code >= 500,
             None => error.is_io() || error.is_timeout() || error.is_transient_and_before_rpc(),
         };
-        let again = match is_throttled(&error) {
-            true => state.start.elapsed() < THROTTLED_PATIENCE,
-            false => passing && state.attempt_count < TRIES,
+        let again = if is_throttled(&error) {
+            state.start.elapsed() < THROTTLED_FOR_AT_MOST
+        } else {
+            passing && state.attempt_count < TRIES
         };
         if again { RetryResult::Continue(error) } else { RetryResult::Permanent(error) }
     }
 
     /// The SDK holds retries back when most calls fail, and those do not count as tries.
     fn on_throttle(&self, state: &RetryState, error: Error) -> ThrottleResult {
-        match state.start.elapsed() < THROTTLED_PATIENCE {
-            true => ThrottleResult::Continue(error),
-            false => ThrottleResult::Exhausted(error),
-        }
+        let again = state.start.elapsed() < THROTTLED_FOR_AT_MOST;
+        if again { ThrottleResult::Continue(error) } else { ThrottleResult::Exhausted(error) }
     }
 }
 
@@ -191,6 +185,7 @@ impl Failure {
             };
             return Self { method, message, code: None, busy: false };
         };
+        // Neither API has a code of its own for a resource that is busy.
         let says = |words| status.message.to_lowercase().contains(words);
         let busy = says("is not ready")
             || says("incompatible operation")

@@ -9,22 +9,23 @@ use google_cloud_container_v1::model::{NodePoolAutoscaling, Operation, node_pool
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde_json::json;
-use teardown::cluster::EditOptions;
+use teardown::cluster::Right;
 use teardown::error::Notice;
 use teardown::object::Object;
-use teardown::plan::rights::Right;
 use teardown::run::Context;
 
+use super::GKE;
+use super::backends::BackendServices;
 use super::cluster::GkeCluster;
-use super::pool::Pool;
-use super::{GKE, backends};
-use crate::groups::GroupId;
+use super::pool::GkePool;
+use crate::model::{
+    GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
+};
 use crate::providers::objects::{self, FROZEN};
-use crate::providers::{Casualty, Intent, Machines, Member, Progress, Resize, Review, State};
 
 pub struct GkeGroup {
     pub cluster: Arc<GkeCluster>,
-    pub surveyed: Pool,
+    pub surveyed: GkePool,
     pub nodes: Vec<Arc<Object>>,
     /// The autoscaling that we turned off. A pool has no field to keep that in, so its nodes do.
     pub saved: Option<NodePoolAutoscaling>,
@@ -39,7 +40,7 @@ impl GkeGroup {
     }
 
     /// The same pool as it is now. A namesake made since has none of its instance groups.
-    async fn pool(&self) -> Result<Option<Pool>> {
+    async fn pool(&self) -> Result<Option<GkePool>> {
         let (api, then) = (&self.cluster.api, &self.surveyed.pool.instance_group_urls);
         let get = api.gke.get_node_pool().set_name(self.path()).send();
         let Some(pool) = api.find("nodePools.get", get).await? else { return Ok(None) };
@@ -47,23 +48,19 @@ impl GkeGroup {
         if !now.is_empty() && !then.is_empty() && !now.iter().any(|url| then.contains(url)) {
             return Ok(None);
         }
-        Pool::read(api, pool).await.map(Some)
+        GkePool::read(api, pool).await.map(Some)
     }
 
-    async fn current(&self, context: &Context) -> Result<Pool> {
+    async fn current(&self, context: &Context) -> Result<GkePool> {
         context.wait(self.pool()).await??.context("the pool no longer exists")
     }
 
-    async fn set_autoscaling(
-        &self,
-        autoscaling: NodePoolAutoscaling,
-        context: &Context,
-    ) -> Result<()> {
+    async fn set_autoscaling(&self, to: NodePoolAutoscaling, context: &Context) -> Result<()> {
         let request = self.cluster.api.gke.set_node_pool_autoscaling();
-        let request = request.set_name(self.path()).set_autoscaling(autoscaling);
-        let order =
+        let request = request.set_name(self.path()).set_autoscaling(to);
+        let send =
             || self.cluster.api.write(context, "nodePools.setAutoscaling", request.clone().send());
-        self.cluster.run(context, order).await
+        self.cluster.run(context, send).await
     }
 
     /// Autoscaling that someone has set since stays.
@@ -80,19 +77,12 @@ impl GkeGroup {
         let patch = &json!({"metadata": {"annotations": {FROZEN: note}}});
         let edits = self.nodes.iter().map(|node| async move {
             let _slot = context.slot().await?;
-            context.cluster().edit(node, EditOptions::default(), |_| Ok(Some(patch.clone()))).await
+            context.cluster().edit(node, |_| Ok(Some(patch.clone()))).await
         });
         join_all(edits.collect_vec()).await.into_iter().collect()
     }
-}
 
-#[async_trait]
-impl Machines for GkeGroup {
-    async fn read(&self) -> Result<Option<State>> {
-        Ok(self.pool().await?.map(|pool| pool.state(self.saved.as_ref())))
-    }
-
-    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
+    fn review(&self, intent: Intent, backends: &BackendServices) -> Result<Review> {
         let (pool, mut review) = (&self.surveyed, Review::default());
         match intent {
             Intent::StopLaunches | Intent::ResumeLaunches => {
@@ -100,42 +90,55 @@ impl Machines for GkeGroup {
                 review.rights.extend(self.nodes.iter().map(|node| Right::on("patch", node)));
             }
             Intent::Resize(resize) => {
-                review
-                    .blockers
-                    .extend(resize.min.or(resize.max).and(pool.with_limits(resize).err()));
+                if resize.sets_limits() {
+                    review.blockers.extend(pool.with_limits(resize).err());
+                }
                 review.blockers.extend(resize.target.and_then(|total| pool.per_zone(total).err()));
             }
             Intent::Terminate { .. } => {
                 review.how = "through the pool's instance groups".into();
                 // The nodes that go may be the last to hold its autoscaling.
-                let frozen = self.saved.is_some() && pool.autoscaling().is_none();
-                let id = GroupId::new(GKE, &pool.pool.name);
-                review.blockers.extend(frozen.then(|| objects::frozen(&id)));
+                if self.saved.is_some() && pool.autoscaling().is_none() {
+                    review.blockers.push(objects::frozen(&GroupId::new(GKE, &pool.pool.name)));
+                }
                 review.blockers.extend(self.foreign.clone());
             }
             Intent::Delete { .. } => {
                 review.how = self.path();
                 review.blockers.extend(self.foreign.clone());
-                let migs = pool.groups.iter().map(|(mig, _)| mig).collect_vec();
-                backends::review(&pool.pool.name, &migs, &mut review).await?;
+                backends.review_deletion(&pool.pool.name, &mut review);
                 // A deletion that fails may have taken the nodes, and our note with them.
-                let autoscaling = pool.autoscaling().or(self.saved.as_ref());
-                let setting = autoscaling.map(serde_json::to_string).transpose()?;
-                review.casualty =
-                    setting.map(|setting| Casualty { what: "its autoscaling".into(), setting });
+                if let Some(autoscaling) = pool.autoscaling().or(self.saved.as_ref()) {
+                    review.save("its autoscaling", serde_json::to_string(autoscaling)?);
+                }
             }
         }
         Ok(review)
+    }
+}
+
+#[async_trait]
+impl Machines for GkeGroup {
+    async fn read(&self) -> Result<Option<GroupState>> {
+        Ok(self.pool().await?.map(|pool| pool.state(self.saved.as_ref())))
+    }
+
+    async fn reviewer(&self, purpose: Purpose) -> Result<Reviewer<'_>> {
+        let migs = self.surveyed.groups.iter().map(|(mig, _)| mig).collect_vec();
+        let backends = BackendServices::read(&migs, purpose).await?;
+        Ok(Box::new(move |intent| self.review(intent, &backends)))
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {
         let pool = self.current(context).await?;
         // With no node there is no drain to outlast, and nowhere to keep the limits.
-        let Some(autoscaling) = pool.autoscaling().filter(|_| !self.nodes.is_empty()) else {
-            return Ok(());
-        };
-        self.note_on_nodes(Some(serde_json::to_string(autoscaling)?), context).await?;
-        self.set_autoscaling(NodePoolAutoscaling::new(), context).await
+        if !self.nodes.is_empty()
+            && let Some(autoscaling) = pool.autoscaling()
+        {
+            self.note_on_nodes(Some(serde_json::to_string(autoscaling)?), context).await?;
+            self.set_autoscaling(NodePoolAutoscaling::new(), context).await?;
+        }
+        Ok(())
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
@@ -146,21 +149,19 @@ impl Machines for GkeGroup {
     }
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
-        if resize.min.or(resize.max).is_some() {
-            self.set_autoscaling(self.current(context).await?.with_limits(resize)?, context)
-                .await?;
+        if resize.sets_limits() {
+            let limits = self.current(context).await?.with_limits(resize)?;
+            self.set_autoscaling(limits, context).await?;
         }
         let Some(total) = resize.target else { return Ok(()) };
         // Judged before each try: the operation that we wait for may well be a scale-up.
-        let order = || async {
+        let send = || async {
             let count = self.current(context).await?.per_zone(total)?;
             let request = self.cluster.api.gke.set_node_pool_size().set_name(self.path());
-            self.cluster
-                .api
-                .write(context, "nodePools.setSize", request.set_node_count(count).send())
-                .await
+            let call = request.set_node_count(count).send();
+            self.cluster.api.write(context, "nodePools.setSize", call).await
         };
-        self.cluster.run(context, order).await
+        self.cluster.run(context, send).await
     }
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
@@ -174,10 +175,8 @@ impl Machines for GkeGroup {
     async fn delete(&self, context: &Context) -> Result<()> {
         let api = &self.cluster.api;
         let delete = || api.gke.delete_node_pool().set_name(self.path()).send();
-        let started = self
-            .cluster
-            .start(context, || api.write(context, "nodePools.delete", delete()))
-            .await?;
+        let request = || api.write(context, "nodePools.delete", delete());
+        let started = self.cluster.start(context, request).await?;
         *self.deletion.lock() = started;
         Ok(())
     }
@@ -186,29 +185,26 @@ impl Machines for GkeGroup {
         self.turn_on(serde_json::from_str(setting)?, context).await
     }
 
-    async fn deletion(&self) -> Result<Progress> {
+    async fn deletion(&self) -> Result<PollStatus> {
         let operation = self.deletion.lock().clone();
         if let Some(operation) = &operation {
             self.cluster.progress(operation).await?;
         }
         let pool = self.pool().await?;
         // An earlier run began it, so the pool's own status is all that we have.
-        if let Some(Pool { pool, .. }) = &pool
+        if let Some(GkePool { pool, .. }) = &pool
             && operation.is_none()
             && pool.status != node_pool::Status::Stopping
         {
-            let causes = pool.conditions.iter().map(|condition| format!("; {}", condition.message));
-            let why = format!(
-                "its deletion ended, and left it {}{}",
-                pool.status,
-                causes.collect::<String>()
-            );
+            let mut causes =
+                pool.conditions.iter().map(|condition| format!("; {}", condition.message));
+            let why = format!("its deletion ended, and left it {}{}", pool.status, causes.join(""));
             bail!(Notice::new(why).hint("the same command tries again"));
         }
-        Ok(Progress::of_deletion(&self.surveyed.pool.name, pool.map(|pool| pool.state(None))))
+        Ok(PollStatus::of_deletion(&self.surveyed.pool.name, pool.map(|pool| pool.state(None))))
     }
 
-    async fn launch_trouble(&self) -> Option<Notice> {
-        self.pool().await.ok()??.groups.iter().find_map(|(_, group)| group.launch_trouble())
+    async fn launch_failure(&self) -> Option<Notice> {
+        self.pool().await.ok()??.groups.iter().find_map(|(_, group)| group.launch_failure())
     }
 }

@@ -10,15 +10,15 @@ use teardown::error::Notice;
 use super::api::Api;
 use super::mig::{Mig, MigState, count};
 use super::names::MigName;
-use crate::providers::{Launches, Resize, Size, State};
+use crate::model::{GroupState, Launches, Resize, Size};
 
-pub struct Pool {
+pub struct GkePool {
     pub pool: NodePool,
     /// One for each zone, and two during a blue-green upgrade. One that was deleted by hand is left out.
     pub groups: Vec<(Mig, MigState)>,
 }
 
-impl Pool {
+impl GkePool {
     pub async fn read(api: &Arc<Api>, pool: NodePool) -> Result<Self> {
         let groups = pool.instance_group_urls.iter().map(|url| async move {
             let name =
@@ -39,9 +39,9 @@ impl Pool {
     }
 
     /// `saved` is the autoscaling that we turned off, if any.
-    pub fn state(&self, saved: Option<&NodePoolAutoscaling>) -> State {
-        let limits = self.autoscaling().or(saved).map(|it| self.limits(it));
-        State {
+    pub fn state(&self, saved: Option<&NodePoolAutoscaling>) -> GroupState {
+        let limits = self.autoscaling().or(saved).map(|autoscaling| self.limits(autoscaling));
+        GroupState {
             size: Some(Size {
                 target: self.groups.iter().map(|(_, group)| group.target()).sum(),
                 min: limits.map_or(0, |[min, _]| min),
@@ -56,26 +56,26 @@ impl Pool {
         }
     }
 
-    fn limits(&self, it: &NodePoolAutoscaling) -> [usize; 2] {
-        match it.total_max_node_count {
-            0 => [it.min_node_count, it.max_node_count].map(|limit| count(limit) * self.zones()),
-            _ => [it.total_min_node_count, it.total_max_node_count].map(count),
+    fn limits(&self, autoscaling: &NodePoolAutoscaling) -> [usize; 2] {
+        match autoscaling.total_max_node_count {
+            0 => [autoscaling.min_node_count, autoscaling.max_node_count]
+                .map(|limit| count(limit) * self.zones()),
+            _ => [autoscaling.total_min_node_count, autoscaling.total_max_node_count].map(count),
         }
     }
 
     /// Limits by zone stay so, unless the new ones do not divide.
     pub fn with_limits(&self, resize: Resize) -> Result<NodePoolAutoscaling, Notice> {
         let now = self.autoscaling().ok_or_else(|| {
-            Notice::new(format!(
-                "autoscaling is off for {}, so it has no limits to change",
-                self.pool.name
-            ))
+            let name = &self.pool.name;
+            Notice::new(format!("autoscaling is off for {name}, so it has no limits to change"))
         })?;
         let ([min, max], zones) = (self.limits(now), self.zones());
         let totals = [resize.min.unwrap_or(min), resize.max.unwrap_or(max)];
-        let by_zone = now.total_max_node_count == 0 && totals.iter().all(|it| it % zones == 0);
+        let by_zone =
+            now.total_max_node_count == 0 && totals.iter().all(|total| total % zones == 0);
         let (each, totals) =
-            if by_zone { (totals.map(|it| it / zones), [0; 2]) } else { ([0; 2], totals) };
+            if by_zone { (totals.map(|total| total / zones), [0; 2]) } else { ([0; 2], totals) };
         let mut new = now.clone();
         [new.min_node_count, new.max_node_count] = each.map(number);
         [new.total_min_node_count, new.total_max_node_count] = totals.map(number);

@@ -5,85 +5,85 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use futures::TryFutureExt;
 use futures::future::join_all;
 use kube::core::Expression;
 use serde_json::Value;
-use teardown::cluster::{Cluster, EditOptions, Query};
+use teardown::cluster::{Cluster, Query, Right};
 use teardown::error::Notice;
 use teardown::object::Object;
-use teardown::plan::rights::Right;
 use teardown::run::Context;
 use teardown::text;
 
-use super::pool::{ClaimStatus, Parts, Pool, is_orphan, member, set_limits};
-use super::{POOL_LABEL, claims, pools};
-use crate::groups::GroupId;
-use crate::providers::{Intent, Machines, Member, Progress, Resize, Review, State, objects};
+use super::pool::{ClaimStatus, KarpenterObjects, NodePool, is_orphan, member, set_limits};
+use super::{POOL_LABEL, claims};
+use crate::model::{
+    GroupId, GroupState, Intent, KarpenterPool, Machines, Member, PollStatus, Purpose, Resize,
+    Review, Reviewer,
+};
+use crate::providers::objects;
 
 pub struct KarpenterGroup {
     pub cluster: Cluster,
     pub id: GroupId,
-    pub surveyed: Parts,
+    pub surveyed: KarpenterObjects,
 }
 
 impl KarpenterGroup {
     /// The same pool as it is now. A namesake made since is not it, nor are that one's claims ours.
-    async fn parts(&self) -> Result<Parts> {
+    async fn parts(&self) -> Result<KarpenterObjects> {
         let name = &self.id.name;
         let ours = Expression::Equal(POOL_LABEL.into(), name.clone());
-        let (pools, claims) = (pools(), Query::new(claims(), None).labels(ours));
+        let (pools, claims) = (KarpenterPool::resource(), Query::new(claims(), None).labels(ours));
+        let pool = self.cluster.get(&pools, None, name).err_into();
         let (mut pool, mut claims) =
-            futures::try_join!(self.cluster.get(&pools, None, name), self.cluster.list(&claims))?;
+            futures::try_join!(pool, objects::list(&self.cluster, &claims))?;
         let uid = self.surveyed.pool.as_ref().map(|pool| pool.uid());
         if let Some(namesake) = pool.take_if(|pool| Some(pool.uid()) != uid) {
-            claims.retain(|claim| claim.meta.owner().is_none_or(|it| it.uid != *namesake.uid()));
+            claims.retain(|claim| {
+                claim.meta.owner().is_none_or(|owner| owner.uid != *namesake.uid())
+            });
         }
-        Ok(Parts { pool: pool.map(Arc::new), claims })
+        Ok(KarpenterObjects { pool: pool.map(Arc::new), claims })
     }
 
     async fn edit(
         &self,
         context: &Context,
-        change: impl Fn(&Pool) -> Result<Option<Value>>,
+        change: impl Fn(&NodePool) -> Result<Option<Value>>,
     ) -> Result<()> {
         let Some(surveyed) = &self.surveyed.pool else { return Ok(()) };
         let _slot = context.slot().await?;
         let pool = context.cluster().refresh(surveyed).await?.context("its NodePool has gone")?;
-        context
-            .cluster()
-            .edit(&pool.into(), EditOptions::default(), |it| change(&Pool::of(it)?))
-            .await
+        let change = |pool: &Arc<Object>| change(&NodePool::of(pool)?);
+        context.cluster().edit(&pool.into(), change).await
     }
 
     async fn delete_claims(&self, context: &Context, goes: impl Fn(&Object) -> bool) -> Result<()> {
         let claims = context.wait(self.parts()).await??.claims;
         let due = claims.iter().filter(|claim| goes(claim) && !claim.meta.is_terminating());
         let deletes: Vec<_> =
-            due.map(|it| objects::delete(context.cluster(), it, context)).collect();
+            due.map(|claim| objects::delete(context.cluster(), claim, context)).collect();
         join_all(deletes).await.into_iter().collect()
     }
 
     /// The size would fall for the machines of an unfinished run too, so they must go in this one.
-    fn unfinished(&self, pool: &Pool, going: &[Member]) -> Option<Notice> {
+    fn unfinished(&self, pool: &NodePool, going: &[Member]) -> Option<Notice> {
         let going: HashSet<_> = going.iter().map(|member| &member.id).collect();
-        let left = pool.shrinking.iter().filter(|id| !going.contains(id));
-        let left = Some(text::some_of(left)).filter(|left| !left.is_empty())?;
+        let left: Vec<_> = pool.shrinking.iter().filter(|id| !going.contains(id)).collect();
+        if left.is_empty() {
+            return None;
+        }
+        let left = text::some_of(left);
         let message = format!("an unfinished run was removing {left} from {}", self.id.name);
         Some(Notice { message, ..objects::frozen(&self.id) })
     }
-}
 
-#[async_trait]
-impl Machines for KarpenterGroup {
-    async fn read(&self) -> Result<Option<State>> {
-        self.parts().await?.state()
-    }
-
-    async fn review(&self, intent: Intent<'_>) -> Result<Review> {
-        let pool = self.surveyed.pool.as_deref().map(Pool::of).transpose()?;
+    fn review(&self, intent: Intent) -> Result<Review> {
+        let pool = self.surveyed.pool.as_deref().map(NodePool::of).transpose()?;
         let is_static = pool.as_ref().is_some_and(|pool| pool.replicas.is_some());
-        let frozen = pool.iter().filter(|it| it.is_frozen()).map(|_| objects::frozen(&self.id));
-        let on_pool = |verb| Right::new(verb, pools(), None).named(&self.id.name);
+        let frozen = pool.iter().filter(|pool| pool.is_frozen()).map(|_| objects::frozen(&self.id));
+        let on_pool = |verb| Right::new(verb, KarpenterPool::resource(), None).named(&self.id.name);
         let delete_claims = Right::new("delete", claims(), None);
         let mut review = Review { rights: vec![on_pool("get")], ..Review::default() };
         match intent {
@@ -93,8 +93,8 @@ impl Machines for KarpenterGroup {
             }
             Intent::Resize(resize) => {
                 // A maximum below the size is set only once the shrinking has ended.
-                let pool =
-                    pool.as_ref().filter(|it| resize.max.is_none() || resize.max >= it.replicas);
+                let waits = |pool: &NodePool| resize.max.is_some() && resize.max < pool.replicas;
+                let pool = pool.as_ref().filter(|pool| !waits(pool));
                 review.blockers.extend(frozen);
                 review.blockers.extend(pool.and_then(|pool| self.unfinished(pool, &[])));
                 review.rights.push(on_pool("patch"));
@@ -106,22 +106,36 @@ impl Machines for KarpenterGroup {
                     let going = if shrink { members } else { &[] };
                     review.blockers.extend(frozen);
                     review.blockers.extend(pool.and_then(|pool| self.unfinished(&pool, going)));
-                    review.rights.extend(shrink.then(|| on_pool("patch")));
+                    if shrink {
+                        review.rights.push(on_pool("patch"));
+                    }
                 } else if !shrink {
-                    review.warnings.push(Notice::new(format!(
-                        "Karpenter launches a replacement in {} only if pods need one",
-                        self.id.name
-                    )));
+                    let name = &self.id.name;
+                    review.warn(format!(
+                        "Karpenter launches a replacement in {name} only if pods need one"
+                    ));
                 }
             }
             Intent::Delete { .. } => {
                 review.how = "its NodePool, which takes its NodeClaims along".into();
                 review.rights.push(on_pool("delete"));
-                let orphans = self.surveyed.claims.iter().any(|claim| is_orphan(claim));
-                review.rights.extend(orphans.then_some(delete_claims));
+                if self.surveyed.claims.iter().any(|claim| is_orphan(claim)) {
+                    review.rights.push(delete_claims);
+                }
             }
         }
         Ok(review)
+    }
+}
+
+#[async_trait]
+impl Machines for KarpenterGroup {
+    async fn read(&self) -> Result<Option<GroupState>> {
+        self.parts().await?.state()
+    }
+
+    async fn reviewer(&self, _: Purpose) -> Result<Reviewer<'_>> {
+        Ok(Box::new(|intent| self.review(intent)))
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {
@@ -135,8 +149,8 @@ impl Machines for KarpenterGroup {
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
         let surveyed = self.surveyed.state()?.and_then(|state| state.size);
         self.edit(context, |pool| {
-            let mut patch = match surveyed.zip(resize.target) {
-                Some((size, to)) => objects::replicas(pool.replicas, size.target, to)?,
+            let mut patch = match surveyed {
+                Some(size) => objects::replicas(pool.replicas, size.target, resize.target)?,
                 None => None,
             };
             set_limits(&mut patch, resize);
@@ -156,8 +170,10 @@ impl Machines for KarpenterGroup {
             .await?;
         }
         let chosen: HashSet<_> = members.iter().map(|member| &member.id).collect();
-        self.delete_claims(context, |claim| member(claim).is_ok_and(|it| chosen.contains(&it.id)))
-            .await?;
+        self.delete_claims(context, |claim| {
+            member(claim).is_ok_and(|member| chosen.contains(&member.id))
+        })
+        .await?;
         if shrink {
             self.edit(context, |pool| Ok(pool.end_shrinking())).await?;
         }
@@ -171,7 +187,7 @@ impl Machines for KarpenterGroup {
         self.delete_claims(context, is_orphan).await
     }
 
-    async fn deletion(&self) -> Result<Progress> {
+    async fn deletion(&self) -> Result<PollStatus> {
         let parts = self.parts().await?;
         Ok(objects::deletion(&self.id.name, parts.state()?, parts.claims.iter().chain(&parts.pool)))
     }
@@ -181,7 +197,7 @@ impl Machines for KarpenterGroup {
          change its limits or your workloads, or use remove-node"
     }
 
-    async fn launch_trouble(&self) -> Option<Notice> {
+    async fn launch_failure(&self) -> Option<Notice> {
         self.parts().await.ok()?.claims.iter().find_map(|claim| {
             let status = claim.status::<ClaimStatus>().ok()?;
             Some(Notice::new(format!("{claim} has not launched: {}", status.launch_failure()?)))
