@@ -96,7 +96,7 @@ fn a_bad_input_changes_nothing() {
     }
     let huge = std::fs::File::create(cluster.home().path().join("huge.yaml")).unwrap();
     huge.set_len(300 << 20).unwrap();
-    uninstall(&cluster, "-f huge.yaml --yes").run().exits(2).stderr_has("larger than 256 MB");
+    uninstall(&cluster, "-f huge.yaml --yes").run().exits(2).stderr_has("larger than 64 MB");
     for arguments in [
         "-f absent.yaml",
         "-f -",

@@ -278,3 +278,33 @@ fn a_recipe_names_the_add_on_and_a_deployment_is_cleaned_where_it_ran() {
             && cluster.get("Node", "node-1")["metadata"]["labels"]["gizmo.test/edge"].is_null()
     );
 }
+
+#[test]
+fn a_rerun_finds_the_journal_that_0_1_0_left() {
+    let cluster = Cluster::exclusive();
+    let journal: Value =
+        serde_json::from_str(include_str!("../fixtures/0.1.0/uninstall-journal.json")).unwrap();
+    cluster.create(Object::from(journal).set("/metadata/resourceVersion", Value::Null));
+    let objects = [
+        widget_crd(),
+        account("agent"),
+        daemon_set("agent"),
+        deployment("sync", 1),
+        service("agent"),
+        config_map("settings"),
+        object("storage.k8s.io/v1", "CSIDriver", "disk.gizmo.test"),
+        role("ClusterRole", "agent", vec![]),
+        binding("ClusterRole", "agent", Value::Null),
+        pod("solo"),
+    ];
+    cluster.home().write("addon.yaml", yaml(&objects));
+    cluster.home().write("gizmo.yaml", "version: 1\nname: gizmo\nmanifests: [addon.yaml]");
+
+    uninstall(&cluster, "--recipe gizmo.yaml --yes")
+        .run()
+        .exits(3)
+        .stderr_has("the hosts of DaemonSet apps/agent have not been cleaned");
+    uninstall(&cluster, "--recipe gizmo.yaml --yes --no-node-cleanup").succeeds();
+
+    assert_eq!(cluster.names("ConfigMap"), ["kube-root-ca.crt"]);
+}

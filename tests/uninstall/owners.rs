@@ -1,6 +1,6 @@
 //! What the garbage collector would take along, and what it would not.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::fixtures::*;
 use crate::support::Cluster;
@@ -50,4 +50,55 @@ fn a_cluster_wide_object_goes_although_its_owner_in_a_namespace_cannot_take_it()
     uninstall(&cluster, "-f addon.yaml --yes").succeeds().stdout_has("owned by Widget apps/main");
 
     assert!(!cluster.exists("ClusterRole", "made"));
+}
+
+#[test]
+fn a_keep_mark_is_seen_below_any_kind_of_owner() {
+    let cluster = Cluster::shared();
+    release(&cluster, &[config_map("settings"), service("web"), account("agent")]);
+    let marked = |object: Object, kind, owner| {
+        object.label("teardown/keep", "true").owned_by(&cluster.get(kind, owner))
+    };
+    cluster.create_all([
+        marked(secret("key"), "ConfigMap", "settings"),
+        marked(role("Role", "reader", vec![]), "Service", "web"),
+    ]);
+
+    let report = uninstall(&cluster, "addon --yes -o json").succeeds().json();
+
+    assert_eq!(kept(&report), ["ConfigMap settings", "Service web"]);
+    assert!(cluster.exists("Secret", "key") && !cluster.exists("ServiceAccount", "agent"));
+}
+
+#[test]
+fn a_keep_mark_is_seen_below_a_webhook_that_only_evidence_leads_to() {
+    let cluster = Cluster::exclusive();
+    install(&cluster, &[service("hook")]);
+    let made = cluster.create(webhooks("made", [webhook("apps", "hook")]));
+    cluster.within("default").create(secret("key").label("teardown/keep", "true").owned_by(&made));
+
+    uninstall(&cluster, "-f addon.yaml --yes")
+        .succeeds()
+        .stdout_has("it would take along Secret default/key");
+
+    assert!(cluster.exists(WEBHOOKS, "made") && !cluster.exists("Service", "hook"));
+}
+
+#[test]
+fn detaching_one_owner_leaves_the_other_references_as_they_were() {
+    let cluster = Cluster::shared();
+    install(&cluster, &[config_map("going")]);
+    let others = cluster.create_all(["blocking", "plain"].map(config_map));
+    let plain = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "plain", "uid": uid_of(&others[1])});
+    let going =
+        Object::from(owner_reference(&cluster.get("ConfigMap", "going"))).set("/controller", false);
+    let staying = [owner_reference(&others[0]), plain];
+    cluster.create(
+        claim("data").set("/metadata/ownerReferences", json!([staying[0], *going, staying[1]])),
+    );
+
+    uninstall(&cluster, "-f addon.yaml --yes").succeeds();
+
+    let claim = cluster.get("PersistentVolumeClaim", "data");
+    assert_eq!(claim["metadata"]["ownerReferences"], json!(staying));
 }

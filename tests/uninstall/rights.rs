@@ -35,7 +35,11 @@ fn a_crd_stays_if_its_instances_cannot_be_seen() {
     cluster.grant(&tenant, [rule("*", "*", "*")]);
     cluster.grant_everywhere(&tenant, [rule("*", "apiextensions.k8s.io", "*")]);
 
-    let report = uninstall(&cluster, "-f addon.yaml --yes -o json").user(&tenant).succeeds().json();
+    let command = uninstall(&cluster, "-f addon.yaml --yes -o json").user(&tenant);
+
+    command.clone().run().exits(3).stderr_has("you may not list widgets").stderr_has("--keep-crds");
+    assert_eq!(writes(&cluster), [""; 0]);
+    let report = command.arg("--keep-crds").succeeds().json();
 
     assert_eq!(kept(&report), ["CustomResourceDefinition widgets.gizmo.test"]);
     assert!(!cluster.exists("ConfigMap", "settings"));

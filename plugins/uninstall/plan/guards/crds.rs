@@ -63,16 +63,6 @@ fn reason_to_keep(draft: &Draft, crd: &Object, instances: &[&Arc<Object>]) -> Op
     if draft.options.keep_crds {
         return Some("--keep-crds".into());
     }
-    let gap =
-        draft.inventory.gaps_among_contents(crd).into_iter().find(|gap| !draft.policy.accepts(gap));
-    if let Some(gap) = gap
-        && !crd.meta.is_terminating()
-    {
-        return Some(format!(
-            "its instances could not be listed; --delete-unseen={} deletes it",
-            gap.plural()
-        ));
-    }
     // Another release's instance blocks like anyone's; it keeps the CRD only against the flag.
     let staying = instances.iter().find(|instance| {
         marks::is_kept(&instance.meta)

@@ -49,10 +49,7 @@ fn reason_to_keep(draft: &Draft, namespace: &Object, inside: &[&Arc<Object>]) ->
     } else if draft.options.keep_history && namespace.name() == draft.add_on.namespace {
         Some("it holds the release's history".into())
     } else {
-        what_stays(draft, inside)
-            .or_else(|| dead_api(draft))
-            .or_else(|| gap(draft, namespace))
-            .or_else(|| strangers(draft, inside))
+        what_stays(draft, inside).or_else(|| dead_api(draft)).or_else(|| strangers(draft, inside))
     }
 }
 
@@ -74,19 +71,6 @@ fn dead_api(draft: &Draft) -> Option<String> {
     let mut failing = draft.inventory.catalog().discovery.failing.iter();
     let (group, version) = failing.find(|api| !draft.profile.dead_apis.contains(api))?;
     Some(format!("the API {group}/{version} does not answer, so it could not be emptied"))
-}
-
-fn gap(draft: &Draft, namespace: &Object) -> Option<String> {
-    let gap = draft
-        .inventory
-        .gaps_among_contents(namespace)
-        .into_iter()
-        .find(|gap| !draft.policy.accepts(gap))?;
-    Some(format!(
-        "its {} could not be listed; --delete-unseen={} deletes it",
-        gap.resource,
-        gap.plural()
-    ))
 }
 
 fn strangers(draft: &Draft, inside: &[&Arc<Object>]) -> Option<String> {

@@ -8,7 +8,7 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use teardown::error::Notice;
 use teardown::inventory::{Cascade, Objection};
-use teardown::object::{Data, Object, Uid};
+use teardown::object::{Crd, Data, Object, Uid};
 use teardown::plan::{StepId, Subject, Verb};
 use teardown::run::actions::{AwaitGone, Delete};
 use teardown::{Plan, Step, text};
@@ -34,8 +34,8 @@ pub struct Builder<'a> {
     to_detach: HashMap<&'a Uid, Vec<&'a Arc<Object>>>,
     /// The point at which an object has been detached, or has gone.
     done: HashMap<Uid, StepId>,
-    /// The objects whose deletes the library refuses, by its reason.
-    refused: BTreeMap<String, Vec<Arc<Object>>>,
+    /// The objects whose deletes meet an objection, by what to say of them.
+    refused: BTreeMap<Notice, Vec<Arc<Object>>>,
 }
 
 impl<'a> Builder<'a> {
@@ -91,9 +91,12 @@ impl<'a> Builder<'a> {
                 }))
             }
             Err(objection) => {
-                // Whatever was seen, a guard's own blocker says it better.
+                // Of whatever was seen, a guard's own blocker says it better.
                 if matches!(objection, Objection::Unseen { .. }) || self.plan.blockers.is_empty() {
-                    self.refused.entry(objection.to_string()).or_default().push(object.clone());
+                    self.refused
+                        .entry(explain(&objection, object))
+                        .or_default()
+                        .push(object.clone());
                 }
                 None
             }
@@ -101,9 +104,9 @@ impl<'a> Builder<'a> {
     }
 
     pub fn finish(self) {
-        for (objection, objects) in self.refused {
-            let blocker = format!("cannot delete {}: {objection}", text::some_of(objects));
-            self.plan.blockers.push(Notice::new(blocker));
+        for (why, objects) in self.refused {
+            let message = format!("cannot delete {}: {why}", text::some_of(objects));
+            self.plan.blockers.push(Notice { message, ..why });
         }
     }
 
@@ -214,4 +217,13 @@ impl<'a> Builder<'a> {
         };
         Some(Step::new(Verb::WAIT, subject, "while the operator cleans the hosts", action))
     }
+}
+
+fn explain(objection: &Objection, object: &Object) -> Notice {
+    let (Objection::Unseen { gaps }, Some(flag)) = (objection, objection.flag()) else {
+        return Notice::new(objection.to_string());
+    };
+    let keep = if object.is::<Crd>() { "pass --keep-crds" } else { "label it teardown/keep=true" };
+    Notice::new(format!("what would go along is unknown, as {}", text::some_of(gaps)))
+        .hint(format!("put that right, or {keep}; {flag} deletes what cannot be seen"))
 }

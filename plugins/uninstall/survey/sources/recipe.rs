@@ -148,7 +148,10 @@ async fn list(cluster: &Cluster, recipe: &Recipe, add_on: &mut AddOn) -> Result<
     let own = recipe.objects.iter().flat_map(|pattern| &pattern.kinds);
     let mut lists = KindName::queries(shared.chain(settings), inventory.catalog(), None);
     lists.extend(KindName::queries(own, inventory.catalog(), Some(here)));
-    inventory.read(cluster, lists).await?;
+    inventory.read(cluster, lists.clone()).await?;
+    let failed =
+        lists.iter().filter_map(|query| inventory.gap_in(query)).filter(|gap| !gap.is_forbidden());
+    add_on.blockers.extend(failed.map(|gap| Notice::new(gap.to_string())));
     inventory.narrow(cluster, &[here.clone()].into()).await
 }
 
