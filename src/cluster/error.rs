@@ -40,6 +40,8 @@ pub struct Refusal {
     pub message: String,
     pub details: StatusDetails,
     pub retry_after: Option<Duration>,
+    /// False where a gateway has answered in the server's place.
+    pub is_status: bool,
 }
 
 impl ApiError {
@@ -52,6 +54,7 @@ impl ApiError {
         let status: Status = serde_json::from_slice(body).unwrap_or_default();
         let seconds =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let is_status = status.message.is_some();
         let message = match status.message {
             _ if head.status == StatusCode::UNAUTHORIZED => {
                 "the server refused our credentials (Unauthorized)".into()
@@ -65,6 +68,7 @@ impl ApiError {
                 code: head.status,
                 message,
                 details,
+                is_status,
                 retry_after: seconds.map(Duration::from_secs),
             }
             .into(),

@@ -125,8 +125,14 @@ pub async fn list<T>(
 ) -> Result<Seen<Vec<T>>> {
     let cause = match cluster.list_wherever_served(&mut query.clone(), digest).await {
         Ok(listed) => return Ok(Seen::All(listed.map(|(items, _)| items).unwrap_or_default())),
-        Err(error) if error.is_forbidden() => Cause::Forbidden,
-        Err(error) if query.resource.is_custom() && is_about_one_api(&error) => {
+        Err(ApiError::Refused(refusal))
+            if refusal.code == StatusCode::FORBIDDEN && refusal.is_status =>
+        {
+            Cause::Forbidden
+        }
+        Err(error)
+            if error.is_forbidden() || (query.resource.is_custom() && is_about_one_api(&error)) =>
+        {
             Cause::Failed(error.to_string())
         }
         Err(error) => return Err(error).with_context(|| format!("cannot list {query}")),

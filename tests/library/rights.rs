@@ -34,11 +34,11 @@ fn rights_on_named_objects_in_one_namespace_are_enough() {
     by_name["resourceNames"] = json!(["tf-worker0"]);
     cluster.grant(&tenant, [rule("list", "", "pods services replicationcontrollers"), by_name]);
 
-    cluster
-        .kubectl("tfclean --yes")
-        .user(&tenant)
-        .succeeds()
-        .stderr_has("you may not list deployments.apps");
+    let command = cluster.kubectl("tfclean --yes").user(&tenant);
+    let flag = "--delete-unseen=secrets,configmaps";
+    command.clone().succeeds().stderr_has(flag);
+    assert!(cluster.writes().is_empty());
+    command.arg(flag).succeeds().stderr_has("you may not list deployments.apps");
 
     assert_empty(&cluster);
 }

@@ -52,7 +52,7 @@ fn the_manuals_cron_job_works_with_the_manuals_rights() {
 
     apply(&cluster, 0, "delete pods");
     let unaccepted = cluster.kubectl(&format!("tfclean -A --dry-run --as {ACCOUNT}")).succeeds();
-    unaccepted.stderr_has("secrets could not be checked for keep marks; keeping RayCluster");
+    unaccepted.stderr_has("secrets could not be checked for keep marks or data; keeping");
     let output = cron_run(&cluster).succeeds().never_prints("Warning");
 
     assert_eq!(vision.names("Pod"), ["busy-ps", "busy-worker", "failed-worker"]);
@@ -66,6 +66,14 @@ fn the_manuals_cron_job_works_with_the_manuals_rights() {
     assert_eq!(vision.names("Pod"), ["busy-ps", "busy-worker"]);
     assert!(!vision.exists("ConfigMap", "hosts"));
     assert!(["TrainJob", "JobSet", "RayJob"].iter().all(|kind| speech.names(kind).is_empty()));
-    let refused = cluster.requests().into_iter().filter(|request| request.code == 403);
-    assert_eq!(refused.map(|it| it.to_string()).unique().collect_vec(), ["list secrets"]);
+    // The search for dependents asks for every kind, whatever the role says.
+    let refused =
+        cluster.requests().into_iter().filter(|request| request.code == 403).collect_vec();
+    assert!(refused.iter().all(|request| request.verb == "list"), "{}", refused.iter().join(", "));
+    let role = include_str!("../../docs/tfclean-cron.md")
+        .lines()
+        .filter(|line| line.contains("resources:"))
+        .join("");
+    let granted: Vec<_> = role.split([' ', ',', '[', ']']).collect();
+    assert!(refused.iter().all(|request| !granted.contains(&&*request.resource)));
 }

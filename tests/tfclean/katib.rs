@@ -73,7 +73,9 @@ fn a_resumable_experiment_is_released_on_request_and_resumed() {
     let released = cluster.kubectl("tfclean --release-resumable --yes").succeeds();
     released.stdout_has("algorithm grid loses the ability to resume for good");
     cluster.patch("Experiment", "tune", json!({"spec": {"maxTrialCount": 6}}));
-    assert_eq!(listed(&cluster, "tune")["note"], "stuck: run kubectl tfclean resume tune");
+    let note =
+        format!("stuck: run kubectl tfclean resume tune -n {} --context=test", cluster.namespace());
+    assert_eq!(listed(&cluster, "tune")["note"], note);
     cluster.kubectl("tfclean --dry-run resume tune --yes").succeeds();
     assert!(status_of(&cluster.get("Suggestion", "tune")).is_succeeded());
 

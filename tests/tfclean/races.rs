@@ -84,7 +84,7 @@ fn a_job_that_gains_a_volume_is_skipped() {
         api.create(claim("data").owned_by(&job));
     });
 
-    output.stderr_has("would now take along PersistentVolumeClaim");
+    output.stderr_has("would take along PersistentVolumeClaim").stderr_has("which holds data");
 }
 
 #[test]
