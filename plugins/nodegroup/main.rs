@@ -22,8 +22,8 @@ fn main() -> ExitCode {
         model::hint::carry(args.finding.words());
         let survey = args.finding.options();
         match &args.command {
-            Command::List(args) => list::run(session, survey, args.names.selection()).await,
-            Command::Describe(args) => describe::run(session, survey, args.names.selection()).await,
+            Command::List(names) => list::run(session, survey, names.selection()).await,
+            Command::Describe(names) => describe::run(session, survey, names.selection()).await,
             Command::Drain(args) => drain::run(session, survey, args.command()?).await,
             Command::Delete(args) => delete::run(session, survey, args.command()?).await,
             Command::Scale(args) => scale::run(session, survey, args.command()?).await,

@@ -17,21 +17,6 @@ use crate::plan::remove_node::RemoveOptions;
 use crate::plan::scale::ScaleOptions;
 use crate::plan::size::SizeRequest;
 
-/// Show the groups, their sizes and what is requested of them
-#[derive(clap::Args)]
-pub struct ListArgs {
-    #[command(flatten)]
-    pub names: Names,
-}
-
-/// Show a group's nodes and workloads, and what would block a drain
-#[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("which").args(["groups", "name"]).required(true).multiple(true))]
-pub struct DescribeArgs {
-    #[command(flatten)]
-    pub names: Names,
-}
-
 /// Cordon groups and move their pods away, without taking an app down
 ///
 /// Examples:

@@ -82,8 +82,8 @@ struct CapiFlags {
 impl FindingFlags {
     /// Those that a hinted command needs too.
     pub fn words(&self) -> Vec<String> {
-        let kubeconfig =
-            self.capi.management_kubeconfig.as_ref().map(|path| path.display().to_string());
+        let path = self.capi.management_kubeconfig.as_ref();
+        let kubeconfig = path.map(|path| path.display().to_string());
         let flags = [
             ("group-label", &self.group_label),
             #[cfg(feature = "aws")]
@@ -95,14 +95,13 @@ impl FindingFlags {
             ("management-context", &self.capi.management_context),
             ("management-kubeconfig", &kubeconfig),
         ];
-        flags
-            .iter()
-            .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)))
-            .collect()
+        let word = |(flag, value): (_, &Option<_>)| Some(format!("--{flag}={}", value.as_ref()?));
+        flags.into_iter().filter_map(word).collect()
     }
 
     pub fn options(&self) -> SurveyOptions {
         let providers = ProviderOptions {
+            no_cloud: self.no_cloud,
             #[cfg(feature = "aws")]
             aws: crate::providers::aws::AwsOptions {
                 cluster_name: self.aws.cluster_name.clone(),
@@ -119,6 +118,6 @@ impl FindingFlags {
                 management_kubeconfig: self.capi.management_kubeconfig.clone(),
             },
         };
-        SurveyOptions { group_label: self.group_label.clone(), no_cloud: self.no_cloud, providers }
+        SurveyOptions { group_label: self.group_label.clone(), providers }
     }
 }

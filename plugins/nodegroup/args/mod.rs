@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use teardown::cli::{CommonFlags, Plugin};
 
-use self::commands::{DeleteArgs, DescribeArgs, DrainArgs, ListArgs, RemoveNodeArgs, ScaleArgs};
+use self::commands::{DeleteArgs, DrainArgs, RemoveNodeArgs, ScaleArgs};
 use self::finding::FindingFlags;
+use self::selection::Names;
 
 /// List, drain, resize and delete groups of nodes.
 ///
@@ -49,9 +50,12 @@ impl Plugin for Args {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Show the groups, their sizes and what is requested of them
     #[command(visible_alias = "get")]
-    List(ListArgs),
-    Describe(DescribeArgs),
+    List(Names),
+    /// Show a group's nodes and workloads, and what would block a drain
+    #[command(group = clap::ArgGroup::new("which").args(["groups", "name"]).required(true).multiple(true))]
+    Describe(Names),
     Drain(DrainArgs),
     Delete(DeleteArgs),
     Scale(ScaleArgs),

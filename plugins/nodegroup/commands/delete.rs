@@ -3,19 +3,14 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
-use teardown::cli::{ChangeFlags, Session};
+use teardown::cli::Session;
 use teardown::error::Notice;
 
 use crate::model::Purpose;
 use crate::plan::delete::{DeleteOptions, Deletion};
-use crate::plan::select::Selection;
 use crate::survey::{SurveyOptions, Surveyor};
 
-pub struct Command {
-    pub selection: Selection,
-    pub options: DeleteOptions,
-    pub change: ChangeFlags,
-}
+pub type Command = super::Command<DeleteOptions>;
 
 pub async fn run(session: &mut Session, survey: SurveyOptions, command: Command) -> Result<()> {
     let (Command { selection, options, change }, purpose) = (&command, Purpose::Delete);

@@ -49,7 +49,8 @@ fn describe(group: &Group, inventory: &NodeInventory) -> (Description, Vec<Table
         blockers: plan.blockers,
         warnings: plan.warnings,
     };
-    let head = [list::table([&description.group], now), nodes(&description.nodes, now)];
+    let group = list::table(std::slice::from_ref(&description.group), now);
+    let head = [group, nodes(&description.nodes, now)];
     let tables = head.into_iter().chain(plan.overview).chain([verdict(&description)]).collect();
     (description, tables)
 }
@@ -87,19 +88,8 @@ impl NodeEntry {
 }
 
 fn nodes(nodes: &[NodeEntry], now: Timestamp) -> Table {
-    let headers = [
-        "NODE",
-        "STATUS",
-        "PODS",
-        "TYPE",
-        "ZONE",
-        "VERSION",
-        "CPU",
-        "MEMORY",
-        "GPUS",
-        "AGE",
-        "PROVIDER-ID",
-    ];
+    let identity = ["NODE", "STATUS", "PODS", "TYPE", "ZONE", "VERSION"];
+    let headers = [&identity[..], &["CPU", "MEMORY", "GPUS", "AGE", "PROVIDER-ID"]].concat();
     Table::new(&headers).wide_only("PROVIDER-ID").rows(nodes.iter().map(|node| {
         let identity = [
             node.name.clone(),

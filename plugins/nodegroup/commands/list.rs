@@ -58,6 +58,7 @@ impl Entry {
             let values = nodes().filter_map(read).filter(|value| !value.is_empty());
             values.sorted().dedup().map_into().collect()
         };
+        let oldest = nodes().filter_map(|node| node.object.meta.creation_timestamp).min();
         Self {
             name: group.id.name.clone(),
             provider: group.id.provider.clone(),
@@ -74,9 +75,7 @@ impl Entry {
             kubelet_versions: distinct(|node| Some(&node.version)),
             requested: nodes().map(|node| requested(node, index)).collect_vec().iter().sum(),
             allocatable: nodes().map(|node| &node.allocatable).sum(),
-            created: backing
-                .and_then(|backing| backing.created)
-                .or(nodes().filter_map(|node| node.object.meta.creation_timestamp).min()),
+            created: backing.and_then(|backing| backing.created).or(oldest),
         }
     }
 }
@@ -98,12 +97,12 @@ pub fn shares(requested: &Usage, allocatable: &Usage) -> [String; 3] {
     ]
 }
 
-pub fn table<'a>(entries: impl IntoIterator<Item = &'a Entry>, now: Timestamp) -> Table {
+pub fn table(entries: &[Entry], now: Timestamp) -> Table {
     let headers = [
         "NAME", "PROVIDER", "READY", "CORDONED", "SIZE", "MIN", "MAX", "STATUS", "TYPES", "ZONES",
         "VERSIONS", "CPU", "MEMORY", "GPUS", "AGE",
     ];
-    let entries = entries.into_iter().collect_vec();
+
     let rows = entries.iter().map(|entry| {
         let size = |read: fn(Size) -> Option<usize>| {
             entry.size.and_then(read).map(|number| number.to_string()).unwrap_or_default()

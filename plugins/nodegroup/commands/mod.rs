@@ -11,9 +11,17 @@ use std::cell::OnceCell;
 
 use anyhow::Result;
 use teardown::Plan;
+use teardown::cli::ChangeFlags;
 
 use crate::model::{Group, GroupId, NodeInventory, Purpose};
 use crate::plan::select::Selection;
+
+/// What `drain`, `delete` and `scale` are told.
+pub struct Command<Options> {
+    pub selection: Selection,
+    pub options: Options,
+    pub change: ChangeFlags,
+}
 
 /// Starts a plan for the selected groups. A command plans again after the question, so `shown`
 /// remembers the groups of its first plan.

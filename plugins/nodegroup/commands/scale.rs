@@ -3,20 +3,15 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
-use teardown::cli::{ChangeFlags, Session};
+use teardown::cli::Session;
 use teardown::error::Notice;
 
 use crate::model::Purpose;
 use crate::plan::change;
 use crate::plan::scale::{self, ScaleOptions, Scaling};
-use crate::plan::select::Selection;
 use crate::survey::{SurveyOptions, Surveyor};
 
-pub struct Command {
-    pub selection: Selection,
-    pub options: ScaleOptions,
-    pub change: ChangeFlags,
-}
+pub type Command = super::Command<ScaleOptions>;
 
 pub async fn run(session: &mut Session, survey: SurveyOptions, command: Command) -> Result<()> {
     let (Command { selection, options, .. }, purpose) = (&command, Purpose::Resize);

@@ -10,14 +10,14 @@ use teardown::inventory::{Cause, Gap, Seen};
 use teardown::object::Resource;
 
 use super::cluster::{ClusterIndex, Host, Volumes};
-use super::drain::{Autoscalers, LocalService};
+use super::drain::{Autoscalers, LocalServices};
 use super::group::Groups;
 
 pub struct NodeInventory {
     pub index: ClusterIndex,
     pub groups: Groups,
     pub volumes: Arc<Volumes>,
-    pub local_services: Seen<Arc<[LocalService]>>,
+    pub local_services: LocalServices,
     /// Only a running drain needs the VolumeAttachments themselves.
     pub attachments: Seen<()>,
     pub autoscalers: Autoscalers,

@@ -3,33 +3,30 @@
 use std::sync::Arc;
 
 use super::fit::{self, Unschedulable};
-use crate::model::{
-    Drain, DrainOptions, Limits, Node, NodeInventory, Pod, PodVerdict, Scope, judge_pod,
-};
+use crate::model::{Drain, DrainOptions, Node, NodeInventory, Pod, PodVerdict, Scope};
 
 pub struct Assessment<'a> {
     pub inventory: &'a NodeInventory,
     pub drain: Drain,
     pub nodes: Vec<&'a Arc<Node>>,
     pub pods: Vec<(&'a Arc<Pod>, PodVerdict)>,
-    pub limits: Limits,
     pub unschedulable: Vec<Unschedulable<'a>>,
 }
 
 impl<'a> Assessment<'a> {
     pub fn new(inventory: &'a NodeInventory, scope: Scope, options: DrainOptions) -> Self {
-        let (index, limits) = (&inventory.index, Limits::new(&options));
+        let index = &inventory.index;
         let drain = Drain::new(index, scope, options);
         let nodes: Vec<_> = index.nodes.values().filter(|node| drain.scope.has(node)).collect();
         let pods =
             nodes.iter().filter(|node| !drain.skips(node)).flat_map(|node| index.pods_on(node));
-        let judge = |pod: &Pod| judge_pod(index, pod, &drain.options, inventory.read_at);
+        let judge = |pod: &Pod| drain.options.judge(index, pod, inventory.read_at);
         let pods = pods.map(|pod| (pod, judge(pod))).collect();
-        let mut new = Self { inventory, drain, nodes, pods, limits, unschedulable: Vec::new() };
+        let mut new = Self { inventory, drain, nodes, pods, unschedulable: Vec::new() };
         new.unschedulable = fit::unschedulable(inventory, &new.drain.scope, new.moving());
         if new.drain.options.allow_pending {
             let for_good = new.unschedulable.iter().filter(|pending| pending.autoscaler.is_none());
-            new.limits.unpaced =
+            new.drain.unpaced =
                 for_good.filter_map(|pending| pending.pod.owner()).cloned().collect();
         }
         new
@@ -37,10 +34,10 @@ impl<'a> Assessment<'a> {
 
     /// The pods to evict, blocked ones too, so that every blocker is found at once.
     pub fn evicted(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let goes =
-            |verdict: &PodVerdict| matches!(verdict, PodVerdict::Evict | PodVerdict::Block(_));
-        let going = self.pods.iter().filter(move |(_, verdict)| goes(verdict));
-        going.map(|(pod, _)| *pod).filter(|pod| !pod.is_terminating())
+        let going = self.pods.iter().filter(|(pod, verdict)| {
+            !pod.is_terminating() && matches!(verdict, PodVerdict::Evict | PodVerdict::Block(_))
+        });
+        going.map(|(pod, _)| *pod)
     }
 
     /// Those of them that still run.

@@ -68,6 +68,7 @@ impl GroupChange<'_> {
         reviewers: &Reviewers,
         mut last: Option<StepId>,
     ) -> Result<()> {
+        let index = &inventory.index;
         let mut then = |plan: &mut Plan, step: Step| *last.insert(plan.add(step.after(last)));
         let (Self { group, backing, command, .. }, recorded) = (self, self.machine_nodes());
         // Our record would take the place of the deletion's, and so of the setting that it saved.
@@ -80,7 +81,9 @@ impl GroupChange<'_> {
             || matches!(command, RecordedCommand::ScaleBy { from, to } if from != to);
         let mut gone = None;
         if records {
-            gone = Some(then(plan, self.record(recorded.clone())));
+            let record = Record { machines: recorded.clone(), ..backing.record(*command) };
+            let reason = "so that a rerun finishes this, and does it only once";
+            gone = Some(then(plan, journal::of(&group.id).write(reason, move |_| record.clone())));
         }
         let (before, after) = self.resizes();
         if let Some(step) = self.resize(plan, reviewers, before)? {
@@ -96,19 +99,15 @@ impl GroupChange<'_> {
             then(plan, step);
         }
         let mut nodes_removed = None;
-        if !recorded.is_empty()
-            && let Some(gone) = gone
-        {
+        if !recorded.is_empty() {
             let ids = MachinesToDelete::new(recorded.into());
-            nodes_removed = Some(machines::remove_nodes(plan, group, &inventory.index, ids, gone));
+            nodes_removed = gone.map(|gone| machines::remove_nodes(plan, group, index, ids, gone));
         }
         if let Some(step) = self.await_new_nodes(inventory.read_at) {
             then(plan, step);
         }
         // A deletion's record holds more than we have dealt with.
-        if records
-            || group.recorded_command().is_some_and(|earlier| earlier != RecordedCommand::Delete)
-        {
+        if records || group.record_of_resize().is_some() {
             then(plan, journal::of(&group.id).remove().after(nodes_removed));
         }
         if !self.replace && !self.victims.is_empty() {
@@ -180,10 +179,9 @@ impl GroupChange<'_> {
             }
             _ => format!("by {}", text::count(going, "machine")),
         };
-        let review = reviewers
-            .review(&self.group.id, Intent::Terminate { members: &self.victims, shrink })?;
-        let terminate = Terminate { machines, shrink, goal };
-        let change = MachineChange::Terminate(terminate);
+        let intent = Intent::Terminate { members: &self.victims, shrink };
+        let review = reviewers.review(&self.group.id, intent)?;
+        let change = MachineChange::Terminate(Terminate { machines, shrink, goal });
         Ok(Some(machines::step(plan, self.backing, change, &what, review)))
     }
 
@@ -198,19 +196,6 @@ impl GroupChange<'_> {
             Step::new(Verb("terminate", "terminated"), machine, reason, Terminated)
         });
         steps.collect()
-    }
-
-    fn record(&self, machines: MachineNodes) -> Step {
-        let record = Record {
-            group: self.group.id.clone(),
-            command: self.command,
-            machines,
-            notes: self.backing.notes.clone(),
-            created: self.backing.created,
-            saved_setting: None,
-        };
-        let reason = "so that a rerun finishes this, and does it only once";
-        journal::of(&self.group.id).write(reason, move |_| record.clone())
     }
 
     fn await_new_nodes(&self, now: Timestamp) -> Option<Step> {

@@ -2,7 +2,7 @@
 
 use teardown::object::Usage;
 
-use crate::model::{DrainOptions, Node, NodeInventory, PodVerdict, budgets, judge_pod};
+use crate::model::{DrainOptions, Node, NodeInventory, PodVerdict, budgets};
 
 /// Compared field by field.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -16,7 +16,7 @@ pub struct Cost {
 pub fn cost(node: &Node, inventory: &NodeInventory, options: &DrainOptions) -> Cost {
     let index = &inventory.index;
     let running = index.pods_on(node).filter(|pod| !pod.finished);
-    let verdicts = running.map(|pod| (pod, judge_pod(index, pod, options, inventory.read_at)));
+    let verdicts = running.map(|pod| (pod, options.judge(index, pod, inventory.read_at)));
     let verdicts: Vec<_> = verdicts.filter(|(_, verdict)| !verdict.stays()).collect();
     let closed = |pod| {
         index.budgets_of(pod).iter().any(|budget| budgets::max_disruptions(index, budget) == 0)

@@ -41,7 +41,7 @@ pub struct Deletion<'a> {
 impl Deletion<'_> {
     pub fn add(mut self, plan: &mut Plan) -> Result<()> {
         plan.irreversible = true;
-        let (groups, wait) = (&self.inventory.groups, self.options.wait);
+        let (NodeInventory { index, groups, .. }, wait) = (self.inventory, self.options.wait);
         let has_no_provider = |group: &mut &Group| {
             group.backing.is_none() && !(group.record.is_some() && groups.has_gone(group))
         };
@@ -58,26 +58,19 @@ impl Deletion<'_> {
 
         let checked = self.drain_and_check(plan, &machines)?;
         let mut ends = Vec::new();
-        for (group, machines, DeletedGroup { notes, .. }) in
-            izip!(&self.selected, machines, deleted)
-        {
+        for (group, machines, deleted) in izip!(&self.selected, machines, deleted) {
             let gone = match &group.backing {
-                Some(backing) => self.delete(plan, group, backing, &machines, notes, checked)?,
+                Some(backing) => {
+                    self.delete(plan, group, backing, &machines, deleted.notes, checked)?
+                }
                 None => plan.join([]),
             };
             if wait || group.backing.is_none() {
-                ends.push(machines::remove_nodes(
-                    plan,
-                    group,
-                    &self.inventory.index,
-                    machines,
-                    gone,
-                ));
+                ends.push(machines::remove_nodes(plan, group, index, machines, gone));
                 continue;
             }
-            for node in
-                group.nodes.iter().filter(|node| machines.lock().contains_key(node.machine()))
-            {
+            let machines = machines.lock();
+            for node in group.nodes.iter().filter(|node| machines.contains_key(node.machine())) {
                 plan.keep(&node.object, "until a rerun finds its machine gone");
             }
         }
@@ -100,10 +93,8 @@ impl Deletion<'_> {
         let (mut intact, mut stopped) = (Vec::new(), Vec::new());
         let mut check = LastCheck { drain: None, groups: Vec::new() };
         for (group, machines) in self.selected.iter().zip(machines) {
-            let Some(backing) = group.backing.as_ref().filter(|backing| !backing.state.deleting)
-            else {
-                continue;
-            };
+            let backing = group.backing.as_ref().filter(|backing| !backing.state.deleting);
+            let Some(backing) = backing else { continue };
             intact.push(*group);
             check.groups.push((backing.machines.clone(), Expectation::Whole(machines.clone())));
             if self.options.drain && backing.state.launches != Launches::Stopped {
@@ -166,26 +157,18 @@ impl Deletion<'_> {
         let saved_setting = review.saved_setting.take().or(group.saved_setting().cloned());
         let when = "if the deletion does not go through";
         let restore = saved_setting.as_ref().map(|saved| machines::restore(backing, saved, when));
-        let (id, machines, created) = (group.id.clone(), machines.clone(), backing.created);
-        let record = move |_| Record {
-            group: id.clone(),
-            command: RecordedCommand::Delete,
-            machines: machines.lock().clone(),
-            notes: notes.clone(),
-            created,
-            saved_setting: saved_setting.clone(),
-        };
+        let record = Record { notes, saved_setting, ..backing.record(RecordedCommand::Delete) };
+        let machines = machines.clone();
+        // The last check may add machines.
+        let record = move |_| Record { machines: machines.lock().clone(), ..record.clone() };
         let reason = "so that a rerun can finish once the group has gone";
         let recorded = plan.add(journal::of(&group.id).write(reason, record).after(checked));
 
-        let what = if backing.state.deleting {
-            "its deletion is under way".into()
-        } else {
-            format!("with {}", text::count(backing.state.members.len(), "machine"))
-        };
+        let with = format!("with {}", text::count(backing.state.members.len(), "machine"));
+        let what = if backing.state.deleting { "its deletion is under way" } else { &with };
         let needs_restore = Arc::<AtomicBool>::default();
         let delete = DeleteGroup { wait: self.options.wait, needs_restore: needs_restore.clone() };
-        let delete = machines::step(plan, backing, MachineChange::Delete(delete), &what, review);
+        let delete = machines::step(plan, backing, MachineChange::Delete(delete), what, review);
         let gone = plan.add(delete.after([recorded]));
         if let Some(restore) = restore {
             let is_needed = move || needs_restore.load(Relaxed);

@@ -32,7 +32,7 @@ pub fn add(
     guards::ALL.iter().for_each(|guard| guard(&assessment, plan));
     plan.overview.push(overview::table(&assessment));
 
-    let rule = DrainRule::new(assessment.drain.clone(), assessment.limits.clone(), inventory);
+    let rule = DrainRule::new(assessment.drain.clone(), inventory);
     let (subject, reason) = describe(&assessment.drain.scope);
     let step = Step::new(Verb::WAIT, subject, reason, RunRule::new(rule));
     let drained = issuing(plan, step, forecast(&assessment));
@@ -77,9 +77,9 @@ fn forecast(assessment: &Assessment) -> Vec<Step> {
     let balancers = LoadBalancers::new(index, services, &drain.scope);
     let uncordoned = nodes.iter().filter(|node| cordon::is_needed(node, balancers.can_lose(node)));
     let cordons = uncordoned.map(|node| cordon::cordon(node, balancers.can_lose(node)));
-    let evictions = assessment
-        .evicted()
-        .map(|pod| evict::step(pod, &drain.options, Duration::ZERO, &why_evicted(index, pod)));
+    let evict =
+        |pod: &_| evict::step(pod, &drain.options, Duration::ZERO, &why_evicted(index, pod));
+    let evictions = assessment.evicted().map(|pod| evict(pod));
     let drained = nodes.iter().filter(|node| !drain.skips(node));
     cordons.chain(evictions).chain(drained.map(|node| cordon::drained(node, false))).collect()
 }

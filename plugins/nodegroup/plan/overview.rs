@@ -11,7 +11,7 @@ use crate::model::{Limit, Pod, PodVerdict, budgets};
 
 pub fn table(assessment: &Assessment) -> Table {
     let index = &assessment.inventory.index;
-    let limit = |pod| assessment.limits.of(index, pod);
+    let limit = |pod| assessment.drain.limit_of(index, pod);
     let mut workloads = BTreeMap::<_, Vec<&Pod>>::new();
     for (pod, verdict) in &assessment.pods {
         if !verdict.stays() && !pod.finished && !pod.is_terminating() {

@@ -111,18 +111,13 @@ impl Scaling<'_> {
         }
         let shown = self.shown.and_then(|shown| shown.get(&group.id));
         let was_shown = |id: &str| shown.is_some_and(|shown| shown.victims.contains(id));
-        let earlier =
-            group.record.as_ref().filter(|record| record.command != RecordedCommand::Delete);
-        let chosen = |id: &str| {
-            was_shown(id) || earlier.is_some_and(|record| record.machines.contains_key(id))
-        };
+        let earlier = group.record_of_resize().map(|record| &record.machines);
+        let chosen = |id: &str| was_shown(id) || earlier.is_some_and(|ids| ids.contains_key(id));
         let count = state.staying().count().min(size.target).saturating_sub(goal.target);
         let cost = |node: &_| cost(node, self.inventory, &self.options.draining);
         let victims = victims::choose(group, state, count, chosen, cost);
-        if let Some(shown) = shown
-            && (shown.target != Some(goal.target)
-                || !victims.iter().all(|member| was_shown(&member.id)))
-        {
+        let all_shown = victims.iter().all(|member| was_shown(&member.id));
+        if shown.is_some_and(|shown| shown.target != Some(goal.target) || !all_shown) {
             let why = format!("the size of {} changed after the plan was shown", group.id.name);
             return Err(Notice::new(why).hint("run the command again"));
         }
@@ -136,12 +131,11 @@ fn unlisted_node(group: &Group, state: &GroupState, size: Size) -> Option<Notice
         return None;
     }
     let members = state.members_by_id();
-    let node =
-        group.nodes.iter().find(|node| node.is_ready() && !members.contains_key(node.machine()))?;
+    let mut ready = group.nodes.iter().filter(|node| node.is_ready());
+    let node = ready.find(|node| !members.contains_key(node.machine()))?.name();
+    let name = &group.id.name;
     let why = format!(
-        "{} does not list the machine of its node {}, so a lower size might terminate it undrained",
-        group.id.name,
-        node.name()
+        "{name} does not list the machine of its node {node}, so a lower size might terminate it undrained"
     );
     Some(Notice::new(why).hint("check the node's spec.providerID"))
 }

@@ -93,22 +93,14 @@ mod tests {
 
     /// Each machine's zone is its first letter, and its cost its number.
     fn group(names: &[&str], edit: impl Fn(&str, Draft) -> Option<Draft>) -> (Group, GroupState) {
-        let drafts = names
-            .iter()
-            .filter_map(|name| edit(name, node(name).spec(json!({"providerID": name}))));
+        let nodes = names.iter().map(|name| (name, node(name).spec(json!({"providerID": name}))));
+        let drafts = nodes.filter_map(|(name, node)| edit(name, node));
         let mut group = Group::new(GroupId::new("eks", "old"));
         drafts.for_each(|draft| group.add_node(Node::of(&draft.object()).unwrap().into()));
-        let member = |id: &&str| Member {
-            id: id.to_string(),
-            zone: Some(id[..1].into()),
-            ..Member::default()
-        };
-        let state = GroupState {
-            members: names.iter().map(member).collect(),
-            rebalancing: Some("AZRebalance"),
-            ..GroupState::default()
-        };
-        (group, state)
+        let zone = |id: &str| Some(id[..1].into());
+        let member = |id: &&str| Member { id: id.to_string(), zone: zone(id), ..Member::default() };
+        let (members, rebalancing) = (names.iter().map(member).collect(), Some("AZRebalance"));
+        (group, GroupState { members, rebalancing, ..GroupState::default() })
     }
 
     fn chosen((group, state): &(Group, GroupState), count: usize) -> Vec<String> {

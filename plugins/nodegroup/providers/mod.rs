@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use teardown::{Plan, Step};
 
 pub use self::poll::poll;
-pub use self::registry::{ProviderOptions, Setup, connect};
+pub use self::registry::{ProviderOptions, Providers, Setup, connect};
 use crate::model::{ClusterIndex, Group, GroupId, NodeInventory, Notes, ProviderInventory};
 
 /// A cloud or a controller that has groups.

@@ -10,12 +10,15 @@ use super::Provider;
 use crate::model::{EksClusterName, Purpose};
 
 pub struct ProviderOptions {
+    pub no_cloud: bool,
     #[cfg(feature = "aws")]
     pub aws: super::aws::AwsOptions,
     #[cfg(feature = "gcp")]
     pub gcp: Vec<super::gcp::Declared>,
     pub capi: super::capi::CapiOptions,
 }
+
+pub type Providers = Vec<Arc<dyn Provider>>;
 
 /// What a provider may use to set itself up.
 pub struct Setup<'a> {
@@ -25,16 +28,12 @@ pub struct Setup<'a> {
     #[cfg_attr(not(feature = "aws"), expect(dead_code))]
     pub named: EksClusterName,
     pub purpose: Purpose,
-    pub no_cloud: bool,
 }
 
 /// Looks for no credentials yet: only a survey can tell whether a provider is in use.
-pub async fn connect(
-    options: &ProviderOptions,
-    setup: &Setup<'_>,
-) -> Result<Vec<Arc<dyn Provider>>> {
-    let mut providers = Vec::<Arc<dyn Provider>>::new();
-    if !setup.no_cloud {
+pub async fn connect(options: &ProviderOptions, setup: &Setup<'_>) -> Result<Providers> {
+    let mut providers = Providers::new();
+    if !options.no_cloud {
         #[cfg(feature = "aws")]
         providers.push(Arc::new(super::aws::Aws::new(&options.aws, setup)?));
         #[cfg(feature = "gcp")]

@@ -3,8 +3,6 @@
 pub mod cluster;
 mod host;
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 use itertools::Itertools;
@@ -23,11 +21,11 @@ use crate::model::{
     ClusterConfig, EksClusterName, Group, Groups, NodeInventory, ProviderInventory, Purpose,
     Record, Reviewers, journal,
 };
-use crate::providers::{self, CleanUp, Provider, ProviderOptions, Setup};
+use crate::providers::{self, CleanUp, ProviderOptions, Providers, Setup};
 
 pub struct SurveyOptions {
     pub group_label: Option<String>,
-    pub no_cloud: bool,
+
     pub providers: ProviderOptions,
 }
 
@@ -35,7 +33,7 @@ pub struct SurveyOptions {
 pub struct Surveyor {
     pub cluster: Cluster,
     purpose: Purpose,
-    providers: Vec<Arc<dyn Provider>>,
+    providers: Providers,
     options: SurveyOptions,
 }
 
@@ -50,14 +48,13 @@ impl Surveyor {
         let labels_only =
             options.group_label.is_some() && matches!(purpose, Purpose::List | Purpose::Drain);
         let mut named = config.map(|config| config.metadata.clone()).unwrap_or_default();
-        if cfg!(feature = "aws") && !options.no_cloud && !labels_only {
+        if cfg!(feature = "aws") && !options.providers.no_cloud && !labels_only {
             take_eks_name(&mut session.flags.connection, &mut named)?;
         }
         let cluster = session.connect().await?;
         let mut providers = Vec::new();
         if !labels_only {
-            let setup =
-                Setup { session, cluster: &cluster, named, purpose, no_cloud: options.no_cloud };
+            let setup = Setup { session, cluster: &cluster, named, purpose };
             providers = providers::connect(&options.providers, &setup).await?;
         }
         Ok(Self { cluster, purpose, providers, options })
@@ -88,7 +85,7 @@ impl Surveyor {
                 message: format!("{why}; going by the nodes' labels"),
                 hint: why.hint.clone(),
             }));
-        } else if self.options.no_cloud {
+        } else if self.options.providers.no_cloud {
             found.unavailable.push(Notice::new("--no-cloud rules out the calls that this needs"));
         }
         let groups =

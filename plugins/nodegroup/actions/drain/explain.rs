@@ -11,7 +11,7 @@ use teardown::text;
 
 use super::pacer::Attempt;
 use super::state::{DrainState, NodeState, Obstacle, PodState};
-use crate::model::{Budget, ClusterIndex, Limit, Pod, PodVerdict, budgets, judge_pod, verdict};
+use crate::model::{Budget, ClusterIndex, Limit, Pod, PodVerdict, budgets, verdict};
 
 /// The progress view has few lines, and the nodes should get some of them.
 const BUDGETS_FIRST: usize = 4;
@@ -78,7 +78,7 @@ fn queues<'a>(drain: &'a DrainState, states: &'a [NodeState]) -> Vec<Queue<'a>> 
     let due = states.iter().flat_map(|state| state.pods(PodState::Due));
     let mut queues = HashMap::new();
     for pod in due {
-        let limit = drain.pacer.limits.of(&drain.index, pod);
+        let limit = drain.drain.limit_of(&drain.index, pod);
         let key = limit.key().unwrap_or(pod.uid()).clone();
         queues.entry(key).or_insert((limit, Vec::new())).1.push(pod);
     }
@@ -171,7 +171,7 @@ fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
         match obstacle {
             Obstacle::Guard => {
                 if let PodVerdict::Block(objections) =
-                    judge_pod(index, pod, &drain.drain.options, drain.now)
+                    drain.drain.options.judge(index, pod, drain.now)
                 {
                     blocked.push((pod, objections));
                 }

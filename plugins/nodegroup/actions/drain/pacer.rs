@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use teardown::error::Notice;
 use teardown::object::Uid;
+use teardown::run::Outcome;
 
-use crate::model::{Budget, ClusterIndex, Limit, Limits, Pod};
+use crate::model::{Budget, ClusterIndex, Drain, Limit, Pod};
 
 /// An eviction that its budget has not shown after this long drew nothing from it, or we missed
 /// the event. Being wrong costs one refusal.
@@ -43,8 +45,8 @@ struct Uncounted {
     accepted: Option<Timestamp>,
 }
 
+#[derive(Default)]
 pub struct Pacer {
-    pub limits: Limits,
     pub evictions: HashMap<Uid, Eviction>,
     /// By budget.
     uncounted: HashMap<Uid, Vec<Uncounted>>,
@@ -53,11 +55,6 @@ pub struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(limits: Limits) -> Self {
-        let (evictions, uncounted, next_turn) = Default::default();
-        Self { limits, evictions, uncounted, next_turn }
-    }
-
     pub fn attempt(&self, pod: &Pod) -> Option<&Attempt> {
         self.evictions.get(pod.uid()).map(|eviction| &eviction.attempt)
     }
@@ -80,6 +77,7 @@ impl Pacer {
     /// Picks the pods to evict now, each with the pause before its request, and counts them as sent.
     pub fn admit<'a>(
         &mut self,
+        drain: &Drain,
         index: &'a ClusterIndex,
         due: impl IntoIterator<Item = &'a Arc<Pod>>,
         now: Timestamp,
@@ -87,7 +85,7 @@ impl Pacer {
         let mut allowances = HashMap::new();
         let mut admitted = Vec::new();
         for pod in due {
-            let limit = self.limits.of(index, pod);
+            let limit = drain.limit_of(index, pod);
             let draws = match limit {
                 Limit::Unlimited => false,
                 Limit::Budget(_) => pod.ready,
@@ -98,9 +96,8 @@ impl Pacer {
                 continue;
             }
             if draws && let Some(key) = limit.key() {
-                let left = allowances
-                    .entry(key.clone())
-                    .or_insert_with(|| self.allowance(index, limit, now));
+                let allowance = || self.allowance(index, limit, now);
+                let left = allowances.entry(key.clone()).or_insert_with(allowance);
                 let Some(rest) = left.checked_sub(1) else { continue };
                 *left = rest;
             }
@@ -166,16 +163,16 @@ impl Pacer {
         self.evictions.insert(pod.uid().clone(), sent);
     }
 
-    pub fn answered(&mut self, pod: &Uid, attempt: Attempt) {
-        if let Some(eviction) = self.evictions.get_mut(pod) {
-            eviction.attempt = attempt;
-        }
-    }
-
-    pub fn refused(&mut self, pod: &Uid, why: String, now: Timestamp) {
+    pub fn answered(&mut self, pod: &Uid, answer: Result<Outcome>, now: Timestamp) {
         let Some(eviction) = self.evictions.get_mut(pod) else { return };
-        let pause = SignedDuration::from_secs(1 << eviction.refusals.min(4)).min(LONGEST_RETRY);
-        eviction.refusals += 1;
-        eviction.attempt = Attempt::Refused { why, retry_at: now + pause };
+        eviction.attempt = match answer {
+            Ok(Outcome::Done) => Attempt::Accepted,
+            Ok(Outcome::Deferred(why) | Outcome::Spared(why)) => {
+                let pause = SignedDuration::from_secs(1 << eviction.refusals.min(4));
+                eviction.refusals += 1;
+                Attempt::Refused { why, retry_at: now + pause.min(LONGEST_RETRY) }
+            }
+            Err(error) => Attempt::Failed(Notice::of(&error)),
+        };
     }
 }

@@ -10,18 +10,15 @@ use k8s_openapi::api::storage::v1::VolumeAttachment;
 use teardown::Step;
 use teardown::cluster::{Change, Query};
 use teardown::error::Notice;
-use teardown::inventory::Seen;
 use teardown::object::Uid;
 use teardown::plan::Work;
 use teardown::run::Outcome;
 use teardown::run::actions::{Decision, Rule};
 
-use super::pacer::{Attempt, Pacer};
+use super::pacer::Attempt;
 use super::state::{DrainState, NodeState, PodState};
 use super::{cordon, evict, explain};
-use crate::model::{
-    Drain, IndexEntry, Limits, LoadBalancers, LocalService, Node, NodeInventory, Pod,
-};
+use crate::model::{Drain, IndexEntry, LoadBalancers, LocalServices, Node, NodeInventory, Pod};
 use crate::survey::cluster::drain_queries;
 
 /// Informers are not in step with each other: a pod may show before the CronJob's Job that owns it.
@@ -44,7 +41,7 @@ enum Cordon {
 
 pub struct DrainRule {
     state: DrainState,
-    services: Seen<Arc<[LocalService]>>,
+    services: LocalServices,
     /// Only if it can tell the volumes of pods that stay from the others.
     awaits_volumes: bool,
 
@@ -61,21 +58,9 @@ pub struct DrainRule {
 }
 
 impl DrainRule {
-    pub fn new(drain: Drain, limits: Limits, inventory: &NodeInventory) -> Self {
-        let (index, members, returned, waiting_since) = Default::default();
-        let (pacer, volumes, now) =
-            (Pacer::new(limits), inventory.volumes.clone(), inventory.read_at);
+    pub fn new(drain: Drain, inventory: &NodeInventory) -> Self {
         Self {
-            state: DrainState {
-                drain,
-                index,
-                pacer,
-                volumes,
-                members,
-                returned,
-                waiting_since,
-                now,
-            },
+            state: DrainState::new(drain, inventory),
             services: inventory.local_services.clone(),
             awaits_volumes: inventory.attachments.all().is_some()
                 && inventory.volumes.0.all().is_some(),
@@ -114,14 +99,11 @@ impl DrainRule {
     /// Notices a replacement that lands on a node which is already cordoned.
     fn saw_pod(&mut self, pod: &Pod) {
         let newly_bound = self.state.index.pod(pod.uid()).is_none_or(|known| known.node.is_none());
-        let on_cordoned = self.state.index.node_of(pod).is_some_and(|node| {
-            self.cordons.get(node.object.uid()).is_some_and(|cordon| *cordon != Cordon::Sent)
-        });
+        let cordon =
+            self.state.index.node_of(pod).and_then(|node| self.cordons.get(node.object.uid()));
+        let has_returned = newly_bound && cordon.is_some_and(|cordon| *cordon != Cordon::Sent);
         let count = pod.owner().and_then(|owner| self.evicted_from.get_mut(owner));
-        if newly_bound
-            && on_cordoned
-            && let Some(count) = count
-        {
+        if has_returned && let Some(count) = count {
             *count += 1;
             self.state.returned.insert(pod.uid().clone(), *count);
         }
@@ -164,12 +146,13 @@ impl DrainRule {
         let due = active.iter().flat_map(|state| state.pods(PodState::Due));
         let due = due.filter(|pod| critical_may_go || !pod.critical);
         let mut steps = Vec::new();
-        for (pod, pause) in self.state.pacer.admit(&self.state.index, due, self.state.now) {
+        let DrainState { drain, index, pacer, now, .. } = &mut self.state;
+        for (pod, pause) in pacer.admit(drain, index, due, *now) {
             if let Some(owner) = pod.owner() {
                 self.evicted_from.entry(owner.clone()).or_default();
             }
-            let reason = "it arrived after the plan was made";
-            let step = evict::step(pod, &self.state.drain.options, pause, reason);
+            let step =
+                evict::step(pod, &drain.options, pause, "it arrived after the plan was made");
             steps.push((Ticket::Eviction(pod.uid().clone()), step));
         }
         steps
@@ -234,25 +217,18 @@ impl Rule for DrainRule {
     }
 
     fn ended(&mut self, ticket: Ticket, result: Result<Outcome>) {
+        let DrainState { pacer, now, .. } = &mut self.state;
         match (ticket, result) {
-            (Ticket::Cordon(node), Ok(_)) => {
+            (Ticket::Cordon(uid), Ok(_)) => {
                 let seen =
-                    self.state.nodes().any(|known| known.object.uid() == &node && known.cordoned);
-                self.cordons.insert(node, if seen { Cordon::Seen } else { Cordon::Accepted });
+                    self.state.nodes().any(|node| node.object.uid() == &uid && node.cordoned);
+                self.cordons.insert(uid, if seen { Cordon::Seen } else { Cordon::Accepted });
             }
             (Ticket::Cordon(_), Err(_)) => {
                 self.failure =
                     Some(Notice::new("a node could not be cordoned, so no eviction follows"));
             }
-            (Ticket::Eviction(pod), Ok(Outcome::Done)) => {
-                self.state.pacer.answered(&pod, Attempt::Accepted)
-            }
-            (Ticket::Eviction(pod), Ok(Outcome::Deferred(why) | Outcome::Spared(why))) => {
-                self.state.pacer.refused(&pod, why, self.state.now);
-            }
-            (Ticket::Eviction(pod), Err(error)) => {
-                self.state.pacer.answered(&pod, Attempt::Failed(Notice::of(&error)));
-            }
+            (Ticket::Eviction(pod), result) => pacer.answered(&pod, result, *now),
             (Ticket::Note, _) => {}
         }
     }

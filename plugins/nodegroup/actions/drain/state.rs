@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use teardown::object::Uid;
 
 use super::pacer::{Attempt, Pacer};
-use crate::model::{ClusterIndex, Drain, Node, Pod, PodVerdict, Volumes, judge_pod, placement};
+use crate::model::{ClusterIndex, Drain, Node, NodeInventory, Pod, PodVerdict, Volumes, placement};
 
 const DEAD_NODE_WAIT: Duration = Duration::from_secs(30);
 const DETACH_WAIT: Duration = Duration::from_secs(2 * 60);
@@ -97,6 +97,12 @@ pub struct DrainState {
 }
 
 impl DrainState {
+    pub fn new(drain: Drain, inventory: &NodeInventory) -> Self {
+        let (volumes, now) = (inventory.volumes.clone(), inventory.read_at);
+        let (index, pacer, members, returned, waiting_since) = Default::default();
+        Self { drain, index, pacer, volumes, members, returned, waiting_since, now }
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.members.iter().filter_map(|name| self.index.nodes.get(name))
     }
@@ -138,7 +144,7 @@ impl DrainState {
     }
 
     fn pod_state(&self, pod: &Pod, node: &Node) -> PodState {
-        let verdict = judge_pod(&self.index, pod, &self.drain.options, self.now);
+        let verdict = self.drain.options.judge(&self.index, pod, self.now);
         if verdict.stays() || self.is_only_a_record(pod) {
             return PodState::Stays;
         }
@@ -154,7 +160,7 @@ impl DrainState {
             _ if matches!(self.pacer.attempt(pod), Some(Attempt::Failed(_))) => {
                 PodState::Stuck(Obstacle::EvictionFailed)
             }
-            _ if self.pacer.limits.budgets_of(&self.index, pod).len() > 1 => {
+            _ if self.drain.budgets_of(&self.index, pod).len() > 1 => {
                 PodState::Stuck(Obstacle::TwoBudgets)
             }
             _ => PodState::Due,
@@ -177,8 +183,7 @@ impl DrainState {
             claims.filter_map(|claim| self.volumes.of_claim(pod, claim))
         });
         let in_use: HashSet<_> = in_use.map(|volume| &volume.name).collect();
-        let attached =
-            self.index.attachments_of(node).filter_map(|attachment| attachment.volume.as_ref());
+        let attached = self.index.attachments_of(node).flat_map(|attachment| &attachment.volume);
         attached.filter(|volume| !in_use.contains(volume)).cloned().collect()
     }
 

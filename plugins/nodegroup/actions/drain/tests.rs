@@ -13,7 +13,7 @@ use teardown::run::actions::Rule;
 use super::pacer::Pacer;
 use super::rule::{DrainRule, Ticket};
 use crate::fixtures::*;
-use crate::model::{Drain, DrainOptions, Limits, Scope};
+use crate::model::{Drain, DrainOptions, Scope};
 
 #[derive(Clone, Debug)]
 struct App {
@@ -213,8 +213,8 @@ fn start(apps: Vec<App>, nodes: usize, parallel: usize, seed: u64) -> (Simulatio
     };
     let options = drain_options(&format!("--parallel {parallel}"));
     let scope = Scope::Labelled([(POOL, "old")].into_iter().collect());
-    let (limits, empty) = (Limits::new(&options), inventory([]));
-    let mut rule = DrainRule::new(Drain::new(&empty.index, scope, options), limits, &empty);
+    let empty = inventory([]);
+    let mut rule = DrainRule::new(Drain::new(&empty.index, scope, options), &empty);
     let workloads = simulation.apps.iter().enumerate().flat_map(|(index, app)| {
         let budget = app.budget.map(|_| simulation.budget_draft(index));
         budget.into_iter().chain([replica_set(&format!("app{index}"), app.replicas)])
@@ -260,10 +260,11 @@ fn evictions_under_one_budget_are_spaced_out_and_booked_a_second_ahead() {
     let budget = budget("db", "db", json!({"maxUnavailable": 100})).with(allows);
     let apps = [app("db", 100, "old-0", |pod| pod), app("web", 4, "old-0", |pod| pod)].concat();
     let index = inventory(apps.into_iter().chain([budget, node("old-0")])).index;
-    let mut pacer = Pacer::new(Limits::new(&DrainOptions::default()));
+    let drain = Drain::new(&index, Scope::Machines([].into()), DrainOptions::default());
+    let mut pacer = Pacer::default();
     let mut pauses = |app: &str, millis| {
         let due = index.pods_of(&app.into()).filter(|pod| !pacer.is_leaving(pod)).collect_vec();
-        let admitted = pacer.admit(&index, due, NOW + SignedDuration::from_millis(millis));
+        let admitted = pacer.admit(&drain, &index, due, NOW + SignedDuration::from_millis(millis));
         admitted.iter().map(|(_, pause)| pause.as_millis()).collect_vec()
     };
 

@@ -51,12 +51,10 @@ impl Pod {
         let ephemeral = ephemeral.map(|volume| format!("{}-{}", object.name(), volume.name));
         let (class, grace) =
             (spec.priority_class_name.as_deref(), spec.termination_grace_period_seconds);
+        let without_body = || Object::clone(object).without_body().into();
         let ready = pod_is_ready(&status);
         Ok(Self {
-            object: match object.meta.is_terminating() {
-                true => object.clone(),
-                false => Object::clone(object).without_body().into(),
-            },
+            object: if object.meta.is_terminating() { object.clone() } else { without_body() },
             pending: status.phase.as_deref().is_none_or(|phase| phase == "Pending"),
             finished: pod_is_finished(&status),
             ready,

@@ -1,11 +1,9 @@
 //! What limits the eviction of each pod.
 
-use std::collections::HashSet;
-
 use teardown::object::Uid;
 
-use super::DrainOptions;
-use crate::model::cluster::{Amount, Budget, ClusterIndex, Pod};
+use super::Drain;
+use crate::model::cluster::{Budget, ClusterIndex, Pod};
 
 #[derive(Clone, Copy)]
 pub enum Limit<'a> {
@@ -30,35 +28,20 @@ impl Limit<'_> {
     }
 }
 
-#[derive(Clone)]
-pub struct Limits {
-    max_unavailable: Amount,
-    honours_budgets: bool,
-    /// Controllers whose replacements will stay Pending, so that waiting for them is pointless.
-    pub unpaced: HashSet<Uid>,
-}
-
-impl Limits {
-    pub fn new(options: &DrainOptions) -> Self {
-        Self {
-            max_unavailable: options.pacing.max_unavailable,
-            honours_budgets: !options.disable_eviction,
-            unpaced: HashSet::new(),
-        }
-    }
-
+impl Drain {
     pub fn budgets_of<'a>(&self, index: &'a ClusterIndex, pod: &Pod) -> Vec<&'a Budget> {
-        if self.honours_budgets && pod.is_running() { index.budgets_of(pod) } else { Vec::new() }
+        let is_guarded = pod.is_running() && !self.options.disable_eviction;
+        if is_guarded { index.budgets_of(pod) } else { Vec::new() }
     }
 
-    pub fn of<'a>(&self, index: &'a ClusterIndex, pod: &'a Pod) -> Limit<'a> {
+    pub fn limit_of<'a>(&self, index: &'a ClusterIndex, pod: &'a Pod) -> Limit<'a> {
         if let Some(budget) = self.budgets_of(index, pod).first() {
             return Limit::Budget(budget);
         }
         let Some((owner, replicas)) = pod.owner().zip(index.replicas_of(pod)) else {
             return Limit::Unlimited;
         };
-        let max_unavailable = self.max_unavailable.at_least_one_of(replicas);
+        let max_unavailable = self.options.pacing.max_unavailable.at_least_one_of(replicas);
         if !pod.is_running() || self.unpaced.contains(owner) || max_unavailable >= replicas {
             return Limit::Unlimited;
         }

@@ -33,6 +33,8 @@ impl LocalService {
     }
 }
 
+pub type LocalServices = Seen<Arc<[LocalService]>>;
+
 pub struct LoadBalancers<'a> {
     /// False where no other node could take the traffic, or the Services are unknown.
     may_exclude: bool,
@@ -41,29 +43,22 @@ pub struct LoadBalancers<'a> {
 }
 
 impl<'a> LoadBalancers<'a> {
-    pub fn new(
-        index: &'a ClusterIndex,
-        services: &Seen<Arc<[LocalService]>>,
-        scope: &Scope,
-    ) -> Self {
+    pub fn new(index: &'a ClusterIndex, services: &LocalServices, scope: &Scope) -> Self {
         let stays = |node: &Node| node.is_ready() && !node.is_excluded() && !scope.has(node);
         let mut last = HashMap::new();
         for service in services.all().into_iter().flat_map(|all| all.iter()) {
             let pods = index.pods_in(&service.namespace);
             let pods = pods.filter(|pod| service.selector.matches(&pod.meta().labels));
-            let nodes =
-                pods.filter(|pod| index.is_serving(pod)).filter_map(|pod| index.node_of(pod));
-            let nodes: Vec<_> = nodes.collect();
+            let serving = pods.filter(|pod| index.is_serving(pod));
+            let nodes: Vec<_> = serving.filter_map(|pod| index.node_of(pod)).collect();
             if !nodes.iter().any(|node| stays(node)) {
                 let name = format!("{}/{}", service.namespace, service.name);
                 let selected = nodes.into_iter().filter(|node| scope.has(node));
                 last.extend(selected.map(|node| (node.name(), name.clone())));
             }
         }
-        Self {
-            may_exclude: services.all().is_some() && index.nodes.values().any(|node| stays(node)),
-            last,
-        }
+        let may_exclude = services.all().is_some() && index.nodes.values().any(|node| stays(node));
+        Self { may_exclude, last }
     }
 
     pub fn can_lose(&self, node: &Node) -> bool {

@@ -16,11 +16,11 @@ use jiff::Timestamp;
 use teardown::object::Uid;
 
 pub use self::autoscalers::{Autoscalers, KarpenterPool};
-pub use self::limits::{Limit, Limits};
-pub use self::load_balancers::{LoadBalancers, LocalService};
+pub use self::limits::Limit;
+pub use self::load_balancers::{LoadBalancers, LocalService, LocalServices};
 pub use self::options::{DrainOptions, Pacing};
 pub use self::scope::Scope;
-pub use self::verdict::{PodVerdict, judge_pod};
+pub use self::verdict::PodVerdict;
 use super::cluster::{ClusterIndex, Health, Node, Pod};
 
 /// One drain, as it was planned.
@@ -30,6 +30,8 @@ pub struct Drain {
     pub options: DrainOptions,
     /// Nodes of which the plan said that they cannot be drained.
     unreachable: HashSet<Uid>,
+    /// Controllers whose replacements will stay Pending, so that waiting for them is pointless.
+    pub unpaced: HashSet<Uid>,
 }
 
 impl Drain {
@@ -40,7 +42,7 @@ impl Drain {
             let dead = index.nodes.values().filter(|node| node.health == Health::Unreachable);
             unreachable.extend(dead.map(|node| node.object.uid().clone()));
         }
-        Self { scope, options, unreachable }
+        Self { scope, options, unreachable, unpaced: HashSet::new() }
     }
 
     /// One that comes back to life is drained like any other.
@@ -51,9 +53,8 @@ impl Drain {
     /// Whether a node's machine can go now, judged afresh after the drain.
     pub fn has_emptied(&self, node: &Node, index: &ClusterIndex, now: Timestamp) -> bool {
         let may_stay = |pod: &Arc<Pod>| {
-            pod.finished
-                || judge_pod(index, pod, &self.options, now).stays()
-                || (pod.owner().is_some() && placement::ignores_cordon(index, pod))
+            let returns = pod.owner().is_some() && placement::ignores_cordon(index, pod);
+            pod.finished || returns || self.options.judge(index, pod, now).stays()
         };
         self.skips(node) || (node.cordoned && index.pods_on(node).all(may_stay))
     }

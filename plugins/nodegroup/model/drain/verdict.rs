@@ -40,46 +40,43 @@ pub enum Objection {
     LocalData,
 }
 
-pub fn judge_pod(
-    index: &ClusterIndex,
-    pod: &Pod,
-    options: &DrainOptions,
-    now: Timestamp,
-) -> PodVerdict {
-    let kind = index.workload_of(pod).kind;
-    let is_job = matches!(kind, WorkloadKind::Job | WorkloadKind::OperatorJob);
-    let selected =
-        options.pod_selector.as_ref().is_none_or(|selector| selector.matches(&pod.meta().labels));
-    let asks_to_finish = pod.meta().annotation(SAFE_TO_EVICT) == Some("on-completion");
-    match kind {
-        WorkloadKind::Mirror => {
-            return PodVerdict::Stay("a static pod, which only its node can stop");
+impl DrainOptions {
+    pub fn judge(&self, index: &ClusterIndex, pod: &Pod, now: Timestamp) -> PodVerdict {
+        let kind = index.workload_of(pod).kind;
+        let is_job = matches!(kind, WorkloadKind::Job | WorkloadKind::OperatorJob);
+        let labels = &pod.meta().labels;
+        let selected = self.pod_selector.as_ref().is_none_or(|selector| selector.matches(labels));
+        let asks_to_finish = pod.meta().annotation(SAFE_TO_EVICT) == Some("on-completion");
+        match kind {
+            WorkloadKind::Mirror => {
+                return PodVerdict::Stay("a static pod, which only its node can stop");
+            }
+            WorkloadKind::Daemon => return PodVerdict::Stay("a DaemonSet's pod"),
+            _ if !selected => return PodVerdict::Stay("--pod-selector leaves it out"),
+            WorkloadKind::OperatorJob if pod.finished => {
+                return PodVerdict::Stay("finished; without it, its operator might run it again");
+            }
+            _ if pod.finished || pod.is_terminating() => return PodVerdict::Evict,
+            _ if self.evict_jobs => {}
+            WorkloadKind::CronJob => return PodVerdict::Await,
+            _ if asks_to_finish || (is_job && self.wait_for_jobs) => return PodVerdict::Await,
+            _ => {}
         }
-        WorkloadKind::Daemon => return PodVerdict::Stay("a DaemonSet's pod"),
-        _ if !selected => return PodVerdict::Stay("--pod-selector leaves it out"),
-        WorkloadKind::OperatorJob if pod.finished => {
-            return PodVerdict::Stay("finished; without it, its operator might run it again");
+        let mut objections = Vec::new();
+        if kind == WorkloadKind::Bare && !self.force {
+            objections.push(Objection::NoController);
         }
-        _ if pod.finished || pod.is_terminating() => return PodVerdict::Evict,
-        _ if options.evict_jobs => {}
-        WorkloadKind::CronJob => return PodVerdict::Await,
-        _ if asks_to_finish || (is_job && options.wait_for_jobs) => return PodVerdict::Await,
-        _ => {}
+        if forbids_disruption(pod, now) && !self.ignore_do_not_disrupt {
+            objections.push(Objection::DoNotDisrupt);
+        }
+        if is_job && !self.evict_jobs {
+            objections.push(Objection::RunningJob);
+        }
+        if loses_data(pod, kind) && !self.delete_emptydir_data {
+            objections.push(Objection::LocalData);
+        }
+        if objections.is_empty() { PodVerdict::Evict } else { PodVerdict::Block(objections) }
     }
-    let mut objections = Vec::new();
-    if kind == WorkloadKind::Bare && !options.force {
-        objections.push(Objection::NoController);
-    }
-    if forbids_disruption(pod, now) && !options.ignore_do_not_disrupt {
-        objections.push(Objection::DoNotDisrupt);
-    }
-    if is_job && !options.evict_jobs {
-        objections.push(Objection::RunningJob);
-    }
-    if loses_data(pod, kind) && !options.delete_emptydir_data {
-        objections.push(Objection::LocalData);
-    }
-    if objections.is_empty() { PodVerdict::Evict } else { PodVerdict::Block(objections) }
 }
 
 /// Whether it has an emptyDir on disk that it has not declared expendable.
@@ -116,11 +113,8 @@ pub fn blockers<'a>(
     let mut grouped = BTreeMap::<_, Vec<&Pod>>::new();
     for (pod, objections) in blocked {
         let workload = index.workload_of(pod);
-        let of = if workload.kind == WorkloadKind::Bare {
-            String::new()
-        } else {
-            format!(" of {workload}")
-        };
+        let is_bare = workload.kind == WorkloadKind::Bare;
+        let of = if is_bare { String::new() } else { format!(" of {workload}") };
         for objection in objections {
             grouped.entry((*objection, of.clone())).or_default().push(pod);
         }

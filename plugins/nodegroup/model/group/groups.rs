@@ -46,6 +46,11 @@ impl Group {
         self.record.as_ref().map(|record| record.command)
     }
 
+    /// That of an unfinished `scale` or `remove-node`.
+    pub fn record_of_resize(&self) -> Option<&Record> {
+        self.record.as_ref().filter(|record| record.command != RecordedCommand::Delete)
+    }
+
     /// What an unfinished deletion may have taken from this very group.
     pub fn saved_setting(&self) -> Option<&SavedSetting> {
         let (record, backing) = self.record.as_ref().zip(self.backing.as_ref())?;
@@ -86,9 +91,9 @@ impl Groups {
             group.record = Some(record);
         }
         for node in index.nodes.values() {
-            membership
-                .groups_of(node)
-                .for_each(|id| entry(&mut groups, &id).add_node(node.clone()));
+            for id in membership.groups_of(node) {
+                entry(&mut groups, &id).add_node(node.clone());
+            }
         }
         let all = groups.into_values().collect();
         Self { all, membership: membership.into(), complete, unavailable, refusals }
@@ -160,13 +165,10 @@ impl Groups {
     }
 
     pub fn no_provider_for_node(&self, name: &str, node: Option<&Node>) -> Vec<Notice> {
-        let hint = match node.and_then(|node| node.object.meta.label(HOSTNAME)) {
-            Some(host) => format!(
-                "{DRAIN_INSTEAD}: {}",
-                hint::nodegroup(["drain", "-l", &format!("{HOSTNAME}={host}")])
-            ),
-            None => DRAIN_INSTEAD.into(),
-        };
+        let host = node.and_then(|node| node.object.meta.label(HOSTNAME));
+        let drain =
+            host.map(|host| hint::nodegroup(["drain", "-l", &format!("{HOSTNAME}={host}")]));
+        let hint = drain.map_or(DRAIN_INSTEAD.into(), |drain| format!("{DRAIN_INSTEAD}: {drain}"));
         self.no_provider(&format!("node {name}"), hint)
     }
 

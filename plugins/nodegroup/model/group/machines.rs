@@ -9,7 +9,9 @@ use teardown::error::Notice;
 use teardown::run::Context;
 use teardown::text;
 
-use super::{GroupId, GroupState, Member, Notes, Purpose, Resize, Reviewer};
+use super::{
+    GroupId, GroupState, Member, Notes, Purpose, Record, RecordedCommand, Resize, Reviewer,
+};
 
 /// What providers found.
 #[derive(Default)]
@@ -46,6 +48,14 @@ pub struct Backing {
     pub created: Option<Timestamp>,
     pub notes: Notes,
     pub machines: Arc<dyn Machines>,
+}
+
+impl Backing {
+    /// With no machines yet.
+    pub fn record(&self, command: RecordedCommand) -> Record {
+        let (group, notes, created) = (self.id.clone(), self.notes.clone(), self.created);
+        Record { group, command, machines: [].into(), notes, created, saved_setting: None }
+    }
 }
 
 /// The machines of one group.

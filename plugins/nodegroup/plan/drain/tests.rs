@@ -255,13 +255,9 @@ fn single_replicas_and_degraded_apps_get_a_warning() {
 fn a_grace_period_is_capped_and_never_zero() {
     let slow = pod("p", "old-1").spec(json!({"terminationGracePeriodSeconds": 900}));
     let slow = Pod::of(&slow.object()).unwrap();
-    let flags = [
-        "",
-        "--max-grace-period 10m",
-        "--max-grace-period 1h",
-        "--grace-period 5",
-        "--grace-period 0",
-    ];
-    let sent = flags.map(|flags| drain_options(flags).grace_seconds_for(&slow));
-    assert_eq!(sent, [None, Some(600), None, Some(5), Some(1)]);
+    let capped = ["", "--max-grace-period 10m", "--max-grace-period 1h"];
+    let given = ["--grace-period 5", "--grace-period 0"];
+    let sent = |flags| drain_options(flags).grace_seconds_for(&slow);
+    assert_eq!(capped.map(sent), [None, Some(600), None]);
+    assert_eq!(given.map(sent), [Some(5), Some(1)]);
 }

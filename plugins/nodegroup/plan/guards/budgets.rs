@@ -15,7 +15,7 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
     let index = &assessment.inventory.index;
     let mut covered = BTreeMap::<_, (Vec<&Budget>, Vec<&Arc<Pod>>)>::new();
     for pod in assessment.moving() {
-        let budgets = assessment.limits.budgets_of(index, pod);
+        let budgets = assessment.drain.budgets_of(index, pod);
         let key = (pod.namespace(), budgets.iter().map(|budget| budget.name()).collect_vec());
         covered.entry(key).or_insert((budgets, Vec::new())).1.push(pod);
     }

@@ -22,7 +22,7 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
         let (count, names) = (text::count(pods.len(), "pod"), text::some_of(&pods));
         let mut message =
             format!("no remaining node fits {count} of {workloads} ({}): {names}", unfit.reason());
-        let budgets = pods.iter().filter_map(|pod| match assessment.limits.of(index, pod) {
+        let budgets = pods.iter().filter_map(|pod| match assessment.drain.limit_of(index, pod) {
             Limit::Budget(budget) => Some(budget.object.to_string()),
             _ => None,
         });

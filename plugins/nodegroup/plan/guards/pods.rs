@@ -40,7 +40,7 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
         );
         plan.warnings.push(Notice::new(why));
     }
-    let is_degraded = |pod: &Pod| match assessment.limits.of(index, pod) {
+    let is_degraded = |pod: &Pod| match assessment.drain.limit_of(index, pod) {
         Limit::Replicas { owner, keep_ready, .. } if index.is_serving(pod) => {
             index.pods_of(owner).filter(|other| index.is_serving(other)).nth(keep_ready).is_none()
         }

@@ -24,6 +24,9 @@ use teardown::run::Context;
 use super::target::Target;
 use crate::providers::cloud::{self, CloudCalls};
 
+pub trait ServiceError: ProvideErrorMetadata + Error + 'static {}
+impl<E: ProvideErrorMetadata + Error + 'static> ServiceError for E {}
+
 pub struct Api {
     pub eks: aws_sdk_eks::Client,
     pub stacks: aws_sdk_cloudformation::Client,
@@ -51,28 +54,22 @@ impl Api {
     }
 
     /// `action` is the call's name in IAM.
-    pub async fn call<T, E>(
+    pub async fn call<T, E: ServiceError>(
         &self,
         action: &'static str,
         call: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-    ) -> Result<T, Failure>
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-    {
+    ) -> Result<T, Failure> {
         let call = Box::pin(call).map_err(|error| Failure::new(action, &error));
         self.calls.send(action, call, |failure| &failure.code).await
     }
 
     /// A call that changes something, and so is not made once the run has stopped.
-    pub async fn write<T, E>(
+    pub async fn write<T, E: ServiceError>(
         &self,
         context: &Context,
         action: &'static str,
         call: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
-    ) -> Result<()>
-    where
-        E: ProvideErrorMetadata + Error + 'static,
-    {
+    ) -> Result<()> {
         let _slot = context.slot().await?;
         Ok(self.call(action, call).await.map(drop)?)
     }
@@ -145,10 +142,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    fn new<E: ProvideErrorMetadata + Error + 'static>(
-        action: &'static str,
-        error: &SdkError<E, HttpResponse>,
-    ) -> Self {
+    fn new(action: &'static str, error: &SdkError<impl ServiceError, HttpResponse>) -> Self {
         let status = error.raw_response().map(|response| response.status());
         let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
         let causes = || causes.unique_by(ToString::to_string).join(": ");
