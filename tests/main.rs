@@ -5,6 +5,7 @@ mod completion;
 mod faults;
 mod harness;
 mod krew;
+mod layout;
 mod library;
 mod manual;
 mod nodegroup;

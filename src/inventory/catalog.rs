@@ -101,7 +101,8 @@ impl Catalog {
     /// The key that an object so written has once it is applied in `namespace`.
     pub fn locate(&self, written: &Key, namespace: &str) -> Option<(Resource, Key)> {
         let StoredKind { resource, namespaced, .. } = self.find(&written.group, &written.kind)?;
-        let namespace = namespaced.then(|| written.namespace.as_deref().unwrap_or(namespace));
+        let namespace =
+            if *namespaced { written.namespace.as_deref().or(Some(namespace)) } else { None };
         let key = Key::new(&resource.group, &resource.kind, namespace, &written.name);
         Some((resource.clone(), key))
     }

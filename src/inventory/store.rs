@@ -173,9 +173,10 @@ impl<V> Inventory<V> {
     pub fn gap_in_kind(&self, group: &str, kind: &str, namespace: Option<&str>) -> Option<Gap> {
         match self.catalog.find(group, kind) {
             Some(kind) => self.gap(&kind.resource, namespace),
-            None => {
-                self.catalog.discovery.is_failing(group).then(|| Gap::in_group(group, namespace))
+            None if self.catalog.discovery.is_failing(group) => {
+                Some(Gap::in_group(group, namespace))
             }
+            None => None,
         }
     }
 

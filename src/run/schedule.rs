@@ -147,13 +147,17 @@ mod tests {
                     let (Next::Start(id) | Next::Skip { step: id, .. }) = next;
                     let unblocked = plan.step(id).after.iter().all(|first| done.contains(first));
                     prop_assert_eq!(next == Next::Start(id), unblocked);
-                    running.extend(unblocked.then_some(id));
+                    if unblocked {
+                        running.push(id);
+                    }
                     handled += 1;
                 }
                 let Some(index) = random.choice(0..running.len()) else { break };
                 let id = running.swap_remove(index);
                 let fails = shape[id.0].1;
-                done.extend((!fails).then_some(id));
+                if !fails {
+                    done.push(id);
+                }
                 schedule.end(id, if fails { Ended::Left } else { Ended::Done });
             }
             prop_assert_eq!(handled, shape.len());

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use kube::config::{AuthInfo, Cluster};
 
+use crate::kubectl::Kubectl;
 use crate::text::shell_word;
 
 // An empty value is refused: it is usually an unset shell variable, and ignoring it as kubectl does
@@ -93,6 +94,12 @@ impl ConnectionFlags {
         if !self.as_group.is_empty() {
             user.impersonate_groups = Some(self.as_group.clone());
         }
+    }
+
+    /// A `kubectl config` command for the same file.
+    pub(super) fn kubectl_config(&self, command: &str) -> Kubectl {
+        let file = self.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
+        Kubectl::new(["config", command]).args(file).connecting_with("")
     }
 
     /// The flags that aim kubectl at the same cluster as the same user, quoted for the shell. The

@@ -48,21 +48,21 @@ impl Config {
         let file = &loaded.kubeconfig;
         let name = flags.context.as_ref().or(file.current_context.as_ref());
         let contexts = file.contexts.iter().map(|entry| (&entry.name, &entry.context));
-        let context: Context = pick("context", name, contexts)?;
+        let context: Context = pick("context", name, contexts, flags)?;
 
         let cluster_name =
             flags.cluster.as_ref().or(Some(&context.cluster).filter(|name| !name.is_empty()));
         let clusters = file.clusters.iter().map(|entry| (&entry.name, &entry.cluster));
-        let mut cluster = pick("cluster", cluster_name, clusters)?;
+        let mut cluster = pick("cluster", cluster_name, clusters, flags)?;
 
         let users = file.auth_infos.iter().map(|entry| (&entry.name, &entry.auth_info));
-        let mut user = pick("user", flags.user.as_ref().or(context.user.as_ref()), users)?;
+        let mut user = pick("user", flags.user.as_ref().or(context.user.as_ref()), users, flags)?;
 
         let account = ServiceAccount::find();
         if cluster.server.is_none() && flags.server.is_none() {
             match &account {
                 Some(account) if loaded.is_absent() => (cluster, user) = account.connection(),
-                _ => return Err(no_server(&loaded, name).into()),
+                _ => return Err(no_server(&loaded, name, flags).into()),
             }
         }
         flags.apply(&mut cluster, &mut user);
@@ -98,6 +98,7 @@ fn pick<'a, T: Clone + Default + 'a>(
     what: &str,
     name: Option<&String>,
     entries: impl Iterator<Item = (&'a String, &'a Option<T>)> + Clone,
+    flags: &ConnectionFlags,
 ) -> Result<T> {
     let Some(name) = name else { return Ok(T::default()) };
     if let Some((_, entry)) = entries.clone().find(|(known, _)| *known == name) {
@@ -105,12 +106,12 @@ fn pick<'a, T: Clone + Default + 'a>(
     }
     let hint = match text::nearest(name, entries.map(|(known, _)| known.as_str())) {
         Some(nearest) => format!("did you mean {nearest:?}?"),
-        None => format!("kubectl config get-{what}s lists them"),
+        None => format!("to list them: {}", flags.kubectl_config(&format!("get-{what}s"))),
     };
     bail!(Notice::new(format!("the kubeconfig has no {what} {name:?}")).hint(hint))
 }
 
-fn no_server(loaded: &files::Loaded, context: Option<&String>) -> Notice {
+fn no_server(loaded: &files::Loaded, context: Option<&String>, flags: &ConnectionFlags) -> Notice {
     let Kubeconfig { contexts, .. } = &loaded.kubeconfig;
     match (context, &loaded.missing[..]) {
         (Some(context), _) => Notice::new(format!("context {context:?} names no server")),
@@ -120,8 +121,10 @@ fn no_server(loaded: &files::Loaded, context: Option<&String>) -> Notice {
         }
         (None, _) if contexts.is_empty() => Notice::new("no kubeconfig names a cluster")
             .hint("set KUBECONFIG, or pass --kubeconfig or --server"),
-        (None, _) => Notice::new("the kubeconfig has no current context")
-            .hint("pass --context, or run kubectl config use-context"),
+        (None, _) => Notice::new("the kubeconfig has no current context").hint(format!(
+            "pass --context with one of these: {}",
+            flags.kubectl_config("get-contexts")
+        )),
     }
 }
 
