@@ -142,9 +142,10 @@ pub fn nodes(cluster: &Cluster, count: usize) {
     cluster.create_all((1..=count).map(|number| node(&format!("node-{number}"))));
 }
 
-/// The writes so far, as `delete deployments/operator`.
+/// The writes so far, as `delete deployments/operator`, but for those to a run's own lock.
 pub fn writes(cluster: &Cluster) -> Vec<String> {
-    cluster.writes().iter().map(ToString::to_string).collect()
+    let all = cluster.writes().iter().map(ToString::to_string).collect_vec();
+    all.into_iter().filter(|write| !write.contains(" leases/teardown-uninstall-")).collect()
 }
 
 #[track_caller]

@@ -212,6 +212,7 @@ fn requests_do_not_grow_with_the_release_but_for_the_deletes() {
         |it: &&crate::support::relay::Request| it.method == "GET" && it.path.contains("/part-");
     let requests = relay.requests();
     let reads = requests.iter().filter(|it| it.method != "DELETE" && !about_one(it)).count();
-    assert!(reads < 45, "{reads} requests besides the deletes");
+    // Half are the one list of each namespaced kind.
+    assert!(reads < 62, "{reads} requests besides the deletes");
     assert!(requests.iter().filter(about_one).all(|it| it.path.contains("/deployments/")));
 }

@@ -88,7 +88,7 @@ fn a_bad_input_changes_nothing() {
             "line 4: ConfigMap elsewhere/b is not in namespace",
         ),
         (&config_map("b").set("/kind", "Configmap").to_string(), "line 4: there is no kind"),
-        (&bomb, "aliases expand too far"),
+        (&bomb, "aliases expand past 64 MB"),
     ] {
         cluster.home().write("bad.yaml", format!("{}---\n{tail}\n", yaml([&config_map("a")])));
         let output = uninstall(&cluster, "-f bad.yaml --yes -n").arg(cluster.namespace()).run();

@@ -58,7 +58,7 @@ fn three_components_are_cleaned_on_a_hundred_nodes() {
     let per_node =
         requests.iter().filter(|it| ["pods", "nodes"].contains(&&*it.resource) && it.verb == "get");
     assert_eq!(
-        (per_node.count(), cluster.writes().len()),
+        (per_node.count(), writes(&cluster).len()),
         (0, 3 + 3 * 4),
         "{:#?}",
         writes(&cluster)

@@ -48,18 +48,18 @@ impl Leftovers {
                 && !self.staying.contains(&Key::of(object))
                 && !marks::is_kept(&object.meta)
             {
-                steps.extend(self.removal(object)?);
+                steps.extend(self.removal(object));
             }
         }
         Ok(steps)
     }
 
-    fn removal(&self, object: &Arc<Object>) -> Result<Option<Step>> {
+    fn removal(&self, object: &Arc<Object>) -> Option<Step> {
         if !object.is::<Lease>() {
             return super::webhooks::removal(object, &self.evidence.services);
         }
         let delete = unless_taken_over(Delete::unsurveyed(object), &self.evidence);
-        Ok(self.evidence.reason_for(object).map(|reason| delete.step(reason)))
+        Some(delete.step(self.evidence.reason_for(object)?))
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
 use serde_json::json;
 use teardown::error::Notice;
 use teardown::object::{Key, Object};
@@ -11,19 +10,14 @@ use teardown::plan::Verb;
 use teardown::run::actions::{Delete, Edit, Patch, Verdict};
 use teardown::{Step, text};
 
-use crate::model::webhooks;
+use crate::model::webhooks::{self, calls_only};
 
 /// Deletes `webhook`, or only its entries that call `services`. None if it calls none of them.
-pub fn removal(webhook: &Arc<Object>, services: &BTreeSet<Key>) -> Result<Option<Step>> {
-    let backends = webhooks::backends(webhook)?;
-    let Some(service) = backends.iter().flatten().find(|service| services.contains(service)) else {
-        return Ok(None);
-    };
-    if all_call(webhook, services)? {
-        return Ok(Some(
-            only_if_all_call(Delete::unsurveyed(webhook), services)
-                .step(format!("calls {service}")),
-        ));
+pub fn removal(webhook: &Arc<Object>, services: &BTreeSet<Key>) -> Option<Step> {
+    let service = webhooks::calls(webhook, services).into_iter().next()?;
+    if calls_only(webhook, services) {
+        let delete = only_if_all_call(Delete::unsurveyed(webhook), services);
+        return Some(delete.step(format!("calls {service}")));
     }
     let services = services.clone();
     let trim = Patch::new(webhook, move |current| {
@@ -38,7 +32,7 @@ pub fn removal(webhook: &Arc<Object>, services: &BTreeSet<Key>) -> Result<Option
             Edit::Unneeded
         })
     });
-    Ok(Some(trim.backed_up().step(Verb::PATCH, format!("loses its webhooks that call {service}"))))
+    Some(trim.backed_up().step(Verb::PATCH, format!("loses its webhooks that call {service}")))
 }
 
 /// Someone else may have added a webhook since the plan was made.
@@ -46,15 +40,8 @@ pub fn only_if_all_call(delete: Delete, services: &BTreeSet<Key>) -> Delete {
     let services = services.clone();
     delete.guard(Vec::new(), move |current, _| {
         let shared = Notice::new("it now calls another Service too").hint("run again");
-        Ok(if all_call(current, &services)? { Verdict::Proceed } else { Verdict::Block(shared) })
+        Ok(if calls_only(current, &services) { Verdict::Proceed } else { Verdict::Block(shared) })
     })
-}
-
-fn all_call(webhook: &Object, services: &BTreeSet<Key>) -> Result<bool> {
-    let backends = webhooks::backends(webhook)?;
-    Ok(backends
-        .iter()
-        .all(|backend| backend.as_ref().is_some_and(|service| services.contains(service))))
 }
 
 /// Makes `crd` serve every version as it is stored, if it still converts through one of `services`.
@@ -66,7 +53,7 @@ pub fn stop_converting(crd: &Arc<Object>, services: &BTreeSet<Key>) -> Step {
     let services = services.clone();
     let patch = Patch::new(crd, move |current| {
         let patch = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
-        Ok(if all_call(current, &services)? { Edit::Merge(patch) } else { Edit::Unneeded })
+        Ok(if calls_only(current, &services) { Edit::Merge(patch) } else { Edit::Unneeded })
     });
     patch.backed_up().step(Verb::PATCH, reason)
 }

@@ -24,7 +24,7 @@ pub async fn run(
 /// What the guards add, such as a Lease in another namespace, may have dependents of its own.
 pub async fn read(cluster: &Cluster, target: &Target, options: &Options) -> Result<AddOn> {
     let mut add_on = survey(cluster, target, options).await?;
-    let members = members(&add_on, options)?;
+    let members = members(&add_on, options);
     add_on.inventory.read_cascade(cluster, &members).await?;
     Ok(add_on)
 }

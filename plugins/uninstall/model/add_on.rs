@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
-use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod};
 use teardown::cluster::Query;
 use teardown::error::Notice;
 use teardown::object::status::node_is_down;
@@ -49,6 +49,17 @@ pub struct AddOn {
 }
 
 impl AddOn {
+    /// Makes a candidate of the object that `key` names, if there is one.
+    pub fn add(&mut self, key: &Key, origin: Origin, reason: &str) {
+        let live = self.inventory.get(key);
+        self.candidates.extend(live.map(|object| Candidate::new(object, origin, reason)));
+    }
+
+    /// Where its release is, if that could be read.
+    pub fn release_namespace(&self) -> Option<&Arc<Object>> {
+        self.inventory.get(&Key::named::<Namespace>(None, &self.release.as_ref()?.name.namespace))
+    }
+
     /// The candidates, and what is declared and has gone.
     pub fn parts(&self) -> impl Iterator<Item = &Object> + Clone {
         self.candidates.iter().map(|candidate| &*candidate.object).chain(&self.absent)

@@ -1,5 +1,9 @@
 //! Whose a finalizer is.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use itertools::Itertools;
 use teardown::object::Object;
 
 /// The finalizers that the user lets us remove.
@@ -37,6 +41,13 @@ pub fn is_built_in(finalizer: &str) -> bool {
 /// Those that some add-on's controller must remove.
 pub fn custom(object: &Object) -> impl Iterator<Item = &str> {
     object.meta.finalizers.iter().map(String::as_str).filter(|finalizer| !is_built_in(finalizer))
+}
+
+/// Each such finalizer on `objects`, with those that have it.
+pub fn holding<'a>(
+    objects: impl Iterator<Item = &'a Arc<Object>>,
+) -> HashMap<&'a str, Vec<&'a Arc<Object>>> {
+    objects.flat_map(|object| custom(object).map(move |name| (name, object))).into_group_map()
 }
 
 pub fn has_custom(object: &Object) -> bool {

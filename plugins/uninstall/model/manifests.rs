@@ -11,8 +11,21 @@ use teardown::error::Notice;
 use teardown::object::{Key, Object, Resource};
 use teardown::yaml;
 
+/// Where a manifest is from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    File,
+    Template,
+    /// A template of a revision that the newest has not fully replaced.
+    EarlierTemplate,
+    /// In a chart's `crds/`.
+    ChartCrd,
+    Hook,
+}
+
 #[derive(Clone)]
 pub struct Manifest {
+    pub part: Part,
     /// As written: the kind may be an alias, and the namespace missing or needless.
     pub key: Key,
     pub api_version: String,
@@ -74,6 +87,7 @@ pub fn each(place: &str, text: &str) -> Result<Vec<Result<Manifest>>> {
         for (head, json) in flatten(&json, &Head::default()) {
             let manifest = head.and_then(|head| {
                 Ok(Manifest {
+                    part: Part::File,
                     key: head.key()?,
                     api_version: required(&head.api_version, "apiVersion")?.into(),
                     helm_annotations: head.helm_annotations,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
+use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use teardown::object::{Key, Object};
 
@@ -65,6 +66,8 @@ impl<'a> Profile<'a> {
             daemon_sets.filter_map(|agent| Some(&self.pods_of(agent)?.account)).collect();
         let grants = self.grants.iter().filter(|(account, _)| agents.contains(account));
         let agent_roles: HashSet<_> = grants.map(|(_, role)| role).collect();
+        let absent = self.add_on.absent.iter().filter(|object| object.is::<Service>());
+        evidence.services.extend(absent.map(Key::of));
         for part in self.add_on.parts() {
             match self.pods_of(part) {
                 Some(pods) => evidence.learn_workload(part, pods),
@@ -115,7 +118,7 @@ fn dead_apis(add_on: &AddOn) -> Vec<(String, String)> {
     let is_own = |(group, version): &&(String, String)| {
         let key = Key::named::<APIService>(None, &format!("{version}.{group}"));
         add_on.inventory.get(&key).is_some_and(|api| {
-            is_part(&key) || webhooks::backends(api).iter().flatten().flatten().any(is_part)
+            is_part(&key) || webhooks::backends(api).iter().flatten().any(is_part)
         })
     };
     add_on.inventory.catalog().discovery.failing.iter().filter(is_own).cloned().collect()

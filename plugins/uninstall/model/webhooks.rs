@@ -1,5 +1,6 @@
 //! Objects that make the API server call a Service: webhooks, APIServices and converting CRDs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::admissionregistration::v1::{
@@ -44,23 +45,33 @@ pub fn among(inventory: &Inventory) -> impl Iterator<Item = &Arc<Object>> {
 
 /// The CRDs that convert through a Service, each with that.
 pub fn conversions(inventory: &Inventory) -> impl Iterator<Item = (&Arc<Object>, Key)> {
-    inventory.seen::<Crd>().filter_map(|crd| Some((crd, backends(crd).ok()?.pop()??)))
+    inventory.seen::<Crd>().filter_map(|crd| Some((crd, backends(crd).pop()??)))
 }
 
-/// The Service behind each entry. None for an entry that calls no Service of this cluster.
-pub fn backends(object: &Object) -> Result<Vec<Option<Key>>, Malformed> {
+/// The Service behind each entry. None for an entry that is not known to call a Service of this cluster.
+pub fn backends(object: &Object) -> Vec<Option<Key>> {
     #[derive(Default, Deserialize)]
     struct Converting {
         #[serde(default)]
         conversion: Value,
     }
     if object.is::<APIService>() {
-        Ok(vec![backend(&object.spec()?)])
+        vec![backend(&object.spec().unwrap_or_default())]
     } else if object.is::<Crd>() {
-        Ok(vec![backend(&object.spec::<Converting>()?.conversion["webhook"]["clientConfig"])])
+        let Converting { conversion } = object.spec().unwrap_or_default();
+        vec![backend_of_entry(&conversion["webhook"])]
     } else {
-        Ok(entries(object)?.iter().map(backend_of_entry).collect())
+        entries(object).map_or(vec![None], |all| all.iter().map(backend_of_entry).collect())
     }
+}
+
+/// Those of `services` that it calls.
+pub fn calls(object: &Object, services: &BTreeSet<Key>) -> Vec<Key> {
+    backends(object).into_iter().flatten().filter(|service| services.contains(service)).collect()
+}
+
+pub fn calls_only(object: &Object, services: &BTreeSet<Key>) -> bool {
+    calls(object, services).len() == backends(object).len()
 }
 
 pub fn entries(configuration: &Object) -> Result<Vec<Value>, Malformed> {

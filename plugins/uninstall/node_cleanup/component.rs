@@ -32,6 +32,10 @@ impl Component {
         self.agents.workload.clone()
     }
 
+    pub fn progress(&self) -> CleanupProgress {
+        self.progress.lock().clone()
+    }
+
     pub fn is_done(&self) -> bool {
         self.progress.lock().done
     }

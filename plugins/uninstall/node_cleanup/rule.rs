@@ -64,7 +64,7 @@ type Steps = Vec<(Ticket, Step)>;
 
 impl CleanupRule {
     pub fn new(component: Arc<Component>, limits: Limits) -> Self {
-        let progress = component.progress.lock().clone();
+        let progress = component.progress();
         let is_cleaned = |place: &String| progress.places[place] == CleanupState::Cleaned;
         let (spared, open): (BTreeSet<_>, _) =
             progress.places.keys().cloned().partition(is_cleaned);
@@ -124,7 +124,7 @@ impl CleanupRule {
     }
 
     /// None while agents are stopping as they should. Those that are not hold up only their own nodes.
-    fn wanted_placement(&self, now: Timestamp) -> Option<Placement> {
+    fn next_placement(&self, now: Timestamp) -> Option<Placement> {
         let is_stuck = |agent: &Agent| self.hosts.is_down(&agent.node) || agent.is_overdue(now);
         let is_early = self.placement.is_none() && self.elapsed(now) < self.limits.timeout / 2;
         if is_early && !self.hosts.agents().all(is_stuck) {
@@ -132,32 +132,31 @@ impl CleanupRule {
         }
         let barred: BTreeSet<_> = self.hosts.barred().chain(&self.spared).cloned().collect();
         let progress = self.component.progress.lock();
-        let wanted = progress
+        let places = progress
             .places
             .keys()
             .filter(|place| !barred.contains(*place) && !self.has_left(place));
         Some(match self.per_node {
             _ if self.component.resource.is::<DaemonSet>() => Placement::Except(barred),
-            true => Placement::On(wanted.cloned().collect()),
-            false => Placement::Replicas(wanted.count()),
+            true => Placement::On(places.cloned().collect()),
+            false => Placement::Replicas(places.count()),
         })
     }
 
     /// Moves the helper if need be. True once its controller has made every pod for the placement.
     fn place(&mut self, now: Timestamp, steps: &mut Steps) -> Result<bool> {
-        let (Some(helper), Some(wanted)) = (&self.helper, self.wanted_placement(now)) else {
+        let (Some(helper), Some(next)) = (&self.helper, self.next_placement(now)) else {
             return Ok(false);
         };
-        if self.placement.as_ref() != Some(&wanted) {
+        if self.placement.as_ref() != Some(&next) {
             if self.is_placing {
                 return Ok(false);
             }
-            if wanted.patch_for(helper)?.is_some() {
+            if next.patch_for(helper)?.is_some() {
                 self.is_placing = true;
-                steps
-                    .push((Ticket::Place, actions::start(&self.component, helper, wanted.clone())));
+                steps.push((Ticket::Place, actions::start(&self.component, helper, next.clone())));
             }
-            self.placement = Some(wanted);
+            self.placement = Some(next);
             self.update_expectation()?;
         }
         Ok(self.pods_expected.is_some_and(|count| self.hosts.places_with_runs() >= count))

@@ -14,7 +14,7 @@ use teardown::text;
 
 use super::draft::Draft;
 use super::operator::Operator;
-use super::verdict::Verdict;
+use super::verdict::Verdicts;
 use crate::model::cleanup::{CleanupProgress, CleanupTarget, helper_of, original_of};
 use crate::model::{AddOn, Origin, PodSummary, is_workload, recipes};
 use crate::node_cleanup::helper::{self, Pause};
@@ -29,7 +29,7 @@ pub struct Cleanup {
     /// Those that the operator cleans.
     pub delegated: Vec<CleanupProgress>,
     pub operator: Operator,
-    pub verdicts: Vec<Verdict>,
+    pub verdicts: Verdicts,
 }
 
 impl Cleanup {
@@ -78,7 +78,7 @@ impl Cleanup {
             return Ok(());
         }
         if let Some(message) = too_old(draft.add_on, live) {
-            self.verdicts.push(Verdict::warn(message, "the cleanup is skipped"));
+            self.verdicts.warn(message, "the cleanup is skipped");
             return Ok(());
         }
         let agents = agents_of(draft, live);
@@ -90,13 +90,13 @@ impl Cleanup {
         if draft.options.cleanup.disabled {
             return Ok(());
         }
-        self.verdicts.push(Verdict::remove(live, Origin::Inferred, "named for node cleanup"));
+        self.verdicts.remove(live, Origin::Inferred, "named for node cleanup");
         let namesake = draft.inventory.get(&helper_of(&progress.workload));
         if let Some(stranger) = namesake.filter(|namesake| !draft.is_member(namesake)) {
-            self.verdicts.push(Verdict::block(
+            self.verdicts.block(
                 format!("{stranger} has the name of the cleanup helper, and is not ours"),
                 format!("if nothing needs it: {}", Kubectl::on("delete", stranger)),
-            ));
+            );
         }
         self.components.push(Arc::new(Component {
             resource: live.resource.clone(),
@@ -154,10 +154,10 @@ impl Cleanup {
         let is_up_to_us = self.operator.is_dead() || (removes_pods && !has_operator);
         match journaled {
             Some(progress) if progress.done => {}
-            Some(_) => self.verdicts.push(Verdict::block(
+            Some(_) => self.verdicts.block(
                 format!("the hosts of {key} have not been cleaned, and its helper has gone"),
                 "restore it from the earlier run's backup, or pass --no-node-cleanup",
-            )),
+            ),
             None if target.is_explicit && removes_pods => {
                 bail!(
                     Notice::new(format!("there is no {key} to clean up after"))
@@ -165,10 +165,7 @@ impl Cleanup {
                 )
             }
             None if is_expected && is_up_to_us => {
-                self.verdicts.push(Verdict::warn(
-                    format!("there is no {key}, so nothing cleans up after it"),
-                    "",
-                ));
+                self.verdicts.warn(format!("there is no {key}, so nothing cleans up after it"), "");
             }
             None => {}
         }
@@ -183,13 +180,13 @@ impl Cleanup {
             }
         }
         if !dead.is_empty() {
-            self.verdicts.push(Verdict::warn(
+            self.verdicts.warn(
                 format!(
                     "these nodes are not ready, so the cleanup cannot finish: {}",
                     text::some_of(dead)
                 ),
                 "bring them back, or pass --skip-unreachable-nodes",
-            ));
+            );
         }
     }
 }

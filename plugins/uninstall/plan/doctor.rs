@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::{Namespace, NamespaceStatus, Node, ServiceSpec};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::Value;
 use teardown::error::Notice;
+use teardown::inventory::Seen;
 use teardown::kubectl::Kubectl;
 use teardown::object::{Crd, Key, Object, Resource, marks, status};
 use teardown::plan::Verb;
@@ -17,7 +18,7 @@ use teardown::run::actions::AwaitGone;
 use teardown::run::stuck;
 use teardown::{Plan, Step, text};
 
-use super::{guards, uninstall};
+use super::uninstall;
 use crate::actions;
 use crate::actions::finalizers::RemoveFinalizers;
 use crate::model::helm::ReleaseName;
@@ -60,18 +61,14 @@ pub fn diagnose(
 ) -> Result<(Vec<Finding>, Vec<Notice>)> {
     let (inventory, mut findings) = (&health.inventory, Vec::new());
     for webhook in webhooks::among(inventory).chain(inventory.seen::<Crd>()) {
-        findings.extend(dead_calls(health, webhook)?);
+        findings.extend(dead_calls(health, webhook));
     }
-    let overdue = |object: &Object| {
-        let waited = object.meta.deletion_timestamp.map(|due| now.duration_since(due).try_into());
-        waited
-            .and_then(Result::ok)
-            .is_some_and(|waited: std::time::Duration| waited >= options.stuck_after)
+    let is_stuck = |object: &&Arc<Object>| {
+        let waited = object.meta.deletion_timestamp.map(|due| now.duration_since(due));
+        waited.and_then(|waited| waited.try_into().ok()) >= Some(options.stuck_after)
+            || has_failed_to_empty(object)
     };
-    let (stuck, recent): (Vec<_>, Vec<_>) = health
-        .terminating
-        .iter()
-        .partition(|object| overdue(object) || has_failed_to_empty(object));
+    let (stuck, recent): (Vec<_>, Vec<_>) = health.terminating.iter().partition(is_stuck);
     findings.extend(stuck.into_iter().map(|object| held(health, object, options, now)));
     findings.extend(health.stuck_releases.iter().map(|(release, record)| Finding {
         object: record.clone(),
@@ -79,16 +76,11 @@ pub fn diagnose(
         fix: Fix::Uninstall(release.clone()),
     }));
 
-    let failed = inventory
-        .gaps()
-        .into_iter()
-        .filter(|gap| !gap.is_forbidden())
-        .map(|gap| Notice::new(gap.to_string()));
-    let down = inventory.catalog().discovery.warnings();
-    if findings.is_empty()
-        && let Some(failure) = failed.chain(down).next()
-    {
-        bail!(failure);
+    let failed = inventory.gaps().into_iter().filter(|gap| !gap.is_forbidden());
+    let mut failures = failed.map(|gap| Notice::new(gap.to_string())).collect_vec();
+    failures.extend(inventory.catalog().discovery.warnings());
+    if findings.is_empty() && !failures.is_empty() {
+        bail!(failures.remove(0));
     }
     let mut warnings = inventory.warnings();
     let recent = text::some_of(recent.into_iter().filter(|object| finalizers::has_custom(object)));
@@ -99,13 +91,11 @@ pub fn diagnose(
     Ok((findings, warnings))
 }
 
-fn dead_calls(health: &Health, webhook: &Arc<Object>) -> Result<Vec<Finding>> {
-    let services = webhooks::backends(webhook)?
-        .into_iter()
-        .flatten()
-        .filter(|service| !health.unread.contains(service));
+fn dead_calls(health: &Health, webhook: &Arc<Object>) -> Vec<Finding> {
+    let mut services = webhooks::backends(webhook).into_iter().flatten().collect_vec();
+    services.retain(|service| !health.unread.contains(service));
     let (missing, present): (BTreeSet<_>, _) =
-        services.partition(|service| health.inventory.get(service).is_none());
+        services.into_iter().partition(|service| health.inventory.get(service).is_none());
     let verb = if webhook.is::<Crd>() { "converts through" } else { "calls" };
     let finding = |problem, fix| Finding { object: webhook.clone(), problem, fix };
     let mut findings = Vec::new();
@@ -114,7 +104,7 @@ fn dead_calls(health: &Health, webhook: &Arc<Object>) -> Result<Vec<Finding>> {
         let step = if webhook.is::<Crd>() {
             Some(actions::webhooks::stop_converting(webhook, &missing))
         } else {
-            actions::webhooks::removal(webhook, &missing)?
+            actions::webhooks::removal(webhook, &missing)
         };
         let fix = match step {
             Some(step) if !marks::is_kept(&webhook.meta) => Fix::Repair(Step {
@@ -129,25 +119,21 @@ fn dead_calls(health: &Health, webhook: &Arc<Object>) -> Result<Vec<Finding>> {
         let problem = format!("{verb} {service}, which has no ready endpoints");
         findings.push(finding(problem, Fix::Advice("it may be restarting; check its pods".into())));
     }
-    Ok(findings)
+    findings
 }
 
 fn may_answer(health: &Health, service: &Key) -> bool {
     let namespace = service.namespace.as_deref();
     let spec = health.inventory.get(service).and_then(|service| service.spec::<ServiceSpec>().ok());
-    let is_its = |slice: &&Arc<Object>| {
-        (slice.namespace(), slice.meta.label("kubernetes.io/service-name"))
-            == (namespace, Some(&*service.name))
+    let Seen::All(mut slices) = health.inventory.of(&Resource::of::<EndpointSlice>(), namespace)
+    else {
+        return true;
     };
-    let slices = health
-        .inventory
-        .seen::<EndpointSlice>()
-        .filter(is_its)
-        .flat_map(|slice| slice.parse::<Value>());
+    slices.retain(|slice| slice.meta.label("kubernetes.io/service-name") == Some(&service.name));
+    let slices = slices.iter().flat_map(|slice| slice.parse::<Value>());
     let mut endpoints =
         slices.flat_map(|slice| slice["endpoints"].as_array().cloned().unwrap_or_default());
     spec.is_some_and(|spec| spec.external_name.is_some())
-        || health.inventory.gap(&Resource::of::<EndpointSlice>(), namespace).is_some()
         || endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false)
 }
 
@@ -169,13 +155,8 @@ fn held(health: &Health, object: &Arc<Object>, options: &DoctorOptions, now: Tim
     let cause = message.trim_start_matches(&format!("{object} "));
     let problem =
         format!("terminating for {}: it {cause}", text::age(object.meta.deletion_timestamp, now));
-    let removable = object
-        .meta
-        .finalizers
-        .iter()
-        .filter(|finalizer| options.remove_finalizers.includes(finalizer))
-        .cloned()
-        .collect_vec();
+    let mut removable = object.meta.finalizers.clone();
+    removable.retain(|finalizer| options.remove_finalizers.includes(finalizer));
     let custom = finalizers::custom(object).join(",");
     let fix = if !removable.is_empty() && !marks::is_kept(&object.meta) {
         Fix::RemoveFinalizers(RemoveFinalizers::step(object, removable, false))
@@ -226,7 +207,7 @@ pub fn plan(
                         let obstacle = blocker.message.replace('\n', " ");
                         plan.keep(&object, format!("{problem}; {obstacle}; {hint}"));
                     }
-                    None => uninstall::add_to(&mut plan, guards::ALL, add_on, options, repaired)?,
+                    None => uninstall::add_to(&mut plan, add_on, options, repaired)?,
                 }
             }
             Fix::Advice(_) => plan.keep(&object, format!("{problem}; {hint}")),

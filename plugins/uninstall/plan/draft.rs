@@ -1,20 +1,19 @@
 //! What goes and what stays, as the guards see it, and the loop that settles it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem::take;
 use std::sync::Arc;
 
-use anyhow::Result;
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::Service;
 use teardown::inventory::{Cascade, Link, Policy, can_collect};
 use teardown::object::{Key, Object, Uid};
 
 use super::protection;
-use super::verdict::Verdict;
+use super::verdict::Verdicts;
 use crate::model::{AddOn, Candidate, Evidence, Inventory, Options, Profile};
 
-/// It is asked in every round, and only its verdicts of the last round are reported.
-pub type Guard = fn(&Draft) -> Result<Vec<Verdict>>;
+/// It is asked in every round, and only its blockers and warnings of the last round count.
+pub type Guard = fn(&Draft) -> Verdicts;
 
 pub struct Draft<'a> {
     pub add_on: &'a AddOn,
@@ -26,7 +25,7 @@ pub struct Draft<'a> {
     named: HashMap<Uid, Candidate>,
     /// Those, and what the guards have added since something last came to stay.
     candidates: HashMap<Uid, Candidate>,
-    staying: BTreeMap<Key, Staying>,
+    pub staying: BTreeMap<Key, Staying>,
     /// All that goes. Its roots are the members: what gets a delete of its own.
     pub going: Cascade,
     /// The profile's, with what is learned from all that goes.
@@ -36,7 +35,7 @@ pub struct Draft<'a> {
 pub struct Staying {
     pub object: Arc<Object>,
     pub reason: String,
-    /// By [`Verdict::Keep`] rather than [`Verdict::Spare`].
+    /// By [`Verdicts::keep`] rather than [`Verdicts::spare`].
     pub is_kept: bool,
 }
 
@@ -46,113 +45,95 @@ impl<'a> Draft<'a> {
     /// In a round every guard sees the same draft, so their order does not matter. Nothing comes to
     /// stay while more may be added, as that can turn a stranger into a part of the add-on. What
     /// stays never goes again, so the loop ends.
-    pub fn settle(
-        add_on: &'a AddOn,
-        options: &'a Options,
-        guards: &[Guard],
-    ) -> Result<(Self, Vec<Verdict>)> {
+    pub fn settle(add_on: &'a AddOn, options: &'a Options, guards: &[Guard]) -> (Self, Verdicts) {
         let mut draft = Self::new(add_on, options);
         loop {
             draft.update();
-            let verdicts: Vec<_> =
-                guards.iter().map(|guard| guard(&draft)).flatten_ok().try_collect()?;
-            let (mut added, mut kept, mut spared) = (Vec::new(), Vec::new(), Vec::new());
-            for verdict in &verdicts {
-                match verdict {
-                    Verdict::Remove(candidate) => {
-                        match protection::of(&candidate.object, add_on, options) {
-                            Some(reason) => spared.push((reason, &candidate.object)),
-                            None => added.push(candidate),
-                        }
-                    }
-                    Verdict::Keep(object, reason) => kept.push((reason.clone(), object)),
-                    Verdict::Spare(object, reason) => spared.push((reason.clone(), object)),
-                    Verdict::Block(_) | Verdict::Warn(_) | Verdict::Irreversible => {}
+            let mut all =
+                guards.iter().fold(Verdicts::default(), |all, guard| all.and(guard(&draft)));
+            for candidate in take(&mut all.removed) {
+                match protection::of(&candidate.object, add_on, options) {
+                    Some(reason) => all.spare(&candidate.object, reason),
+                    None => all.removed.push(candidate),
                 }
             }
-            if !(draft.add(added) || draft.leave(kept, true) || draft.leave(spared, false)) {
-                return Ok((draft, verdicts));
+            let has_news = draft.add(&all.removed)
+                || draft.leave(&all.kept, true)
+                || draft.leave(&all.spared, false);
+            if !has_news {
+                return (draft, all);
             }
         }
     }
 
     fn new(add_on: &'a AddOn, options: &'a Options) -> Self {
-        let (mut named, mut staying) = (HashMap::new(), BTreeMap::new());
-        for candidate in add_on.candidates.iter().unique_by(|candidate| candidate.object.uid()) {
-            let object = candidate.object.clone();
-            match protection::of(&object, add_on, options).or(candidate.objection.clone()) {
-                Some(reason) => drop(
-                    staying.insert(Key::of(&object), Staying { object, reason, is_kept: true }),
-                ),
-                None => drop(named.insert(object.uid().clone(), candidate.clone())),
-            }
-        }
-        let (profile, mut policy) = (Profile::of(add_on), options.policy());
-        // What its own API served can be reached by nobody once that has gone.
-        policy.delete_unseen.extend(profile.dead_apis.iter().map(|(group, _)| group.clone()));
-        Self {
+        let mut draft = Self {
             add_on,
             inventory: &add_on.inventory,
             options,
-            profile,
-            policy,
-            candidates: named.clone(),
-            named,
-            staying,
+            profile: Profile::of(add_on),
+            policy: options.policy(),
+            named: HashMap::new(),
+            candidates: HashMap::new(),
+            staying: BTreeMap::new(),
             going: Cascade::default(),
             evidence: Evidence::default(),
+        };
+        // What its own API served can be reached by nobody once that has gone.
+        let dead_groups = draft.profile.dead_apis.iter().map(|(group, _)| group.clone());
+        draft.policy.delete_unseen.extend(dead_groups);
+        let mut protected = Vec::new();
+        for candidate in add_on.candidates.iter().unique_by(|candidate| candidate.object.uid()) {
+            let Candidate { object, objection, .. } = candidate.clone();
+            draft.named.insert(object.uid().clone(), candidate.clone());
+            let reason = protection::of(&object, add_on, options).or(objection);
+            protected.extend(reason.map(|reason| (object, reason)));
         }
+        draft.candidates = draft.named.clone();
+        draft.leave(&protected, true);
+        draft
     }
 
     /// Returns whether any was news.
-    fn add(&mut self, mut added: Vec<&Candidate>) -> bool {
-        added.retain(|new| {
+    fn add(&mut self, candidates: &[Candidate]) -> bool {
+        let news = candidates.iter().filter(|new| {
             let known = self.candidates.get(new.object.uid());
             !self.stays(&new.object)
                 && !self.is_member(&new.object)
                 && known.is_none_or(|known| known.origin.is_broad() && !new.origin.is_broad())
         });
-        added.sort_by_key(|new| (new.origin, &new.reason));
-        for new in added.iter().unique_by(|new| new.object.uid()) {
-            self.candidates.insert(new.object.uid().clone(), (*new).clone());
+        let news = news.sorted_by_key(|new| (new.origin, &new.reason)).collect_vec();
+        for &new in news.iter().unique_by(|new| new.object.uid()) {
+            self.candidates.insert(new.object.uid().clone(), new.clone());
         }
-        !added.is_empty()
+        !news.is_empty()
     }
 
     /// Returns whether any was news. What was added may have depended on their going, so it is forgotten.
-    fn leave(&mut self, mut objects: Vec<(String, &Arc<Object>)>, is_kept: bool) -> bool {
-        objects.retain(|(_, object)| !self.stays(object));
-        if objects.is_empty() {
-            return false;
-        }
-        for (reason, object) in objects.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)) {
+    fn leave(&mut self, objects: &[(Arc<Object>, String)], is_kept: bool) -> bool {
+        let known = self.staying.len();
+        for (object, reason) in objects.iter().sorted_by_key(|(_, reason)| reason).cloned() {
             self.named.remove(object.uid());
-            self.staying.entry(Key::of(object)).or_insert(Staying {
-                object: object.clone(),
-                reason,
-                is_kept,
-            });
+            self.staying.entry(Key::of(&object)).or_insert(Staying { object, reason, is_kept });
         }
-        self.candidates.clone_from(&self.named);
-        true
+        if self.staying.len() > known {
+            self.candidates = self.named.clone();
+        }
+        self.staying.len() > known
     }
 
     fn update(&mut self) {
         self.going = self.cascade();
         let mut evidence = self.profile.evidence.clone();
-        let absent = self.add_on.absent.iter().filter(|object| object.is::<Service>());
-        for object in self.going.objects().map(Arc::as_ref).chain(absent) {
-            evidence.learn_going(object);
-        }
-        evidence
-            .services
-            .retain(|service| self.inventory.get(service).is_none_or(|live| self.goes(live)));
+        self.going.objects().for_each(|object| evidence.learn_going(object));
+        let goes = |service: &Key| self.inventory.get(service).is_none_or(|live| self.goes(live));
+        evidence.services.retain(goes);
         self.evidence = evidence;
     }
 
     /// A candidate that only a broad rule led to is no member if its owners take it along.
     fn cascade(&self) -> Cascade {
-        let staying: HashSet<_> = self.staying().map(|staying| staying.object.uid()).collect();
+        let staying: HashSet<_> = self.staying().map(|object| object.uid()).collect();
         let candidates =
             self.candidates.values().sorted_by_cached_key(|candidate| Key::of(&candidate.object));
         let (mut owned, mut members): (Vec<_>, Vec<_>) = candidates.partition(|candidate| {
@@ -164,13 +145,10 @@ impl<'a> Draft<'a> {
                 self.inventory.cascade_without(roots, |object| staying.contains(object.uid()));
             owned.retain(|candidate| going.link(candidate.object.uid()) != Some(Link::Owner));
             let left: HashSet<_> = owned.iter().map(|candidate| candidate.object.uid()).collect();
-            let owners_left = |candidate: &&Candidate| {
-                self.inventory
-                    .owners_above(&candidate.object)
-                    .filter(|owner| left.contains(owner.uid()))
-                    .count()
-            };
-            let highest = owned.iter().copied().min_set_by_key(owners_left);
+            let highest = owned.iter().copied().min_set_by_key(|candidate| {
+                let above = self.inventory.owners_above(&candidate.object);
+                above.filter(|owner| left.contains(owner.uid())).count()
+            });
             if highest.is_empty() {
                 return going;
             }
@@ -196,8 +174,9 @@ impl Draft<'_> {
         self.going.link(object.uid()) == Some(Link::Root)
     }
 
-    pub fn has_member(&self, key: &Key) -> bool {
-        self.inventory.get(key).is_some_and(|object| self.is_member(object))
+    /// The members, each with why it goes.
+    pub fn removals(&self) -> impl Iterator<Item = &Candidate> {
+        self.members().filter_map(|object| self.member(object))
     }
 
     /// Whether a source names it, and it does not stay.
@@ -223,8 +202,8 @@ impl Draft<'_> {
         self.going.objects().filter(|object| object.is::<K>())
     }
 
-    pub fn staying(&self) -> impl Iterator<Item = &Staying> {
-        self.staying.values()
+    pub fn staying(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.staying.values().map(|staying| &staying.object)
     }
 
     pub fn stays(&self, object: &Object) -> bool {
@@ -237,8 +216,8 @@ impl Draft<'_> {
 
     /// What stays, and must first lose its references to owners that go.
     pub fn detached(&self) -> impl Iterator<Item = &Arc<Object>> {
-        let objects = self.staying().map(|staying| &staying.object);
-        objects.filter(|object| !self.goes(object) && self.going_owners(object).next().is_some())
+        self.staying()
+            .filter(|object| !self.goes(object) && self.going_owners(object).next().is_some())
     }
 
     /// The owners that go and would take `object` along, then theirs, and so on.
@@ -255,11 +234,8 @@ impl Draft<'_> {
     }
 
     fn going_owners<'s>(&'s self, object: &'s Object) -> impl Iterator<Item = &'s Arc<Object>> {
-        let owners = object
-            .meta
-            .owner_references
-            .iter()
-            .filter_map(|owner| self.inventory.by_uid(&owner.uid));
+        let references = object.meta.owner_references.iter();
+        let owners = references.filter_map(|owner| self.inventory.by_uid(&owner.uid));
         owners.filter(|owner| self.goes(owner) && can_collect(owner, object))
     }
 
@@ -267,9 +243,7 @@ impl Draft<'_> {
     /// reference that we remove, so those are the custom resources above what is detached.
     pub fn orphaning(&self) -> HashSet<&Uid> {
         let owners = self.detached().flat_map(|object| self.going_above(object));
-        owners
-            .filter(|owner| owner.resource.is_custom() && self.is_member(owner))
-            .map(|owner| owner.uid())
-            .collect()
+        let custom = owners.filter(|owner| owner.resource.is_custom() && self.is_member(owner));
+        custom.map(|owner| owner.uid()).collect()
     }
 }

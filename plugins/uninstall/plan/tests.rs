@@ -10,8 +10,8 @@ use teardown::inventory::Catalog;
 use teardown::object::Object;
 use teardown::plan::StepId;
 
+use super::draft::{Draft, Guard};
 use super::guards;
-use super::uninstall::plan_with;
 use crate::fixtures::object;
 use crate::model::{AddOn, Candidate, Inventory, Options, Origin};
 
@@ -136,7 +136,9 @@ fn an_instance_is_the_add_ons_only_on_good_evidence() {
         let fields = json!({"metadata/managedFields": Value::from_iter(entries), "metadata/namespace": namespace});
         let mut declared =
             vec![definition(), workload("gizmod", json!({})), workload("kubectl", json!({}))];
-        declared.extend(rights_for("default").into_iter().filter(|_| may_create));
+        if may_create {
+            declared.extend(rights_for("default"));
+        }
         plan(&declared, &[object("Widget", "one", fields)], &Options::default()).blockers.is_empty()
     };
     assert!(is_own(&[("gizmod", "f:spec"), ("gizmod-ipam", "f:metadata")], "team", false));
@@ -246,15 +248,13 @@ fn an_instance_of_a_kept_crd_keeps_its_namespace_although_it_has_our_finalizer()
     assert_eq!(kept(&plan), ["apps", "users", "widgets.gizmo.test"]);
 }
 
-/// All that a user is shown of a plan.
-fn shown(plan: &Plan) -> String {
-    let steps = plan
-        .graph()
-        .map(|(_, step)| format!("{step} {} {:?} {:?}", step.reason, step.after, step.takes()));
-    format!(
-        "{:#?}",
-        (steps.collect_vec(), &plan.kept, &plan.blockers, &plan.warnings, plan.irreversible)
-    )
+/// All that the guards have decided.
+fn settled(add_on: &AddOn, options: &Options, guards: &[Guard]) -> String {
+    let (draft, verdicts) = Draft::settle(add_on, options, guards);
+    let members = draft.removals().map(|member| (&member.object, member.origin, &member.reason));
+    let staying = draft.staying.values().map(|one| (&one.object, &one.reason, one.is_kept));
+    let notices = (verdicts.blockers, verdicts.warnings, verdicts.irreversible);
+    format!("{:?}", (members.collect_vec(), staying.collect_vec(), notices))
 }
 
 /// Objects of the kinds that guards care about, which own each other, in cycles too.
@@ -309,23 +309,16 @@ fn the_order_of_the_guards_changes_nothing_and_every_member_is_deleted_once() {
 
         let plan = super::plan(&add_on, &options).unwrap();
 
-        assert_eq!(
-            shown(&plan_with(&shuffled, &add_on, &options).unwrap()),
-            shown(&plan),
-            "seed {seed}"
-        );
+        let decided = settled(&add_on, &options, guards::ALL);
+        assert_eq!(settled(&add_on, &options, &shuffled), decided, "seed {seed}");
         plan.check_order().unwrap();
-        let members = super::members(&add_on, &options).unwrap();
+        let members = super::members(&add_on, &options);
         let deleted = plan
             .steps()
             .filter(|step| step.verb.0 == "delete")
             .map(|step| step.subject.name.as_str());
         let is_complete = deleted.sorted().eq(members.iter().map(|member| member.name()).sorted());
-        assert!(
-            is_complete || !plan.blockers.is_empty(),
-            "seed {seed}: {members:?} {}",
-            shown(&plan)
-        );
+        assert!(is_complete || !plan.blockers.is_empty(), "seed {seed}: {decided}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a guard has to say.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use teardown::error::Notice;
@@ -7,37 +8,48 @@ use teardown::object::Object;
 
 use crate::model::{Candidate, Origin};
 
-pub enum Verdict {
-    /// It goes too, unless something protects it.
-    Remove(Candidate),
-    /// It stays, and so does whatever would take it along.
-    Keep(Arc<Object>, String),
-    /// It stays, and its owners still go. It is detached from them first.
-    Spare(Arc<Object>, String),
-    Block(Notice),
-    Warn(Notice),
+#[derive(Default)]
+pub struct Verdicts {
+    pub removed: Vec<Candidate>,
+    pub kept: Vec<(Arc<Object>, String)>,
+    pub spared: Vec<(Arc<Object>, String)>,
+    pub blockers: BTreeSet<Notice>,
+    pub warnings: BTreeSet<Notice>,
     /// What goes cannot be brought back, so the user must type a name.
-    Irreversible,
+    pub irreversible: bool,
 }
 
-impl Verdict {
-    pub fn remove(object: &Arc<Object>, origin: Origin, reason: impl Into<String>) -> Self {
-        Self::Remove(Candidate::new(object, origin, reason))
+impl Verdicts {
+    /// It goes too, unless something protects it.
+    pub fn remove(&mut self, object: &Arc<Object>, origin: Origin, reason: impl Into<String>) {
+        self.removed.push(Candidate::new(object, origin, reason));
     }
 
-    pub fn keep(object: &Arc<Object>, reason: impl Into<String>) -> Self {
-        Self::Keep(object.clone(), reason.into())
+    /// It stays, and so does whatever would take it along.
+    pub fn keep(&mut self, object: &Arc<Object>, reason: impl Into<String>) {
+        self.kept.push((object.clone(), reason.into()));
     }
 
-    pub fn spare(object: &Arc<Object>, reason: impl Into<String>) -> Self {
-        Self::Spare(object.clone(), reason.into())
+    /// It stays, and its owners still go. It is detached from them first.
+    pub fn spare(&mut self, object: &Arc<Object>, reason: impl Into<String>) {
+        self.spared.push((object.clone(), reason.into()));
     }
 
-    pub fn block(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::Block(Notice::new(message).hint(hint))
+    pub fn block(&mut self, message: impl Into<String>, hint: impl Into<String>) {
+        self.blockers.insert(Notice::new(message).hint(hint));
     }
 
-    pub fn warn(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self::Warn(Notice::new(message).hint(hint))
+    pub fn warn(&mut self, message: impl Into<String>, hint: impl Into<String>) {
+        self.warnings.insert(Notice::new(message).hint(hint));
+    }
+
+    pub fn and(mut self, other: Self) -> Self {
+        self.removed.extend(other.removed);
+        self.kept.extend(other.kept);
+        self.spared.extend(other.spared);
+        self.blockers.extend(other.blockers);
+        self.warnings.extend(other.warnings);
+        self.irreversible |= other.irreversible;
+        self
     }
 }

@@ -10,8 +10,8 @@ use teardown::object::Key;
 
 use super::by_name;
 use crate::model::cleanup::{CleanupTarget, helper_of, original_of};
-use crate::model::recipes::WorkloadName;
-use crate::model::{AddOn, Candidate, CleanupOptions, Origin};
+use crate::model::recipes::{Component, WorkloadName};
+use crate::model::{AddOn, CleanupOptions, Origin};
 
 pub async fn read(cluster: &Cluster, options: &CleanupOptions, add_on: &mut AddOn) -> Result<()> {
     let targets = targets(options, add_on);
@@ -26,10 +26,8 @@ pub async fn read(cluster: &Cluster, options: &CleanupOptions, add_on: &mut AddO
     if has_labels || !targets.is_empty() || options.skip_unreachable_nodes {
         queries.push(Query::of::<Node>(None));
     }
-    let keys = targets
-        .iter()
-        .flat_map(|target| [target.workload.clone(), helper_of(&target.workload)])
-        .collect_vec();
+    let workloads = targets.iter().map(|target| &target.workload);
+    let keys = workloads.flat_map(|key| [key.clone(), helper_of(key)]).collect_vec();
     let located = keys.iter().filter_map(|key| add_on.locate(key));
     let (fetched, ()) = tokio::try_join!(
         by_name::fetch(cluster, by_name::unread(&add_on.inventory, located)),
@@ -37,24 +35,14 @@ pub async fn read(cluster: &Cluster, options: &CleanupOptions, add_on: &mut AddO
     )?;
 
     for key in fetched.add_to(&mut add_on.inventory)? {
-        add_on
-            .blockers
-            .push(Notice::new(format!("you may not read {key}, which node cleanup needs")));
+        let message = format!("you may not read {key}, which node cleanup needs");
+        add_on.blockers.push(Notice::new(message));
     }
     for key in &keys {
-        let Some(object) = add_on.inventory.get(key) else { continue };
-        if original_of(&object.meta).is_some() {
-            add_on.candidates.push(Candidate::new(
-                object,
-                Origin::Found,
-                "a cleanup helper of an earlier run",
-            ));
+        if add_on.inventory.get(key).is_some_and(|object| original_of(&object.meta).is_some()) {
+            add_on.add(key, Origin::Found, "a cleanup helper of an earlier run");
         } else if targets.iter().any(|target| target.workload == *key) {
-            add_on.candidates.push(Candidate::new(
-                object,
-                Origin::Matched,
-                "named for node cleanup",
-            ));
+            add_on.add(key, Origin::Matched, "named for node cleanup");
         }
     }
     add_on.cleanup_targets = targets;
@@ -62,21 +50,18 @@ pub async fn read(cluster: &Cluster, options: &CleanupOptions, add_on: &mut AddO
 }
 
 fn targets(options: &CleanupOptions, add_on: &AddOn) -> Vec<CleanupTarget> {
-    let explicit = options.components.iter().map(|component| (component.clone(), true));
+    let described = |how: Component, is_explicit| CleanupTarget {
+        workload: locate(&how.workload, add_on),
+        how: Some(how),
+        is_explicit,
+    };
+    let explicit = options.components.iter().map(|how| described(how.clone(), true));
     let of_recipe = add_on.recipe.iter().flat_map(|recipe| recipe.cleanup.components());
-    let described = explicit.chain(of_recipe.map(|component| (component, false))).map(
-        |(component, is_explicit)| CleanupTarget {
-            workload: locate(&component.workload, add_on),
-            how: Some(component),
-            is_explicit,
-        },
-    );
-    let resumed = add_on.facts.cleanups.iter().map(|progress| CleanupTarget {
-        workload: progress.workload.clone(),
-        how: None,
-        is_explicit: false,
-    });
-    described.chain(resumed).unique_by(|target| target.workload.clone()).collect()
+    let journaled = add_on.facts.cleanups.iter().map(|progress| progress.workload.clone());
+    let resumed =
+        journaled.map(|workload| CleanupTarget { workload, how: None, is_explicit: false });
+    let all = explicit.chain(of_recipe.map(|how| described(how, false))).chain(resumed);
+    all.unique_by(|target| target.workload.clone()).collect()
 }
 
 /// Manifests may put it in any namespace. The add-on's own comes first.

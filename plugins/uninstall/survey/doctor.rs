@@ -31,10 +31,9 @@ pub async fn read(cluster: &Cluster) -> Result<Health> {
         outline::read(cluster, true),
         records::current(cluster, None, &cluster.config().namespace)
     )?;
-    let backends = webhooks::among(&inventory)
-        .chain(inventory.seen::<Crd>())
-        .map(|webhook| webhooks::backends(webhook));
-    let services: BTreeSet<_> = backends.flatten_ok().flatten_ok().try_collect()?;
+    let calling = webhooks::among(&inventory).chain(inventory.seen::<Crd>());
+    let services: BTreeSet<_> =
+        calling.flat_map(|object| webhooks::backends(object)).flatten().collect();
 
     let slices =
         services.iter().map(|service| Query::of::<EndpointSlice>(service.namespace.as_deref()));

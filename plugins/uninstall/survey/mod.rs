@@ -21,9 +21,9 @@ use teardown::object::Key;
 pub use self::selection::{Selection, Target};
 use self::sources::Search;
 pub use self::surroundings::leases;
-use crate::model::helm::OtherReleases;
+use crate::model::helm::{OtherReleases, Release};
 use crate::model::journal::{FALLBACK_NAMESPACE, Facts, Journal};
-use crate::model::{AddOn, Candidate, Options, Origin};
+use crate::model::{AddOn, Options, Origin};
 
 pub async fn survey(cluster: &Cluster, target: &Target, options: &Options) -> Result<AddOn> {
     let namespace = target.namespace(cluster);
@@ -52,15 +52,18 @@ pub async fn survey(cluster: &Cluster, target: &Target, options: &Options) -> Re
     }
     add_journaled(cluster, &mut add_on).await?;
     cleanup::read(cluster, &options.cleanup, &mut add_on).await?;
-    if options.delete_namespace {
-        add_release_namespace(&mut add_on);
+    // Helm records nothing about a namespace that it created, so only the user can say that it goes.
+    let is_at_home = |release: &Release| release.mark().namespace == namespace;
+    if options.delete_namespace && add_on.release.as_deref().is_some_and(is_at_home) {
+        add_on.add(
+            &Key::named::<Namespace>(None, namespace),
+            Origin::Found,
+            "the release's namespace",
+        );
     }
     surroundings::read(cluster, &mut add_on).await?;
-    add_on.other_releases = OtherReleases::new(
-        search.records.objects(),
-        search.records.gaps().is_empty(),
-        add_on.release.clone(),
-    );
+    let (records, all_listed) = (search.records.objects(), search.records.gaps().is_empty());
+    add_on.other_releases = OtherReleases::new(records, all_listed, add_on.release.clone());
     add_on.warnings.extend(add_on.other_releases.warning());
     Ok(add_on)
 }
@@ -86,21 +89,9 @@ async fn add_journaled(cluster: &Cluster, add_on: &mut AddOn) -> Result<()> {
     outline::define(cluster, &mut add_on.inventory, &keys).await?;
     by_name::read(cluster, add_on, &keys).await?;
     for found in journaled {
-        if let Some(live) = add_on.inventory.get(&found.key).filter(|live| *live.uid() == found.uid)
-        {
-            add_on.candidates.push(Candidate::new(live, Origin::Found, found.reason));
+        if add_on.inventory.by_uid(&found.uid).is_some() {
+            add_on.add(&found.key, Origin::Found, &found.reason);
         }
     }
     Ok(())
-}
-
-/// Helm records nothing about a namespace that it created, so only the user can say that it goes.
-fn add_release_namespace(add_on: &mut AddOn) {
-    if let Some(release) = &add_on.release
-        && release.mark().namespace == add_on.namespace
-        && let Some(namespace) =
-            add_on.inventory.get(&Key::named::<Namespace>(None, &add_on.namespace))
-    {
-        add_on.candidates.push(Candidate::new(namespace, Origin::Found, "the release's namespace"));
-    }
 }

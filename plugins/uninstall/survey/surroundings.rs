@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use itertools::Itertools;
-use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet, StatefulSet};
+use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod, Service};
@@ -44,13 +44,8 @@ pub async fn read(cluster: &Cluster, add_on: &mut AddOn) -> Result<()> {
     }
     let mut queries = kinds.iter().flat_map(around).collect_vec();
     queries.extend(every_kind(&kinds, &add_on.inventory));
-    let roots = add_on
-        .candidates
-        .iter()
-        .map(|candidate| &candidate.object)
-        .chain(add_on.records())
-        .cloned()
-        .collect_vec();
+    let candidates = add_on.candidates.iter().map(|candidate| &candidate.object);
+    let roots = candidates.chain(add_on.records()).cloned().collect_vec();
     for container in roots.iter().filter(|root| root.resource.is_container()) {
         queries.extend(add_on.inventory.queries_for_contents(container));
     }
@@ -100,9 +95,6 @@ fn around(own: &Query) -> Vec<Query> {
         queries.extend(between.map(|kind| Query::new(kind, here).metadata_only()));
         queries.extend([Query::of::<Pod>(here), leases()]);
     }
-    if kind.is::<StatefulSet>() || kind.is::<DaemonSet>() {
-        queries.push(Query::of::<ControllerRevision>(here).metadata_only());
-    }
     if kind.is::<StatefulSet>() || kind.is::<PersistentVolumeClaim>() {
         queries.extend([Query::of::<PersistentVolumeClaim>(here), Query::of::<Pod>(here)]);
     }
@@ -145,10 +137,8 @@ fn every_kind(kinds: &OwnKinds, inventory: &Inventory) -> Vec<Query> {
 async fn who_am_i(cluster: &Cluster) -> Result<Option<UserInfo>> {
     let body = serde_json::to_vec(&SelfSubjectReview::default())?;
     let requests = Resource::of::<SelfSubjectReview>().requests(None);
-    match cluster
-        .send_json::<SelfSubjectReview>(requests.create(&PostParams::default(), body)?)
-        .await
-    {
+    let request = requests.create(&PostParams::default(), body)?;
+    match cluster.send_json::<SelfSubjectReview>(request).await {
         Err(error) if error.is_unserved() || error.is_forbidden() => Ok(None),
         review => Ok(review?.status.and_then(|status| status.user_info)),
     }

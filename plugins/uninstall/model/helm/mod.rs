@@ -20,7 +20,7 @@ pub use self::others::OtherReleases;
 pub use self::record::{Record, Status, rewritten};
 pub use self::storage::{in_force, is_record, newest, queries, revision};
 use super::authors;
-use super::manifests::Manifest;
+use super::manifests::{Manifest, Part};
 
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
@@ -61,11 +61,8 @@ pub struct Release {
     /// Every revision's, oldest first.
     pub records: Vec<Arc<Object>>,
     pub latest: Record,
+    /// Of every revision [in force](in_force), with the chart's `crds/` and the hooks.
     pub manifests: Vec<Manifest>,
-    /// Those of the earlier revisions that are still [in force](in_force).
-    pub earlier: Vec<Manifest>,
-    /// The chart's `crds/` folder.
-    pub definitions: Vec<Manifest>,
     pub hooks: Vec<Hook>,
     /// What is wrong with files in `crds/` and with delete hooks. Helm need never have read those.
     pub unreadable_definitions: Vec<String>,
@@ -85,13 +82,16 @@ impl Release {
     }
 
     fn read_contents(&mut self) -> Result<()> {
-        self.manifests = self.latest.manifests()?;
-        (self.definitions, self.unreadable_definitions) =
-            read_and_unread(self.latest.definitions());
-        (self.hooks, self.unreadable_hooks) = read_and_unread(self.latest.hooks());
+        self.manifests = self.latest.manifests(Part::Template)?;
         for index in in_force(&self.records).into_iter().skip(1) {
-            self.earlier.extend(Record::decode(&self.records[index])?.manifests()?);
+            let earlier = Record::decode(&self.records[index])?;
+            self.manifests.extend(earlier.manifests(Part::EarlierTemplate)?);
         }
+        let crds;
+        (crds, self.unreadable_definitions) = read_and_unread(self.latest.definitions());
+        (self.hooks, self.unreadable_hooks) = read_and_unread(self.latest.hooks());
+        self.manifests.extend(crds);
+        self.manifests.extend(self.hooks.iter().map(|hook| hook.manifest.clone()));
         Ok(())
     }
 
@@ -144,6 +144,24 @@ pub fn is_release_name(name: &str) -> bool {
         && name.chars().all(allowed)
         && name.starts_with(alphanumeric)
         && name.ends_with(alphanumeric)
+}
+
+/// Why a release's record is no ground to remove the `live` object of one of its manifests.
+pub fn objection(manifest: &Manifest, live: &Object) -> Option<String> {
+    // Helm has marked what it applies only since 3.2.
+    let is_helms = || ReleaseName::marked_on(&live.meta).is_some() || authors::include_helm(live);
+    let doubt = match manifest.part {
+        Part::File => return None,
+        Part::Hook if !is_hook(live) => Some("it only shares the name of a hook"),
+        Part::ChartCrd if !authors::began_with_helm(live) => Some("it was not installed by Helm"),
+        Part::Template | Part::EarlierTemplate if !is_helms() => {
+            Some("it is not the one that Helm made")
+        }
+        _ => None,
+    };
+    keep_policy(|key| manifest.helm_annotation(key))
+        .or_else(|| keep_policy(|key| live.meta.annotation(key)))
+        .or(doubt.map(Into::into))
 }
 
 /// Why an object stays, if its policy says so. `annotation` looks on a manifest or a live object.

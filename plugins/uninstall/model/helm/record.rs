@@ -12,7 +12,7 @@ use teardown::yaml;
 
 use super::hook::{Event, Hook, Stored};
 use super::{ReleaseName, storage};
-use crate::model::manifests::{self, Manifest};
+use crate::model::manifests::{self, Manifest, Part};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -91,14 +91,16 @@ impl Record {
         self.info.first_deployed.parse().ok()
     }
 
-    pub(super) fn manifests(&self) -> Result<Vec<Manifest>> {
-        self.parse(&self.manifest)
+    pub(super) fn manifests(&self, part: Part) -> Result<Vec<Manifest>> {
+        self.parse(&self.manifest, part)
     }
 
     /// Each file in the chart's `crds/`. A subchart's are not recorded.
     pub(super) fn definitions(&self) -> impl Iterator<Item = Result<Vec<Manifest>>> {
         self.definition_files().map(|file| {
-            file.text().and_then(|text| self.parse(&text)).with_context(|| file.name.clone())
+            file.text()
+                .and_then(|text| self.parse(&text, Part::ChartCrd))
+                .with_context(|| file.name.clone())
         })
     }
 
@@ -121,21 +123,25 @@ impl Record {
 
     /// A hook with a generated name cannot be found again, which matters only if it has yet to run.
     pub(super) fn hooks(&self) -> impl Iterator<Item = Result<Vec<Hook>>> {
-        self.hooks.iter().flatten().filter_map(|stored| match self.parse(&stored.manifest) {
-            Ok(parsed) => {
-                Some(Ok(parsed.into_iter().map(|manifest| Hook::new(stored, manifest)).collect()))
+        self.hooks.iter().flatten().filter_map(|stored| {
+            match self.parse(&stored.manifest, Part::Hook) {
+                Ok(parsed) => Some(Ok(parsed
+                    .into_iter()
+                    .map(|manifest| Hook::new(stored, manifest))
+                    .collect())),
+                Err(error) if Event::ALL.into_iter().any(|event| stored.runs_on(event)) => {
+                    Some(Err(error.context(stored.path.clone())))
+                }
+                Err(_) => None,
             }
-            Err(error) if Event::ALL.into_iter().any(|event| stored.runs_on(event)) => {
-                Some(Err(error.context(stored.path.clone())))
-            }
-            Err(_) => None,
         })
     }
 
-    fn parse(&self, text: &str) -> Result<Vec<Manifest>> {
+    fn parse(&self, text: &str, part: Part) -> Result<Vec<Manifest>> {
         let mut parsed = manifests::parse(&self.chart().name, &separated(text))?;
-        for manifest in parsed.iter_mut().filter(|manifest| manifest.key.namespace.is_none()) {
-            manifest.key.namespace.clone_from(&self.namespace);
+        for manifest in &mut parsed {
+            manifest.part = part;
+            manifest.key.namespace = manifest.key.namespace.take().or(self.namespace.clone());
         }
         Ok(parsed)
     }

@@ -30,7 +30,7 @@ fn hook(name: &str, weight: i64) -> Value {
 #[test]
 fn a_plain_record_is_read_and_keeps_unknown_fields_when_rewritten() {
     let plain = record(RELEASE);
-    assert_eq!(Record::decode(&plain).unwrap().manifests().unwrap()[0].key.name, "a");
+    assert_eq!(Record::decode(&plain).unwrap().manifests(Part::Template).unwrap()[0].key.name, "a");
     let patch = rewritten(&plain, Status::Uninstalled, false).unwrap();
     let whole: Value =
         storage::unpack(&object("ConfigMap", "record", json!({"data": patch["data"]}))).unwrap();
@@ -66,7 +66,7 @@ fn a_file_in_crds_that_helm_could_not_have_installed_stops_nothing() {
         file("crds/b.yaml", "{{ if"),
     ];
     let release = release(&json!({"chart": {"files": files}})).unwrap();
-    assert_eq!(release.definitions[0].key.name, "a");
+    assert_eq!(release.manifests[0].key.name, "a");
     assert!(release.unreadable_definitions[0].starts_with("crds/b.yaml: "));
 }
 

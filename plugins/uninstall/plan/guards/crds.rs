@@ -2,46 +2,47 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use itertools::Itertools;
 use teardown::object::{Crd, Data, Object, marks};
 use teardown::text;
 
+use super::{Draft, Verdicts};
 use crate::model::Origin;
-use crate::plan::draft::Draft;
 use crate::plan::protection::claim_on;
-use crate::plan::verdict::Verdict;
 
-pub fn going(draft: &Draft) -> Result<Vec<Verdict>> {
-    let (mut verdicts, mut strangers) = (Vec::new(), Vec::new());
+pub fn going(draft: &Draft) -> Verdicts {
+    let (mut verdicts, mut strangers) = (Verdicts::default(), Vec::new());
     for crd in draft.going_of::<Crd>() {
         let instances = draft.inventory.contents(crd);
-        if let Some(reason) = reason_to_keep(draft, crd, &instances) {
-            verdicts.push(Verdict::keep(crd, reason));
+        if let Some(reason) = reason_to_keep(draft, &instances) {
+            verdicts.keep(crd, reason);
             continue;
         }
         for instance in instances.into_iter().filter(|instance| !draft.is_named(instance)) {
-            let remove = |reason: &str| Verdict::remove(instance, Origin::Contained, reason);
             let is_data = Data::of(instance).is_some();
             if draft.stays(instance) {
                 strangers.push(instance);
             } else if !is_data && goes_with_owner(draft, instance) {
                 continue;
             } else if !is_data && let Some(author) = draft.evidence.sole_author(instance) {
-                verdicts.push(remove(&format!("only {author} wrote it")));
+                verdicts.remove(instance, Origin::Contained, format!("only {author} wrote it"));
             } else if instance.meta.is_terminating() {
-                verdicts.push(remove("it is terminating already"));
+                verdicts.remove(instance, Origin::Contained, "it is terminating already");
             } else if draft.options.delete_custom_resources {
-                verdicts.extend([remove("--delete-custom-resources"), Verdict::Irreversible]);
+                verdicts.remove(instance, Origin::Contained, "--delete-custom-resources");
+                verdicts.irreversible = true;
             } else {
                 strangers.push(instance);
             }
         }
     }
     if !strangers.is_empty() {
-        verdicts.push(block_on(&strangers));
+        verdicts.block(
+            format!("its CRDs have instances that are not part of it:{}", tally(&strangers)),
+            "pass --keep-crds to leave them, or --delete-custom-resources to delete them too",
+        );
     }
-    Ok(verdicts)
+    verdicts
 }
 
 /// By garbage collection, or by a delete that stands in for that.
@@ -51,15 +52,19 @@ fn goes_with_owner(draft: &Draft, instance: &Object) -> bool {
 }
 
 /// The instances of a CRD that is kept stay too, but for the add-on's own.
-pub fn kept(draft: &Draft) -> Result<Vec<Verdict>> {
-    let crds = draft.staying().filter(|staying| staying.is_kept && staying.object.is::<Crd>());
-    let instances = crds.flat_map(|crd| draft.inventory.contents(&crd.object));
-    let others =
-        instances.filter(|instance| !draft.is_named(instance) && !goes_with_owner(draft, instance));
-    Ok(others.map(|instance| Verdict::keep(instance, "its CRD stays")).collect())
+pub fn kept(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    for crd in draft.staying().filter(|object| object.is::<Crd>() && draft.is_kept(object)) {
+        for instance in draft.inventory.contents(crd) {
+            if !draft.is_named(instance) && !goes_with_owner(draft, instance) {
+                verdicts.keep(instance, "its CRD stays");
+            }
+        }
+    }
+    verdicts
 }
 
-fn reason_to_keep(draft: &Draft, crd: &Object, instances: &[&Arc<Object>]) -> Option<String> {
+fn reason_to_keep(draft: &Draft, instances: &[&Arc<Object>]) -> Option<String> {
     if draft.options.keep_crds {
         return Some("--keep-crds".into());
     }
@@ -72,7 +77,8 @@ fn reason_to_keep(draft: &Draft, crd: &Object, instances: &[&Arc<Object>]) -> Op
     staying.map(|instance| format!("it would take along {instance}"))
 }
 
-fn block_on(strangers: &[&Arc<Object>]) -> Verdict {
+/// A line for each kind: `2 Widgets: 2 in team`.
+fn tally(strangers: &[&Arc<Object>]) -> String {
     let kinds = strangers.iter().into_group_map_by(|instance| &instance.resource.kind);
     let lines = kinds.into_iter().sorted_by_key(|(kind, _)| *kind).map(|(kind, instances)| {
         let places =
@@ -83,8 +89,5 @@ fn block_on(strangers: &[&Arc<Object>]) -> Verdict {
         });
         format!("\n{}: {}", text::count(instances.len(), kind), text::some_of(places))
     });
-    Verdict::block(
-        format!("its CRDs have instances that are not part of it:{}", lines.format("")),
-        "pass --keep-crds to leave them, or --delete-custom-resources to delete them too",
-    )
+    lines.collect()
 }

@@ -2,51 +2,45 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use itertools::Itertools;
 use teardown::object::Object;
 use teardown::text;
 
+use super::{Draft, Verdicts};
 use crate::model::{PodSummary, is_workload};
 use crate::plan::cleanup::Cleanup;
-use crate::plan::draft::Draft;
-use crate::plan::verdict::Verdict;
 
-pub fn cleanup(draft: &Draft) -> Result<Vec<Verdict>> {
-    Ok(Cleanup::of(draft)?.verdicts)
+/// A component that cannot be cleaned at all is an error, which comes when the steps are made.
+pub fn cleanup(draft: &Draft) -> Verdicts {
+    let Ok(mut cleanup) = Cleanup::of(draft) else { return Verdicts::default() };
+    let mut agents = workloads_with(draft, |pods| !pods.host_paths.is_empty());
+    agents.retain(|agent| !cleanup.covers(agent));
+    if !agents.is_empty() {
+        cleanup.verdicts.warn(
+            format!("the hosts are not cleaned of what {} wrote there", text::some_of(agents)),
+            "if its image can clean up, see --node-cleanup",
+        );
+    }
+    cleanup.verdicts
 }
 
-pub fn network(draft: &Draft) -> Result<Vec<Verdict>> {
+pub fn network(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
     let agents = workloads_with(draft, PodSummary::is_network);
     let (Some(agent), false) = (agents.first(), draft.options.remove_network) else {
-        return Ok(Vec::new());
+        return verdicts;
     };
-    let others = draft
-        .add_on
-        .pods()
-        .filter(|(pod, state)| !draft.goes(pod) && !state.finished && !state.summary.host_network);
-    let users = match others.count() {
-        0 if draft.add_on.sees_pods(None) => return Ok(Vec::new()),
+    let others = draft.add_on.pods().filter(|(pod, _)| !draft.goes(pod));
+    let users = match others.filter(|(_, pod)| !pod.finished && !pod.summary.host_network).count() {
+        0 if draft.add_on.sees_pods(None) => return verdicts,
         0 => "pods that you may not list".into(),
         number => text::count(number, "other pod"),
     };
-    Ok(vec![Verdict::block(
+    verdicts.block(
         format!("{agent} provides the cluster's network (it mounts /etc/cni/net.d) for {users}"),
         "install its replacement first, then pass --remove-network",
-    )])
-}
-
-pub fn mounts(draft: &Draft) -> Result<Vec<Verdict>> {
-    let cleanup = Cleanup::of(draft)?;
-    let mut agents = workloads_with(draft, |pods| !pods.host_paths.is_empty());
-    agents.retain(|agent| !cleanup.covers(agent));
-    if agents.is_empty() {
-        return Ok(Vec::new());
-    }
-    Ok(vec![Verdict::warn(
-        format!("the hosts are not cleaned of what {} wrote there", text::some_of(agents)),
-        "if its image can clean up, see --node-cleanup",
-    )])
+    );
+    verdicts
 }
 
 /// By their templates, or by their pods where only the metadata was read.

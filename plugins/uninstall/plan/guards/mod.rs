@@ -11,7 +11,8 @@ mod namespaces;
 mod owners;
 mod runtime;
 
-use super::draft::Guard;
+use super::draft::{Draft, Guard};
+use super::verdict::Verdicts;
 
 /// In any order.
 pub const ALL: &[Guard] = &[
@@ -29,7 +30,6 @@ pub const ALL: &[Guard] = &[
     helm::namespace,
     helm::subcharts,
     hosts::cleanup,
-    hosts::mounts,
     hosts::network,
     namespaces::going,
     owners::dependents,

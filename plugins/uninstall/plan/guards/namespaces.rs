@@ -2,43 +2,35 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use teardown::object::Object;
 use teardown::text;
 
 use super::owners::is_users_secret;
+use super::{Draft, Verdicts};
 use crate::model::{Origin, finalizers, helm, is_volume};
-use crate::plan::draft::Draft;
 use crate::plan::protection::{IS_BUILT_IN, claim_on, is_built_in};
-use crate::plan::verdict::Verdict;
 
-pub fn going(draft: &Draft) -> Result<Vec<Verdict>> {
-    let mut verdicts = Vec::new();
+pub fn going(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
     for namespace in draft.going_of::<Namespace>() {
         let mut inside = draft.inventory.contents(namespace);
         inside.retain(|object| !draft.inventory.is_incidental(object));
         if let Some(reason) = reason_to_keep(draft, namespace, &inside) {
-            verdicts.push(Verdict::keep(namespace, reason));
+            verdicts.keep(namespace, reason);
             continue;
         }
         // By the namespace's turn, nothing would be left to remove the finalizer.
         for object in inside.into_iter().filter(|object| !draft.is_own(object)) {
             if finalizers::custom(object).any(|finalizer| draft.evidence.owns_finalizer(finalizer))
             {
-                verdicts.push(Verdict::remove(
-                    object,
-                    Origin::Contained,
-                    format!("in {namespace}"),
-                ));
+                verdicts.remove(object, Origin::Contained, format!("in {namespace}"));
             }
         }
-        if draft.options.delete_namespace {
-            verdicts.push(Verdict::Irreversible);
-        }
+        verdicts.irreversible |= draft.options.delete_namespace;
     }
-    Ok(verdicts)
+    verdicts
 }
 
 fn reason_to_keep(draft: &Draft, namespace: &Object, inside: &[&Arc<Object>]) -> Option<String> {
@@ -84,11 +76,10 @@ fn strangers(draft: &Draft, inside: &[&Arc<Object>]) -> Option<String> {
             || (object.meta.is_terminating() && !finalizers::has_custom(object))
             || (!is_precious && draft.evidence.is_by_product(draft.inventory.top(object).object))
     };
-    let foreign = inside
-        .iter()
-        .filter(|object| !is_ours(object))
-        .sorted_by_key(|object| object.meta.owner().is_some());
-    let names =
-        text::some_of(foreign.map(|object| format!("{} {}", object.resource.kind, object.name())));
+    let mut foreign = inside.iter().filter(|object| !is_ours(object)).collect_vec();
+    foreign.sort_by_key(|object| object.meta.owner().is_some());
+    let names = text::some_of(
+        foreign.iter().map(|object| format!("{} {}", object.resource.kind, object.name())),
+    );
     (!names.is_empty()).then(|| format!("it also holds {names}; --delete-namespace deletes it"))
 }

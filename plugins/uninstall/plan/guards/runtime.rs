@@ -1,6 +1,5 @@
 //! What the add-on made at run time, and would break the cluster by leaving.
 
-use anyhow::Result;
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -8,40 +7,31 @@ use kube::core::SelectorExt;
 use teardown::kubectl::Kubectl;
 use teardown::object::{Key, Object, Owner};
 
+use super::{Draft, Verdicts};
 use crate::model::cleanup::original_of;
 use crate::model::{Origin, selector_of, webhooks};
-use crate::plan::draft::Draft;
 use crate::plan::protection;
-use crate::plan::verdict::Verdict;
 
 /// Pods whose workload, or whose cleanup helper, an earlier attempt deleted.
-pub fn orphaned_pods(draft: &Draft) -> Result<Vec<Verdict>> {
+pub fn orphaned_pods(draft: &Draft) -> Verdicts {
     let add_on = draft.add_on;
     let absent = add_on.absent.iter().into_group_map_by(|workload| Key::of(workload));
     let is_our_helper =
         |uid| add_on.facts.cleanups.iter().any(|progress| progress.uid.as_str() == uid);
-    let mut verdicts = Vec::new();
+    let mut verdicts = Verdicts::default();
     for (pod, _) in add_on.pods() {
         let top = draft.inventory.top(pod);
         let Some(owner) = top.beyond else { continue };
         if original_of(&pod.meta).is_some_and(is_our_helper) && !draft.is_own(top.object) {
-            verdicts.push(Verdict::remove(
-                top.object,
-                Origin::Inferred,
-                "left by a cleanup helper",
-            ));
+            verdicts.remove(top.object, Origin::Inferred, "left by a cleanup helper");
         }
         for workload in absent.get(&lost_workload(draft, pod, owner)).into_iter().flatten() {
             if selector_of(workload).is_some_and(|selector| selector.matches(&pod.meta.labels)) {
-                verdicts.push(Verdict::remove(
-                    top.object,
-                    Origin::Inferred,
-                    format!("left by {workload}"),
-                ));
+                verdicts.remove(top.object, Origin::Inferred, format!("left by {workload}"));
             }
         }
     }
-    Ok(verdicts)
+    verdicts
 }
 
 /// The workload behind `owner`, which is the last that is known of those above `pod`.
@@ -57,35 +47,33 @@ fn lost_workload(draft: &Draft, pod: &Object, owner: &Owner) -> Key {
     Key::new(owner.group(), &owner.kind, pod.namespace(), &owner.name)
 }
 
-pub fn leases(draft: &Draft) -> Result<Vec<Verdict>> {
-    let held = draft.inventory.seen::<Lease>().filter_map(|lease| {
-        Some(Verdict::remove(lease, Origin::Found, draft.evidence.reason_for(lease)?))
-    });
-    Ok(held.collect())
+pub fn leases(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    for lease in draft.inventory.seen::<Lease>() {
+        if let Some(reason) = draft.evidence.reason_for(lease) {
+            verdicts.remove(lease, Origin::Found, reason);
+        }
+    }
+    verdicts
 }
 
 /// Webhook configurations and APIServices that call the add-on's Services. One that calls others
 /// too gets no verdict, and loses only those entries.
-pub fn webhooks(draft: &Draft) -> Result<Vec<Verdict>> {
-    let mut verdicts = Vec::new();
+pub fn webhooks(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    let services = &draft.evidence.services;
     for webhook in webhooks::among(draft.inventory).filter(|webhook| !draft.is_member(webhook)) {
-        let backends = webhooks::backends(webhook)?;
-        let ours = backends
-            .iter()
-            .flatten()
-            .filter(|service| draft.evidence.services.contains(service))
-            .collect_vec();
-        let Some(service) = ours.first() else { continue };
+        let Some(service) = webhooks::calls(webhook, services).into_iter().next() else { continue };
         if draft.stays(webhook) {
             let message = format!(
                 "{webhook} stays and calls {service}, so the requests that it covers may fail"
             );
-            verdicts.push(Verdict::warn(message, Kubectl::on("edit", webhook)));
-        } else if ours.len() == backends.len() {
-            verdicts.push(Verdict::remove(webhook, Origin::Inferred, format!("calls {service}")));
+            verdicts.warn(message, Kubectl::on("edit", webhook));
+        } else if webhooks::calls_only(webhook, services) {
+            verdicts.remove(webhook, Origin::Inferred, format!("calls {service}"));
         } else if let Some(reason) = protection::claim_on(webhook, draft.add_on) {
-            verdicts.push(Verdict::spare(webhook, reason));
+            verdicts.spare(webhook, reason);
         }
     }
-    Ok(verdicts)
+    verdicts
 }

@@ -36,12 +36,8 @@ pub fn make_helpers(builder: &mut Builder, after: StepId) -> StepId {
         let cleared =
             component.in_the_way.as_ref().map(|namesake| builder.remove(namesake, &[after]));
         let Key { namespace, name, .. } = component.helper_key();
-        let create = Create::new(
-            component.resource.clone(),
-            namespace.as_deref(),
-            &name,
-            component.helper.clone(),
-        );
+        let (resource, manifest) = (component.resource.clone(), component.helper.clone());
+        let create = Create::new(resource, namespace.as_deref(), &name, manifest);
         let step = create.step("the cleanup helper, parked so that it runs nowhere");
         // A dry run does not get the namesake out of the way.
         let step = if cleared.is_some() { step.needing_real_run() } else { step };
@@ -73,12 +69,8 @@ pub fn clean(builder: &mut Builder, record: Option<Step>, after: StepId) -> Step
         let remove =
             Step::new(Verb::DELETE, subject.clone(), reason, RemoveHelper(component.clone()));
         let removed = builder.plan.add(remove.after([cleaned]));
-        let park = Step::new(
-            Verb("park", "parked"),
-            subject,
-            "only if the run fails or is stopped",
-            Park(component.clone()),
-        );
+        let reason = "only if the run fails or is stopped";
+        let park = Step::new(Verb("park", "parked"), subject, reason, Park(component.clone()));
         builder.plan.add(park.after([removed]).start(Start::OnFailure));
         removed
     });
@@ -104,8 +96,7 @@ fn run_rule(builder: &mut Builder, component: &Arc<Component>, mut after: StepId
     let reason = "until its pods have gone, then until its helper has succeeded everywhere";
     let rule = RunRule::new(CleanupRule::new(component.clone(), limits));
     let rule = builder.plan.add(Step::new(Verb::WAIT, subject, reason, rule).after([after]));
-    let progress = component.progress.lock().clone();
-    for place in progress.left() {
+    for place in component.progress().left() {
         builder.plan.add(Report::Cleaned.step(component, place).start(Start::ByRule(rule)));
     }
     rule

@@ -34,10 +34,7 @@ impl SourceSteps for Release {
     }
 
     fn removes(&self, draft: &Draft) -> Vec<Key> {
-        let targets = Event::ALL
-            .into_iter()
-            .flat_map(|event| due(self, draft, event))
-            .map(|(_, target)| target);
+        let targets = all_due(self, draft).map(|(_, target)| target);
         targets.filter(HookTarget::is_disposable).map(|target| target.key).collect()
     }
 }
@@ -60,6 +57,13 @@ fn due<'a>(release: &'a Release, draft: &Draft, event: Event) -> Vec<(&'a Hook, 
     release.hooks_due(event).into_iter().map(|hook| (hook, target(hook))).collect()
 }
 
+fn all_due<'a>(
+    release: &'a Release,
+    draft: &Draft,
+) -> impl Iterator<Item = (&'a Hook, HookTarget)> {
+    Event::ALL.into_iter().flat_map(|event| due(release, draft, event))
+}
+
 /// One at a time. As in Helm's `execHook`, those that go on success stay until the last has run.
 fn run_hooks(release: &Release, builder: &mut Builder, event: Event, mut at: StepId) -> StepId {
     let mut succeeded = Vec::new();
@@ -80,11 +84,8 @@ fn run_hooks(release: &Release, builder: &mut Builder, event: Event, mut at: Ste
 /// The delete hooks that Helm would leave behind.
 fn remove_remaining_hooks(release: &Release, builder: &mut Builder, after: StepId) -> StepId {
     let (draft, mut steps) = (builder.draft, Vec::new());
-    let hooks = Event::ALL.into_iter().flat_map(|event| due(release, draft, event));
-    for (hook, target) in hooks
-        .filter(|(hook, _)| !hook.goes_on_success())
-        .unique_by(|(_, target)| target.key.clone())
-    {
+    let remaining = all_due(release, draft).filter(|(hook, _)| !hook.goes_on_success());
+    for (hook, target) in remaining.unique_by(|(_, target)| target.key.clone()) {
         if draft.inventory.get(&target.key).is_some_and(|live| draft.stays(live)) {
             continue;
         }
@@ -133,10 +134,8 @@ fn remove_record(builder: &mut Builder, record: &Arc<Object>, is_newest: bool) -
         Some("deployed") => Status::Superseded,
         _ => return None,
     };
-    Some(
-        set_status(record, status, false)
-            .step(Verb("retire", "retired"), "the release's record stays as history"),
-    )
+    let patch = set_status(record, status, false);
+    Some(patch.step(Verb("retire", "retired"), "the release's record stays as history"))
 }
 
 fn set_status(record: &Arc<Object>, status: Status, pre_delete_ran: bool) -> Patch {

@@ -26,10 +26,11 @@ pub struct Journals {
 
 impl Journals {
     pub fn new(draft: &Draft, cleanup: &Cleanup, stages: &Stages) -> Self {
-        let mut members = draft.members().filter_map(|object| draft.member(object));
         let is_needed = stages.contains_key(&Stage::LastNamespace)
             || !cleanup.components.is_empty()
-            || members.any(|member| !matches!(member.origin, Origin::Declared | Origin::Hook));
+            || draft
+                .removals()
+                .any(|member| !matches!(member.origin, Origin::Declared | Origin::Hook));
         let own = if is_needed { Some(place(draft)) } else { None };
         let all = draft.add_on.journals.iter().map(String::as_str).chain(own).unique();
         let journal = |place| Journal::new(place, &draft.add_on.identity);
@@ -46,9 +47,7 @@ impl Journals {
         let (facts, components) = (self.facts.clone(), self.components.clone());
         let step = self.own.as_ref()?.write(reason, move |_| {
             let mut facts = facts.clone();
-            facts
-                .cleanups
-                .extend(components.iter().map(|component| component.progress.lock().clone()));
+            facts.cleanups.extend(components.iter().map(|component| component.progress()));
             facts
         });
         Some(Step { verb, ..step })
@@ -71,8 +70,7 @@ fn place<'a>(draft: &Draft<'a>) -> &'a str {
 }
 
 fn facts(draft: &Draft, cleanup: &Cleanup, stages: &Stages) -> Facts {
-    let members = draft.members().filter_map(|object| draft.member(object));
-    let found = members.filter(|member| {
+    let found = draft.removals().filter(|member| {
         matches!(member.origin, Origin::Found | Origin::Orphaned) || member.object.is::<Namespace>()
     });
     let found = found.map(|member| Found {
@@ -80,11 +78,8 @@ fn facts(draft: &Draft, cleanup: &Cleanup, stages: &Stages) -> Facts {
         uid: member.object.uid().clone(),
         reason: member.reason.clone(),
     });
-    let mut facts = Facts {
-        evidence: draft.evidence.clone(),
-        found: found.collect(),
-        ..draft.add_on.facts.clone()
-    };
+    let mut facts = Facts { found: found.collect(), ..draft.add_on.facts.clone() };
+    facts.evidence = draft.evidence.clone();
     let under_way = cleanup.components.iter().map(|component| component.workload()).collect_vec();
     facts.cleanups.retain(|earlier| earlier.done && !under_way.contains(&earlier.workload));
     if !stages.contains_key(&Stage::Lease) {

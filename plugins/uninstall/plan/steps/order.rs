@@ -47,34 +47,28 @@ fn sources(add_on: &AddOn) -> Vec<&dyn SourceSteps> {
 
 pub fn add(plan: &mut Plan, draft: &Draft, start: StepId) -> Result<()> {
     let add_on = draft.add_on;
-    let trims = trims(draft)?;
-    if draft.members().next().is_none()
-        && trims.is_empty()
-        && add_on.records().is_empty()
-        && add_on.journals.is_empty()
-    {
+    let trims = trims(draft);
+    let has_records = add_on.release.is_some() || !add_on.journals.is_empty();
+    if !has_records && trims.is_empty() && draft.members().next().is_none() {
         return Ok(());
     }
     let (cleanup, sources) = (Cleanup::of(draft)?, sources(add_on));
     let by_source = sources.iter().flat_map(|source| source.removes(draft)).collect_vec();
-    let stages = stage::assign(draft, &cleanup, &by_source)?;
+    let stages = stage::assign(draft, &cleanup, &by_source);
     let journals = Journals::new(draft, &cleanup, &stages);
     let builder = Builder::new(plan, draft, &cleanup);
     Order { builder, draft, sources, stages, trims, journals }.add_steps(start)
 }
 
 /// The steps that take the add-on's entries out of shared webhook configurations.
-fn trims(draft: &Draft) -> Result<Vec<(Stage, Step)>> {
-    let mut trims = Vec::new();
-    for webhook in webhooks::among(draft.inventory) {
-        if !draft.is_member(webhook)
-            && !draft.stays(webhook)
-            && let Some(step) = actions::webhooks::removal(webhook, &draft.evidence.services)?
-        {
-            trims.push((stage::stage_of_webhook(draft, webhook)?, step));
-        }
-    }
-    Ok(trims)
+fn trims(draft: &Draft) -> Vec<(Stage, Step)> {
+    let shared = webhooks::among(draft.inventory)
+        .filter(|webhook| !draft.is_member(webhook) && !draft.stays(webhook));
+    let trim = |webhook| {
+        let step = actions::webhooks::removal(webhook, &draft.evidence.services)?;
+        Some((stage::stage_of_webhook(draft, webhook), step))
+    };
+    shared.filter_map(trim).collect()
 }
 
 struct Order<'a> {
@@ -90,9 +84,8 @@ impl<'a> Order<'a> {
     fn add_steps(mut self, start: StepId) -> Result<()> {
         let mut at = self.webhooks(Stage::DeadWebhook, start);
         at = cleanup::try_pods(&mut self.builder, at);
-        at = self
-            .builder
-            .add_all(self.journals.write(Verb::WRITE_JOURNAL, "what a rerun would need"), at);
+        let record = self.journals.write(Verb::WRITE_JOURNAL, "what a rerun would need");
+        at = self.builder.add_all(record, at);
         at = cleanup::make_helpers(&mut self.builder, at);
         at = self.point(Point::BeforeRemoval, at)?;
         at = self.set_off_operator(at)?;
@@ -129,21 +122,15 @@ impl<'a> Order<'a> {
 
     /// Removes a stage's members side by side. Returns the point at which all have gone.
     fn stage(&mut self, stage: Stage, after: StepId) -> StepId {
-        let ends = self
-            .members(stage)
-            .into_iter()
-            .map(|member| self.builder.remove(member, &[after]))
-            .collect();
+        let members = self.members(stage).into_iter();
+        let ends = members.map(|member| self.builder.remove(member, &[after])).collect();
         self.builder.all_done(ends, after)
     }
 
     fn clean_nodes(&mut self, after: StepId) -> StepId {
         let reason = "the result on each node, however the cleanup ends";
-        cleanup::clean(
-            &mut self.builder,
-            self.journals.write(Verb("update", "updated"), reason),
-            after,
-        )
+        let record = self.journals.write(Verb("update", "updated"), reason);
+        cleanup::clean(&mut self.builder, record, after)
     }
 
     /// In a dead operator's place we first do its work, while all that it made is still there.
@@ -248,7 +235,7 @@ impl<'a> Order<'a> {
         let leftovers = Leftovers {
             evidence: self.builder.evidence.clone(),
             planned: planned.clone(),
-            staying: draft.staying().map(|staying| Key::of(&staying.object)).collect(),
+            staying: draft.staying().map(|object| Key::of(object)).collect(),
             namespaces: draft.add_on.namespaces(),
         };
         let look = self.builder.plan.add(leftovers.step(&draft.add_on.label).after([after]));
@@ -263,10 +250,12 @@ impl<'a> Order<'a> {
         let later = [Stage::Lease, Stage::LastNamespace, Stage::OwnRights];
         let stages = self.stages.iter().filter(|(stage, _)| !later.contains(stage));
         // The end of a CRD vouches for its instances.
-        let is_vouched_for = |object: &Object| {
-            let crd = Key::named::<Crd>(None, &object.resource.to_string());
-            draft.has_member(&crd)
-                || (draft.evidence.owns_kind_of(object) && draft.inventory.get(&crd).is_none())
+        let is_vouched_for = |object: &Object| match draft
+            .inventory
+            .get(&Key::named::<Crd>(None, &object.resource.to_string()))
+        {
+            Some(crd) => draft.is_member(crd),
+            None => draft.evidence.owns_kind_of(object),
         };
         let members = stages.flat_map(|(_, members)| members).copied();
         let objects = members.filter(|member| !is_vouched_for(member)).cloned().collect_vec();

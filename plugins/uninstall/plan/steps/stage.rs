@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::Result;
-use itertools::Itertools;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, ServiceSpec};
 use teardown::object::{Crd, Key, Object, Uid};
@@ -42,10 +40,10 @@ pub enum Stage {
 pub type Stages<'a> = BTreeMap<Stage, Vec<&'a Arc<Object>>>;
 
 /// Leaves out the members that go by other steps: their owner's, the node cleanup's, or a source's.
-pub fn assign<'a>(draft: &'a Draft, cleanup: &Cleanup, by_source: &[Key]) -> Result<Stages<'a>> {
+pub fn assign<'a>(draft: &'a Draft, cleanup: &Cleanup, by_source: &[Key]) -> Stages<'a> {
     let (last, early) = (own_rights::members(draft), early_workloads(draft));
     let mut stages = Stages::new();
-    for member in draft.members().filter_map(|object| draft.member(object)) {
+    for member in draft.removals() {
         let object = &member.object;
         let is_sources = member.origin == Origin::Hook && by_source.contains(&Key::of(object));
         let stage = if member.origin == Origin::Orphaned || cleanup.removes(object) || is_sources {
@@ -57,22 +55,22 @@ pub fn assign<'a>(draft: &'a Draft, cleanup: &Cleanup, by_source: &[Key]) -> Res
         } else if early.contains(object.uid()) {
             Stage::CustomResource
         } else {
-            stage_of(draft, member)?
+            stage_of(draft, member)
         };
         stages.entry(stage).or_default().push(object);
     }
     stages.values_mut().for_each(|members| members.sort_by_cached_key(|member| Key::of(member)));
-    Ok(stages)
+    stages
 }
 
-fn stage_of(draft: &Draft, Candidate { object, origin, .. }: &Candidate) -> Result<Stage> {
+fn stage_of(draft: &Draft, Candidate { object, origin, .. }: &Candidate) -> Stage {
     let is_held = finalizers::has_custom(object);
-    Ok(if object.is::<Namespace>() {
+    if object.is::<Namespace>() {
         let has_records =
             draft.add_on.records().iter().any(|record| record.namespace() == Some(object.name()));
         if has_records { Stage::LastNamespace } else { Stage::Namespace }
     } else if webhooks::is_webhook(object) {
-        stage_of_webhook(draft, object)?
+        stage_of_webhook(draft, object)
     } else if draft.evidence.owns_kind_of(object) || (is_held && object.resource.is_custom()) {
         Stage::CustomResource
     } else if is_held && !object.is::<Crd>() {
@@ -86,14 +84,13 @@ fn stage_of(draft: &Draft, Candidate { object, origin, .. }: &Candidate) -> Resu
         Stage::Lease
     } else {
         Stage::Support
-    })
+    }
 }
 
-pub fn stage_of_webhook(draft: &Draft, webhook: &Object) -> Result<Stage> {
-    let backends = webhooks::backends(webhook)?.into_iter().flatten();
-    let ours = backends.filter(|service| draft.evidence.services.contains(service)).collect_vec();
+pub fn stage_of_webhook(draft: &Draft, webhook: &Object) -> Stage {
+    let ours = webhooks::calls(webhook, &draft.evidence.services);
     let is_dead = !ours.is_empty() && !ours.iter().any(|service| may_answer(draft, service));
-    Ok(if is_dead { Stage::DeadWebhook } else { Stage::Webhook })
+    if is_dead { Stage::DeadWebhook } else { Stage::Webhook }
 }
 
 fn may_answer(draft: &Draft, service: &Key) -> bool {
@@ -114,9 +111,8 @@ fn may_answer(draft: &Draft, service: &Key) -> bool {
 fn early_workloads<'a>(draft: &'a Draft) -> HashSet<&'a Uid> {
     let claims: HashSet<_> =
         draft.going_of::<PersistentVolumeClaim>().map(|claim| Key::of(claim)).collect();
-    let members = draft.members().filter_map(|object| draft.member(object));
-    let (mounting, others): (Vec<_>, Vec<_>) = members
-        .filter(|member| member.origin != Origin::Hook)
+    let lasting = draft.removals().filter(|member| member.origin != Origin::Hook);
+    let (mounting, others): (Vec<_>, Vec<_>) = lasting
         .filter_map(|member| Some((member.object.uid(), draft.profile.pods_of(&member.object)?)))
         .partition(|(_, pods)| pods.uses.iter().any(|used| claims.contains(used)));
     let operators = &draft.profile.operators;

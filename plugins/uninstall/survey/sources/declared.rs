@@ -1,69 +1,43 @@
 //! Finds the live objects that manifests name, whether a file or a release holds those.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
+use k8s_openapi::api::core::v1::Namespace;
 use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
 use teardown::kubectl::Kubectl;
-use teardown::object::{Crd, Key, Object, Resource};
+use teardown::object::{Crd, Key, Resource};
 use teardown::text;
 
-use crate::model::manifests::Manifest;
+use crate::model::manifests::{Manifest, Part};
 use crate::model::{AddOn, Candidate, Origin, helm};
-use crate::survey::by_name::{self, Address};
+use crate::survey::by_name::{fetch, fetch_among, unread};
 use crate::survey::{outline, surroundings};
 
-/// A manifest, and what its source says about it.
-pub struct Declaration<'a> {
+/// A manifest whose kind is served, and where its object would be.
+pub struct Declared<'a> {
     pub manifest: &'a Manifest,
-    pub origin: Origin,
-    pub reason: String,
-    /// If it cannot be read, that blocks the run. Any other object is then kept.
-    pub is_essential: bool,
-    /// It should have Helm's label, which makes for a shorter list.
-    pub has_helm_label: bool,
-    /// Why a live object of its name must stay.
-    pub objection: fn(&Manifest, &Object) -> Option<String>,
-}
-
-/// A declaration whose kind is served.
-pub struct Located<'a> {
-    pub declaration: Declaration<'a>,
     pub resource: Resource,
     pub key: Key,
-}
-
-impl Located<'_> {
-    fn address(&self) -> Address {
-        (self.resource.clone(), self.key.clone())
-    }
-
-    fn candidate(&self, live: &Arc<Object>) -> Candidate {
-        let Declaration { manifest, origin, reason, objection, .. } = &self.declaration;
-        Candidate { objection: objection(manifest, live), ..Candidate::new(live, *origin, reason) }
-    }
 }
 
 /// Leaves out kinds that are no longer served.
 pub async fn locate<'a>(
     cluster: &Cluster,
-    declarations: Vec<Declaration<'a>>,
+    manifests: &'a [Manifest],
     add_on: &mut AddOn,
-) -> Result<Vec<Located<'a>>> {
-    let keys = declarations.iter().map(|declaration| &declaration.manifest.key);
+) -> Result<Vec<Declared<'a>>> {
+    let keys = manifests.iter().map(|manifest| &manifest.key);
     outline::define(cluster, &mut add_on.inventory, keys).await?;
+    let discovery = add_on.inventory.catalog().discovery.clone();
     let (mut located, mut unserved, mut down) = (Vec::new(), Vec::new(), Vec::new());
-    for declaration in declarations {
-        let written = &declaration.manifest.key;
-        match add_on.locate(written) {
-            Some((resource, key)) => located.push(Located { declaration, resource, key }),
-            None if add_on.inventory.catalog().discovery.is_failing(&written.group) => {
-                down.push(written)
-            }
-            None => unserved.push(&written.kind),
+    for manifest in manifests {
+        match add_on.locate(&manifest.key) {
+            Some((resource, key)) => located.push(Declared { manifest, resource, key }),
+            None if discovery.is_failing(&manifest.key.group) => down.push(&manifest.key),
+            None => unserved.push(&manifest.key.kind),
         }
     }
     if !down.is_empty() {
@@ -76,75 +50,69 @@ pub async fn locate<'a>(
         let message = format!("the server has no kind {kinds}, so such objects count as gone");
         add_on.warnings.push(Notice::new(message));
     }
-    Ok(located.into_iter().unique_by(|object| object.key.clone()).collect())
+    Ok(located.into_iter().unique_by(|declared| declared.key.clone()).collect())
 }
 
-/// `also` are read in the same round trip, and do not become candidates.
-pub async fn read(
-    cluster: &Cluster,
-    located: &[Located<'_>],
-    also: Vec<Address>,
-    add_on: &mut AddOn,
-) -> Result<()> {
-    let forbidden = fetch(cluster, located, also, add_on).await?;
-    let (unreadable, readable): (Vec<_>, Vec<_>) =
-        located.iter().partition(|object| forbidden.contains(&object.key));
-    for object in readable {
-        let Located { declaration, resource, key } = object;
-        match add_on.inventory.get(key) {
-            Some(live) => add_on.candidates.push(object.candidate(live)),
-            None if declaration.origin == Origin::Hook => {}
-            None => add_on.absent.push(declaration.manifest.to_object(resource.clone(), key)?),
+pub async fn read(cluster: &Cluster, all: &[Declared<'_>], add_on: &mut AddOn) -> Result<()> {
+    let forbidden = fetch_all(cluster, all, add_on).await?;
+    let (mut needed, mut extra) = (Vec::new(), Vec::new());
+    for Declared { manifest, resource, key } in all {
+        let (origin, reason) = match manifest.part {
+            Part::File => (Origin::Declared, format!("in {}", manifest.file_name())),
+            Part::Template => (Origin::Declared, "in the release".into()),
+            // Marking the release as uninstalling erases the sign that a rollback failed.
+            Part::EarlierTemplate => (Origin::Found, "in an earlier revision".into()),
+            Part::ChartCrd => (Origin::Declared, "in the chart's crds/".into()),
+            Part::Hook => (Origin::Hook, "left by a hook".into()),
+        };
+        if forbidden.contains(key) {
+            let is_extra = matches!(manifest.part, Part::ChartCrd | Part::Hook);
+            if is_extra { extra.push(key) } else { needed.push(key) }
+        } else if let Some(live) = add_on.inventory.get(key) {
+            let objection = helm::objection(manifest, live);
+            add_on.candidates.push(Candidate { objection, ..Candidate::new(live, origin, reason) });
+        } else if manifest.part != Part::Hook {
+            add_on.absent.push(manifest.to_object(resource.clone(), key)?);
         }
     }
-    let (essential, others) =
-        unreadable.into_iter().partition(|object| object.declaration.is_essential);
-    add_on.blockers.extend(may_not_read(essential, "which the add-on consists of"));
-    add_on.warnings.extend(may_not_read(others, "so that is kept"));
+    add_on.blockers.extend(may_not_read(&needed, "which the add-on consists of"));
+    add_on.warnings.extend(may_not_read(&extra, "so that is kept"));
     Ok(())
 }
 
 /// Returns the keys of what we may not read.
-async fn fetch(
+async fn fetch_all(
     cluster: &Cluster,
-    located: &[Located<'_>],
-    mut plain: Vec<Address>,
+    all: &[Declared<'_>],
     add_on: &mut AddOn,
 ) -> Result<HashSet<Key>> {
-    let (mut labelled, mut later) = (Vec::new(), Vec::new());
-    for object in located {
-        if object.resource.is::<Crd>() {
-            // The surroundings have them, unless we may not list them.
-            later.push(object.address());
-        } else if object.declaration.has_helm_label {
-            labelled.push(object.address());
-        } else {
-            plain.push(object.address());
-        }
+    let (mut labelled, mut plain, mut later) = (Vec::new(), Vec::new(), Vec::new());
+    if add_on.release.is_some() {
+        plain.extend(add_on.locate(&Key::named::<Namespace>(None, &add_on.namespace)));
     }
-    let lasting = located.iter().filter(|object| object.declaration.origin != Origin::Hook);
-    let kinds =
-        lasting.map(|object| Query::new(object.resource.clone(), object.key.namespace.as_deref()));
+    for Declared { manifest, resource, key } in all {
+        let group = match manifest.part {
+            // The surroundings have them, unless we may not list them.
+            _ if resource.is::<Crd>() => &mut later,
+            Part::Template | Part::EarlierTemplate => &mut labelled,
+            _ => &mut plain,
+        };
+        group.push((resource.clone(), key.clone()));
+    }
+    let lasting = all.iter().filter(|declared| declared.manifest.part != Part::Hook);
+    let kinds = lasting.map(|one| Query::new(one.resource.clone(), one.key.namespace.as_deref()));
     let (mut fetched, plain, ()) = tokio::try_join!(
-        by_name::fetch_among(
-            cluster,
-            by_name::unread(&add_on.inventory, labelled),
-            helm::only_labelled
-        ),
-        by_name::fetch(cluster, by_name::unread(&add_on.inventory, plain)),
+        fetch_among(cluster, unread(&add_on.inventory, labelled), helm::only_labelled),
+        fetch(cluster, unread(&add_on.inventory, plain)),
         surroundings::read_ahead(cluster, kinds.collect(), add_on),
     )?;
     later.append(&mut fetched.unlisted);
     fetched.extend(plain);
-    fetched.extend(by_name::fetch(cluster, by_name::unread(&add_on.inventory, later)).await?);
+    fetched.extend(fetch(cluster, unread(&add_on.inventory, later)).await?);
     Ok(fetched.add_to(&mut add_on.inventory)?.into_iter().collect())
 }
 
-fn may_not_read(objects: Vec<&Located>, consequence: &str) -> Option<Notice> {
-    if objects.is_empty() {
-        return None;
-    }
-    let names = text::some_of(objects.iter().map(|object| &object.key));
-    let notice = Notice::new(format!("you may not read {names}, {consequence}"));
-    Some(notice.hint("ask a cluster administrator for that right"))
+fn may_not_read(keys: &[&Key], consequence: &str) -> Option<Notice> {
+    let notice = Notice::new(format!("you may not read {}, {consequence}", text::some_of(keys)));
+    (!keys.is_empty()).then(|| notice.hint("ask a cluster administrator for that right"))
 }

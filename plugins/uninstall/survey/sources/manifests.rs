@@ -8,10 +8,10 @@ use teardown::error::Notice;
 use teardown::inventory::Catalog;
 use teardown::object::Key;
 
-use super::declared::{self, Declaration, Located};
+use super::declared::{self, Declared};
 use super::{Search, Source};
 use crate::model::manifests::Manifest;
-use crate::model::{AddOn, Inventory, Origin};
+use crate::model::{AddOn, Inventory};
 
 pub struct FromManifests {
     pub manifests: Vec<Manifest>,
@@ -22,17 +22,9 @@ pub struct FromManifests {
 #[async_trait(?Send)]
 impl Source for FromManifests {
     async fn find(&self, search: &Search, add_on: &mut AddOn) -> Result<()> {
-        let declarations = self.manifests.iter().map(|manifest| Declaration {
-            manifest,
-            origin: Origin::Declared,
-            reason: format!("in {}", manifest.file_name()),
-            is_essential: true,
-            has_helm_label: false,
-            objection: |_, _| None,
-        });
-        let located = declared::locate(search.cluster, declarations.collect(), add_on).await?;
+        let located = declared::locate(search.cluster, &self.manifests, add_on).await?;
         self.manifests.iter().try_for_each(|manifest| self.check(manifest, add_on))?;
-        declared::read(search.cluster, &located, Vec::new(), add_on).await?;
+        declared::read(search.cluster, &located, add_on).await?;
         self.check_namespace(search.cluster, &located, add_on).await
     }
 
@@ -52,23 +44,21 @@ impl Source for FromManifests {
 
 impl FromManifests {
     fn check(&self, manifest: &Manifest, add_on: &AddOn) -> Result<()> {
-        let Manifest { key: written, api_version, .. } = manifest;
-        match add_on.locate(written) {
-            None if is_misspelt(written, add_on.inventory.catalog()) => Err(manifest
-                .fault(&format!("there is no kind {:?} in {api_version:?}", written.kind))
-                .usage()),
-            // As with kubectl: whoever passes -n expects nothing to happen in another namespace.
-            Some((_, key))
-                if self.namespace.is_some()
-                    && key.namespace.is_some()
-                    && key.namespace != self.namespace =>
-            {
-                let fault =
-                    manifest.fault(&format!("{key} is not in namespace {}", add_on.namespace));
-                Err(fault.hint("leave out -n").usage())
-            }
-            _ => Ok(()),
+        let Manifest { key: Key { kind, .. }, api_version, .. } = manifest;
+        let located = add_on.locate(&manifest.key);
+        if located.is_none() && is_misspelt(&manifest.key, add_on.inventory.catalog()) {
+            return Err(manifest
+                .fault(&format!("there is no kind {kind:?} in {api_version:?}"))
+                .usage());
         }
+        // As with kubectl: whoever passes -n expects nothing to happen in another namespace.
+        if let (Some((_, key)), Some(asked)) = (located, &self.namespace)
+            && key.namespace.as_ref().is_some_and(|own| own != asked)
+        {
+            let fault = manifest.fault(&format!("{key} is not in namespace {asked}"));
+            return Err(fault.hint("leave out -n").usage());
+        }
+        Ok(())
     }
 
     /// With `-n` forgotten, only the cluster-wide half of a working install would go. A rerun finds
@@ -76,11 +66,11 @@ impl FromManifests {
     async fn check_namespace(
         &self,
         cluster: &Cluster,
-        located: &[Located<'_>],
+        located: &[Declared<'_>],
         add_on: &mut AddOn,
     ) -> Result<()> {
         let defaulted = located.iter().filter(|object| {
-            object.declaration.manifest.key.namespace.is_none() && object.key.namespace.is_some()
+            object.manifest.key.namespace.is_none() && object.key.namespace.is_some()
         });
         let defaulted = defaulted.collect_vec();
         let workload =

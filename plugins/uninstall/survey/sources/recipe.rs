@@ -1,7 +1,6 @@
 //! `recipe/NAME` and `--recipe`.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -11,7 +10,7 @@ use serde_json::Value;
 use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
 use teardown::inventory::Seen;
-use teardown::object::{Key, Object};
+use teardown::object::Key;
 use teardown::text;
 
 use super::{FromRelease, Search, Source, see_list};
@@ -107,7 +106,7 @@ async fn read(cluster: &Cluster, recipe: &Recipe, add_on: &mut AddOn) -> Result<
     let settings = add_on.settings_objects();
     add_on.settings = Settings(settings.iter().map(|object| object.to_value()).try_collect()?);
     let found = add_matches(add_on, &recipe.objects, &here, &reason);
-    let is_here = !settings.is_empty() || found.iter().any(|object| object.namespace().is_some());
+    let is_here = !settings.is_empty() || found.iter().any(|key| key.namespace.is_some());
     if !is_here {
         refuse_if_elsewhere(recipe, add_on)?;
     }
@@ -127,9 +126,7 @@ async fn read(cluster: &Cluster, recipe: &Recipe, add_on: &mut AddOn) -> Result<
             format!("you may not read {}, so that is left as it is", text::some_of(forbidden));
         add_on.warnings.push(Notice::new(message));
     }
-    for namespace in namespaces.iter().filter_map(|key| add_on.inventory.get(key)) {
-        add_on.candidates.push(Candidate::new(namespace, Origin::Matched, &reason));
-    }
+    namespaces.iter().for_each(|key| add_on.add(key, Origin::Matched, &reason));
     match &recipe.shared {
         Some(shared) => read_shared(cluster, shared, add_on).await,
         None => Ok(()),
@@ -140,10 +137,8 @@ async fn read(cluster: &Cluster, recipe: &Recipe, add_on: &mut AddOn) -> Result<
 async fn list(cluster: &Cluster, recipe: &Recipe, add_on: &mut AddOn) -> Result<()> {
     let (inventory, here) = (&mut add_on.inventory, &add_on.namespace);
     inventory.read(cluster, [outline::crds()]).await?;
-    let shared = recipe
-        .shared
-        .iter()
-        .flat_map(|shared| shared.users.kinds.iter().chain([&shared.namespaces_of]));
+    let shared = recipe.shared.iter();
+    let shared = shared.flat_map(|part| part.users.kinds.iter().chain([&part.namespaces_of]));
     let settings = recipe.settings.iter().map(|setting| &setting.kind);
     let own = recipe.objects.iter().flat_map(|pattern| &pattern.kinds);
     let mut lists = KindName::queries(shared.chain(settings), inventory.catalog(), None);
@@ -156,24 +151,14 @@ async fn list(cluster: &Cluster, recipe: &Recipe, add_on: &mut AddOn) -> Result<
 }
 
 /// Patterns match in `namespace` and cluster-wide. Returns the matches.
-fn add_matches(
-    add_on: &mut AddOn,
-    patterns: &[Pattern],
-    namespace: &str,
-    reason: &str,
-) -> Vec<Arc<Object>> {
-    let reachable = add_on
-        .inventory
-        .objects()
-        .filter(|object| object.namespace().is_none_or(|name| name == namespace));
-    let matches = reachable
-        .filter(|object| patterns.iter().any(|pattern| pattern.matches(object)))
-        .cloned()
-        .collect_vec();
-    add_on
-        .candidates
-        .extend(matches.iter().map(|object| Candidate::new(object, Origin::Matched, reason)));
-    matches
+fn add_matches(add_on: &mut AddOn, patterns: &[Pattern], namespace: &str, why: &str) -> Vec<Key> {
+    let matches = add_on.inventory.objects().filter(|object| {
+        object.namespace().is_none_or(|name| name == namespace)
+            && patterns.iter().any(|pattern| pattern.matches(object))
+    });
+    let keys = matches.map(|object| Key::of(object)).collect_vec();
+    keys.iter().for_each(|key| add_on.add(key, Origin::Matched, why));
+    keys
 }
 
 /// With the wrong namespace, the cluster-wide objects of a working install would still match.
@@ -196,32 +181,25 @@ fn namespaces_of(inventory: &Inventory, shared: &Shared) -> BTreeSet<String> {
 
 async fn read_shared(cluster: &Cluster, shared: &Shared, add_on: &mut AddOn) -> Result<()> {
     let namespaces = namespaces_of(&add_on.inventory, shared);
-    let kinds = || shared.objects.iter().flat_map(|pattern| &pattern.kinds);
-    let lists = namespaces
-        .iter()
-        .flat_map(|namespace| {
-            KindName::queries(kinds(), add_on.inventory.catalog(), Some(namespace))
-        })
-        .collect_vec();
-    add_on.inventory.read(cluster, lists).await?;
+    for namespace in &namespaces {
+        let kinds = shared.objects.iter().flat_map(|pattern| &pattern.kinds);
+        let lists = KindName::queries(kinds, add_on.inventory.catalog(), Some(namespace));
+        add_on.inventory.read(cluster, lists).await?;
+    }
     add_on.facts.own_id = add_on.settings.fill(&shared.users.own).or(add_on.facts.own_id.take());
     for namespace in &namespaces {
         let parts =
             add_matches(add_on, &shared.objects, namespace, &format!("part of {}", shared.name));
-        let users = other_users(shared, namespace, add_on)?;
+        let users = text::some_of(other_users(shared, namespace, add_on)?);
         if users.is_empty() {
             continue;
         }
         for Candidate { object, objection, .. } in &mut add_on.candidates {
             if (object.is::<Namespace>() && object.name() == namespace)
-                || parts.iter().any(|part| part.uid() == object.uid())
+                || parts.contains(&Key::of(object))
                 || shared.needs.iter().any(|pattern| pattern.matches(object))
             {
-                *objection = Some(format!(
-                    "{} in {namespace} is used by {}",
-                    shared.name,
-                    text::some_of(&users)
-                ));
+                *objection = Some(format!("{} in {namespace} is used by {users}", shared.name));
             }
         }
     }

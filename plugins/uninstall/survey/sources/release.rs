@@ -5,16 +5,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::Namespace;
 use teardown::error::Notice;
-use teardown::object::{Key, Object, Resource};
+use teardown::object::Key;
 use teardown::text;
 
-use super::declared::{self, Declaration};
-use super::{Search, Source, see_list};
+use super::{Search, Source, declared, see_list};
+use crate::model::AddOn;
 use crate::model::helm::{self, Release, ReleaseName};
-use crate::model::manifests::Manifest;
-use crate::model::{AddOn, Origin, authors};
 use crate::survey::records;
 
 pub struct FromRelease {
@@ -33,14 +30,11 @@ impl Source for FromRelease {
         };
         add_on.release = Some(release.clone());
         for cause in &release.unreadable_definitions {
-            add_on
-                .warnings
-                .push(Notice::new(format!("cannot read the chart's {cause}, so that is left")));
+            let message = format!("cannot read the chart's {cause}, so that is left");
+            add_on.warnings.push(Notice::new(message));
         }
-        let located = declared::locate(search.cluster, declarations(&release), add_on).await?;
-        let namespace =
-            (Resource::of::<Namespace>(), Key::named::<Namespace>(None, &add_on.namespace));
-        declared::read(search.cluster, &located, vec![namespace], add_on).await
+        let located = declared::locate(search.cluster, &release.manifests, add_on).await?;
+        declared::read(search.cluster, &located, add_on).await
     }
 }
 
@@ -74,10 +68,8 @@ impl FromRelease {
     /// With the likeliest slip.
     fn not_found(&self, search: &Search, namespace: &str) -> Notice {
         let name = &self.name;
-        let known = helm::newest(search.records.objects())
-            .into_iter()
-            .map(|record| ReleaseName::of_record(record))
-            .collect_vec();
+        let newest = helm::newest(search.records.objects());
+        let known = newest.iter().map(|record| ReleaseName::of_record(record)).collect_vec();
         let here = known.iter().filter(|release| release.namespace == namespace);
         let hint = if let Some(elsewhere) = known.iter().find(|release| release.name == *name) {
             format!("there is one in namespace {0}: pass -n {0}", elsewhere.namespace)
@@ -88,59 +80,4 @@ impl FromRelease {
         };
         Notice::new(format!("there is no Helm release {name} in namespace {namespace}")).hint(hint)
     }
-}
-
-fn declarations(release: &Release) -> Vec<Declaration<'_>> {
-    let template = |manifest, origin, reason: &str| Declaration {
-        manifest,
-        origin,
-        reason: reason.into(),
-        is_essential: true,
-        has_helm_label: true,
-        objection: against_template,
-    };
-    let extra = |manifest, origin, reason, objection| Declaration {
-        is_essential: false,
-        has_helm_label: false,
-        objection,
-        ..template(manifest, origin, reason)
-    };
-    let current = release
-        .manifests
-        .iter()
-        .map(|manifest| template(manifest, Origin::Declared, "in the release"));
-    // Marking the release as uninstalling erases the sign that a rollback failed.
-    let earlier = release
-        .earlier
-        .iter()
-        .map(|manifest| template(manifest, Origin::Found, "in an earlier revision"));
-    let crds = release
-        .definitions
-        .iter()
-        .map(|manifest| extra(manifest, Origin::Declared, "in the chart's crds/", against_crd));
-    let hooks = release
-        .hooks
-        .iter()
-        .map(|hook| extra(&hook.manifest, Origin::Hook, "left by a hook", against_hook));
-    current.chain(earlier).chain(crds).chain(hooks).collect()
-}
-
-fn against_template(manifest: &Manifest, live: &Object) -> Option<String> {
-    // Helm has marked what it applies only since 3.2.
-    let is_helms = ReleaseName::marked_on(&live.meta).is_some() || authors::include_helm(live);
-    objection(manifest, live, is_helms, "it is not the one that Helm made")
-}
-
-fn against_crd(manifest: &Manifest, live: &Object) -> Option<String> {
-    objection(manifest, live, authors::began_with_helm(live), "it was not installed by Helm")
-}
-
-fn against_hook(manifest: &Manifest, live: &Object) -> Option<String> {
-    objection(manifest, live, helm::is_hook(live), "it only shares the name of a hook")
-}
-
-fn objection(manifest: &Manifest, live: &Object, is_helms: bool, doubt: &str) -> Option<String> {
-    let policy = helm::keep_policy(|key| manifest.helm_annotation(key))
-        .or_else(|| helm::keep_policy(|key| live.meta.annotation(key)));
-    if is_helms { policy } else { policy.or(Some(doubt.into())) }
 }
