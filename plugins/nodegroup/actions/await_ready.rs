@@ -35,11 +35,8 @@ impl AwaitReady {
             let created = node.object.meta.creation_timestamp;
             created.is_some_and(|then| now.duration_since(then) > START_UP)
         };
-        let broken = group.nodes.iter().filter(|node| match node.health {
-            Health::Unreachable => true,
-            Health::NotReady => is_old(node),
-            Health::Ready => false,
-        });
+        let broken = group.nodes.iter().filter(|node| !node.is_ready());
+        let broken = broken.filter(|node| node.health == Health::Unreachable || is_old(node));
         let broken = broken.map(|node| node.machine().to_owned()).collect();
         Self { machines: backing.machines.clone(), wanted, follows_size: false, broken }
     }

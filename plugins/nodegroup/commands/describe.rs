@@ -109,13 +109,12 @@ fn verdict(description: &Description) -> Table {
     if description.blockers.is_empty() {
         lines.push("Nothing would block it.".to_owned());
     }
-    for (label, notices) in [("Blocked", &description.blockers), ("Warning", &description.warnings)]
-    {
-        for notice in notices {
-            lines.push(format!("{label}: {notice}"));
-            if !notice.hint.is_empty() {
-                lines.push(format!("  Hint: {}", notice.hint));
-            }
+    let blockers = description.blockers.iter().map(|notice| ("Blocked", notice));
+    let warnings = description.warnings.iter().map(|notice| ("Warning", notice));
+    for (label, notice) in blockers.chain(warnings) {
+        lines.push(format!("{label}: {notice}"));
+        if !notice.hint.is_empty() {
+            lines.push(format!("  Hint: {}", notice.hint));
         }
     }
     Table::new(&["DRAIN"]).rows(lines.into_iter().map(|line| [line]))

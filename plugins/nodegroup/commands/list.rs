@@ -102,7 +102,6 @@ pub fn table(entries: &[Entry], now: Timestamp) -> Table {
         "NAME", "PROVIDER", "READY", "CORDONED", "SIZE", "MIN", "MAX", "STATUS", "TYPES", "ZONES",
         "VERSIONS", "CPU", "MEMORY", "GPUS", "AGE",
     ];
-
     let rows = entries.iter().map(|entry| {
         let size = |read: fn(Size) -> Option<usize>| {
             entry.size.and_then(read).map(|number| number.to_string()).unwrap_or_default()

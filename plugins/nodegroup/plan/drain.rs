@@ -77,9 +77,8 @@ fn forecast(assessment: &Assessment) -> Vec<Step> {
     let balancers = LoadBalancers::new(index, services, &drain.scope);
     let uncordoned = nodes.iter().filter(|node| cordon::is_needed(node, balancers.can_lose(node)));
     let cordons = uncordoned.map(|node| cordon::cordon(node, balancers.can_lose(node)));
-    let evict =
-        |pod: &_| evict::step(pod, &drain.options, Duration::ZERO, &why_evicted(index, pod));
-    let evictions = assessment.evicted().map(|pod| evict(pod));
+    let pods = assessment.evicted().map(|pod| (pod, why_evicted(index, pod)));
+    let evictions = pods.map(|(pod, why)| evict::step(pod, &drain.options, Duration::ZERO, &why));
     let drained = nodes.iter().filter(|node| !drain.skips(node));
     cordons.chain(evictions).chain(drained.map(|node| cordon::drained(node, false))).collect()
 }

@@ -1,5 +1,6 @@
 //! What the clouds share: bounded and logged calls, and requests that must wait their turn.
 
+use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -28,18 +29,15 @@ pub struct CloudCalls {
 }
 
 impl CloudCalls {
-    /// `credentials_timeout` applies to the commands that cannot do without the cloud.
-    pub fn new(cloud: &'static str, setup: &Setup, credentials_timeout: Duration) -> Self {
+    /// `patience` is the wait for credentials in the commands that cannot do without the cloud.
+    pub fn new(cloud: &'static str, setup: &Setup, patience: Duration) -> Self {
         let request_timeout =
             setup.cluster.config().request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT);
+        let is_needed = setup.purpose.needs_provider();
         Self {
             cloud,
             request_timeout: Some(request_timeout).filter(|limit| !limit.is_zero()),
-            credentials_timeout: if setup.purpose.needs_provider() {
-                credentials_timeout
-            } else {
-                OPTIONAL_CREDENTIALS_TIMEOUT
-            },
+            credentials_timeout: if is_needed { patience } else { OPTIONAL_CREDENTIALS_TIMEOUT },
             events: setup.session.client_events(),
             slots: Semaphore::new(setup.session.flags.concurrency.into()).into(),
         }
@@ -57,27 +55,24 @@ impl CloudCalls {
         let result = call.await;
         let outcome = result.as_ref().err().map_or("OK", summary);
         let elapsed = started.elapsed().as_millis();
-        (self.events)(ClientEvent::Request(format!(
-            "{} {name} {outcome} in {elapsed} ms",
-            self.cloud
-        )));
+        let line = format!("{} {name} {outcome} in {elapsed} ms", self.cloud);
+        (self.events)(ClientEvent::Request(line));
         result
     }
 }
 
 /// Sends a request again for as long as its target turns it away because it is busy.
-pub async fn when_free<T, F>(
+pub async fn when_free<T, F: Future<Output = Result<T>>, E: Error + Send + Sync + 'static>(
     context: &Context,
-    is_busy: fn(&anyhow::Error) -> bool,
+    is_busy: fn(&E) -> bool,
     request: impl Fn() -> F,
-) -> Result<T>
-where
-    F: Future<Output = Result<T>>,
-{
+) -> Result<T> {
     let mut failures = 0;
     loop {
         match request().await {
-            Err(error) if is_busy(&error) => context.stalled(vec![Notice::of(&error)]),
+            Err(error) if error.downcast_ref().is_some_and(is_busy) => {
+                context.stalled(vec![Notice::of(&error)])
+            }
             result => return result,
         }
         failures += 1;

@@ -9,7 +9,6 @@ mod cloud;
 #[cfg(feature = "gcp")]
 pub mod gcp;
 mod karpenter;
-
 mod objects;
 mod poll;
 mod registry;

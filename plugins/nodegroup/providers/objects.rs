@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
+use futures::future::join_all;
 use kube::core::params::DeleteParams;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -28,21 +29,20 @@ pub fn noted<T: DeserializeOwned>(object: &Object, key: &str) -> Result<Option<T
     parsed.with_context(|| format!("cannot read the annotation {key} of {object}"))
 }
 
-/// Starts the deletion of this very object. Its controller takes care of what it owns.
-pub async fn delete(cluster: &Cluster, object: &Object, context: &Context) -> Result<()> {
-    let _slot = context.slot().await?;
-    let sent = context.other_cluster(cluster).delete(object, DeleteParams::background()).await;
-    sent.with_context(|| format!("cannot delete {object}"))
+/// Starts the deletion of these very objects. Their controllers take care of what they own.
+pub async fn delete(cluster: &Cluster, due: Vec<&Arc<Object>>, context: &Context) -> Result<()> {
+    let deletes = due.into_iter().map(|object| async move {
+        let _slot = context.slot().await?;
+        let sent = context.other_cluster(cluster).delete(object, DeleteParams::background()).await;
+        sent.with_context(|| format!("cannot delete {object}"))
+    });
+    join_all(Vec::from_iter(deletes)).await.into_iter().collect()
 }
 
-/// How far a deletion has come, and what holds the first of the objects that are `left`.
-pub fn deletion<'a>(
-    name: &str,
-    state: Option<GroupState>,
-    mut left: impl Iterator<Item = &'a Arc<Object>>,
-) -> PollStatus {
+/// How far a deletion has come, and what holds the `first` of the objects that are left.
+pub fn deletion(name: &str, state: Option<GroupState>, first: Option<&Arc<Object>>) -> PollStatus {
     let mut progress = PollStatus::of_deletion(name, state);
-    if let (PollStatus::Waiting(causes), Some(object)) = (&mut progress, left.next()) {
+    if let (PollStatus::Waiting(causes), Some(object)) = (&mut progress, first) {
         causes.push(stuck::explain(object, |_| false, jiff::Timestamp::now()));
     }
     progress

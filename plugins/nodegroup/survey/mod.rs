@@ -25,7 +25,6 @@ use crate::providers::{self, CleanUp, ProviderOptions, Providers, Setup};
 
 pub struct SurveyOptions {
     pub group_label: Option<String>,
-
     pub providers: ProviderOptions,
 }
 
@@ -76,9 +75,7 @@ impl Surveyor {
         match try_join_all(surveys).await {
             Ok(each) => each.into_iter().for_each(|more| found.absorb(more)),
             Err(error) if self.purpose.needs_provider() => return Err(error),
-            Err(error) => {
-                bail!(Notice::of(&error).hint("--no-cloud goes by the nodes' labels alone"))
-            }
+            Err(why) => bail!(Notice::of(&why).hint("--no-cloud goes by the nodes' labels alone")),
         }
         if !self.purpose.needs_provider() {
             inventory.warnings.extend(found.unavailable.iter().map(|why| Notice {

@@ -33,13 +33,9 @@ pub fn status(drain: &DrainState, states: &[NodeState]) -> Vec<String> {
             (state.attached.len(), "volume", "detaching"),
         ];
         let parts = parts.into_iter().filter(|(number, ..)| *number > 0);
-        let said =
-            parts.map(|(n, noun, doing)| format!("{} {doing}", text::count(n, noun))).collect_vec();
-        if said.is_empty() {
-            None
-        } else {
-            Some(format!("{}: {}", state.node.object, said.join(", ")))
-        }
+        let say = |(number, noun, doing)| format!("{} {doing}", text::count(number, noun));
+        let said = parts.map(say).join(", ");
+        if said.is_empty() { None } else { Some(format!("{}: {said}", state.node.object)) }
     });
     first.into_iter().chain(nodes).chain(budgets).collect()
 }
@@ -94,11 +90,10 @@ fn queue(drain: &DrainState, limit: Limit, pods: &[&Arc<Pod>]) -> Option<Notice>
     };
     match limit {
         Limit::Budget(budget) if budget.allowed == 0 => {
-            let (why, hint) = not_ready(index, index.pods_under(budget))
-                .or_else(|| charged_in_vain(index, budget))
-                .unwrap_or_else(|| {
-                    (budget.limit(), Kubectl::on("describe", &budget.object).into())
-                });
+            let limit = || (budget.limit(), Kubectl::on("describe", &budget.object).into());
+            let cause = not_ready(index, index.pods_under(budget));
+            let (why, hint) =
+                cause.or_else(|| charged_in_vain(index, budget)).unwrap_or_else(limit);
             let health = format!("{} healthy, {} needed", budget.healthy, budget.needed);
             Some(Notice::new(format!("{waits} for {} ({health}): {why}", budget.object)).hint(hint))
         }
@@ -170,9 +165,8 @@ fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
         let PodState::Stuck(obstacle) = pod_state else { continue };
         match obstacle {
             Obstacle::Guard => {
-                if let PodVerdict::Block(objections) =
-                    drain.drain.options.judge(index, pod, drain.now)
-                {
+                let verdict = drain.drain.options.judge(index, pod, drain.now);
+                if let PodVerdict::Block(objections) = verdict {
                     blocked.push((pod, objections));
                 }
             }

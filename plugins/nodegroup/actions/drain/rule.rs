@@ -42,9 +42,9 @@ enum Cordon {
 pub struct DrainRule {
     state: DrainState,
     services: LocalServices,
+
     /// Only if it can tell the volumes of pods that stay from the others.
     awaits_volumes: bool,
-
     cordons: HashMap<Uid, Cordon>,
     /// Nodes that hold one of the `--parallel` turns, or held one.
     begun: HashSet<Uid>,
@@ -62,23 +62,16 @@ impl DrainRule {
         Self {
             state: DrainState::new(drain, inventory),
             services: inventory.local_services.clone(),
-            awaits_volumes: inventory.attachments.all().is_some()
-                && inventory.volumes.0.all().is_some(),
-
+            awaits_volumes: inventory.attachments.all().and(inventory.volumes.0.all()).is_some(),
             cordons: HashMap::new(),
             begun: HashSet::new(),
             drained: HashSet::new(),
             evicted_from: HashMap::new(),
-
             stuck_since: None,
             failure: None,
             progressed: false,
             closed: false,
         }
-    }
-
-    fn balancers(&self) -> LoadBalancers<'_> {
-        LoadBalancers::new(&self.state.index, &self.services, &self.state.drain.scope)
     }
 
     fn saw_node(&mut self, node: &Node) {
@@ -115,14 +108,14 @@ impl DrainRule {
         if newcomers.is_empty() {
             return Vec::new();
         }
-        let balancers = self.balancers();
-        let excluded: Vec<_> = newcomers.iter().map(|node| balancers.can_lose(node)).collect();
+        let DrainState { index, drain, .. } = &self.state;
+        let balancers = LoadBalancers::new(index, &self.services, &drain.scope);
         let mut steps = Vec::new();
-        for (node, exclude) in newcomers.iter().zip(excluded) {
-            let uid = node.object.uid();
-            if cordon::is_needed(node, exclude) {
+        for node in newcomers {
+            let (uid, exclude) = (node.object.uid(), balancers.can_lose(&node));
+            if cordon::is_needed(&node, exclude) {
                 self.cordons.insert(uid.clone(), Cordon::Sent);
-                steps.push((Ticket::Cordon(uid.clone()), cordon::cordon(node, exclude)));
+                steps.push((Ticket::Cordon(uid.clone()), cordon::cordon(&node, exclude)));
             } else {
                 self.cordons.insert(uid.clone(), Cordon::Seen);
             }
@@ -167,7 +160,8 @@ impl DrainRule {
         if empty.is_empty() {
             return Vec::new();
         }
-        let balancers = self.balancers();
+        let DrainState { index, drain, .. } = &self.state;
+        let balancers = LoadBalancers::new(index, &self.services, &drain.scope);
         let steps = empty.iter().map(|node| cordon::drained(node, balancers.can_lose(node)));
         steps.map(|step| (Ticket::Note, step)).collect()
     }

@@ -152,17 +152,15 @@ impl DrainState {
             let given_up = !node.is_ready() && self.is_overdue(pod.uid(), DEAD_NODE_WAIT);
             return if given_up { PodState::Stuck(Obstacle::DeadNode) } else { PodState::Leaving };
         }
+        let has_failed = matches!(self.pacer.attempt(pod), Some(Attempt::Failed(_)));
+        let budgets = || self.drain.budgets_of(&self.index, pod);
         match (verdict, self.returned.get(pod.uid())) {
             (_, Some(_)) if placement::ignores_cordon(&self.index, pod) => PodState::Returned,
             (_, Some(count)) if *count > MOST_RETURNS => PodState::Stuck(Obstacle::KeepsReturning),
             (PodVerdict::Await, _) => PodState::Awaited,
             (PodVerdict::Block(_), _) => PodState::Stuck(Obstacle::Guard),
-            _ if matches!(self.pacer.attempt(pod), Some(Attempt::Failed(_))) => {
-                PodState::Stuck(Obstacle::EvictionFailed)
-            }
-            _ if self.drain.budgets_of(&self.index, pod).len() > 1 => {
-                PodState::Stuck(Obstacle::TwoBudgets)
-            }
+            _ if has_failed => PodState::Stuck(Obstacle::EvictionFailed),
+            _ if budgets().len() > 1 => PodState::Stuck(Obstacle::TwoBudgets),
             _ => PodState::Due,
         }
     }

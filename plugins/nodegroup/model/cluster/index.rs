@@ -104,9 +104,8 @@ impl ClusterIndex {
     fn insert_pod(&mut self, pod: Arc<Pod>) {
         self.remove_pod(pod.uid());
         let budgets = self.budgets.get(pod.namespace()).into_iter().flat_map(BTreeMap::values);
-        let covering =
-            budgets.filter(|budget| budget.covers(&pod)).map(|budget| budget.name().to_owned());
-        self.budgets_by_pod.insert(pod.uid().clone(), covering.collect());
+        let covering = budgets.filter(|budget| budget.covers(&pod)).map(Budget::name);
+        self.budgets_by_pod.insert(pod.uid().clone(), covering.map(Into::into).collect());
         self.edit_lists(&pod, |pods, key| drop(pods.insert(key, pod.clone())));
         self.pods.insert(pod.uid().clone(), pod);
     }
@@ -138,8 +137,8 @@ impl ClusterIndex {
 
     fn remove_budget(&mut self, budget: &Budget) {
         self.budgets.entry(budget.namespace().into()).or_default().remove(budget.name());
-        for pod in self.pods_by_budget.remove(&key_of(&budget.object)).unwrap_or_default().values()
-        {
+        let covered = self.pods_by_budget.remove(&key_of(&budget.object));
+        for pod in covered.unwrap_or_default().values() {
             self.budgets_by_pod.entry(pod.uid().clone()).or_default().remove(budget.name());
         }
     }

@@ -24,7 +24,6 @@ impl Volumes {
 /// A PersistentVolume that is bound to a claim.
 pub struct Volume {
     pub name: String,
-
     /// The nodes that can reach it.
     pub affinity: Option<NodeSelector>,
 }

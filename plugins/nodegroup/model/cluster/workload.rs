@@ -76,10 +76,9 @@ impl<'a> WorkloadRef<'a> {
         let (kind_name, name) = top.map_or(("Pod", pod.name()), |top| (&top.kind, &top.name));
         let direct = direct.map_or("", |owner| &owner.kind);
         let is_job = |kind: &str| kind.ends_with("Job") || JOB_KINDS.contains(&kind);
+        let is_mirror = pod.meta().annotation("kubernetes.io/config.mirror").is_some();
         let kind = match direct {
-            _ if pod.meta().annotation("kubernetes.io/config.mirror").is_some() => {
-                WorkloadKind::Mirror
-            }
+            _ if is_mirror => WorkloadKind::Mirror,
             "DaemonSet" => WorkloadKind::Daemon,
             "Job" if kind_name == "CronJob" => WorkloadKind::CronJob,
             "Job" if pod.meta().owner().is_some_and(Owner::is::<Job>) => WorkloadKind::Job,

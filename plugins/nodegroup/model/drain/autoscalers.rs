@@ -94,8 +94,7 @@ impl KarpenterPool {
             labels,
             taints: spec.taints,
             requirements: spec.requirements,
-            hosted: spec.node_class_ref.get("group").map(String::as_str)
-                == Some("eks.amazonaws.com"),
+            hosted: spec.node_class_ref.get("group").is_some_and(|api| api == "eks.amazonaws.com"),
         }))
     }
 }

@@ -42,24 +42,23 @@ pub enum Objection {
 
 impl DrainOptions {
     pub fn judge(&self, index: &ClusterIndex, pod: &Pod, now: Timestamp) -> PodVerdict {
+        use PodVerdict::{Await, Block, Evict, Stay};
         let kind = index.workload_of(pod).kind;
         let is_job = matches!(kind, WorkloadKind::Job | WorkloadKind::OperatorJob);
         let labels = &pod.meta().labels;
         let selected = self.pod_selector.as_ref().is_none_or(|selector| selector.matches(labels));
         let asks_to_finish = pod.meta().annotation(SAFE_TO_EVICT) == Some("on-completion");
         match kind {
-            WorkloadKind::Mirror => {
-                return PodVerdict::Stay("a static pod, which only its node can stop");
-            }
-            WorkloadKind::Daemon => return PodVerdict::Stay("a DaemonSet's pod"),
-            _ if !selected => return PodVerdict::Stay("--pod-selector leaves it out"),
+            WorkloadKind::Mirror => return Stay("a static pod, which only its node can stop"),
+            WorkloadKind::Daemon => return Stay("a DaemonSet's pod"),
+            _ if !selected => return Stay("--pod-selector leaves it out"),
             WorkloadKind::OperatorJob if pod.finished => {
-                return PodVerdict::Stay("finished; without it, its operator might run it again");
+                return Stay("finished; without it, its operator might run it again");
             }
-            _ if pod.finished || pod.is_terminating() => return PodVerdict::Evict,
+            _ if pod.finished || pod.is_terminating() => return Evict,
             _ if self.evict_jobs => {}
-            WorkloadKind::CronJob => return PodVerdict::Await,
-            _ if asks_to_finish || (is_job && self.wait_for_jobs) => return PodVerdict::Await,
+            WorkloadKind::CronJob => return Await,
+            _ if asks_to_finish || (is_job && self.wait_for_jobs) => return Await,
             _ => {}
         }
         let mut objections = Vec::new();
@@ -75,7 +74,7 @@ impl DrainOptions {
         if loses_data(pod, kind) && !self.delete_emptydir_data {
             objections.push(Objection::LocalData);
         }
-        if objections.is_empty() { PodVerdict::Evict } else { PodVerdict::Block(objections) }
+        if objections.is_empty() { Evict } else { Block(objections) }
     }
 }
 
@@ -129,22 +128,17 @@ impl Objection {
             Self::RunningJob => text::some_of(pods.iter().map(|pod| with_age_and_gpus(pod, now))),
             _ => text::some_of(pods),
         };
-        let (what, hint) = match self {
-            Self::NoController => {
-                ("no controller would bring back", "--force to evict them for good")
-            }
-            Self::DoNotDisrupt => (
-                "an annotation (safe-to-evict, do-not-disrupt) protects",
-                "--ignore-do-not-disrupt to evict them anyway",
-            ),
-            Self::RunningJob => (
-                "an eviction would interrupt",
-                "--wait-for-jobs to cordon and let them finish, or --evict-jobs",
-            ),
-            Self::LocalData => (
-                "an eviction would lose the emptyDir data of",
-                "--delete-emptydir-data to give it up",
-            ),
+        let what = match self {
+            Self::NoController => "no controller would bring back",
+            Self::DoNotDisrupt => "an annotation (safe-to-evict, do-not-disrupt) protects",
+            Self::RunningJob => "an eviction would interrupt",
+            Self::LocalData => "an eviction would lose the emptyDir data of",
+        };
+        let hint = match self {
+            Self::NoController => "--force to evict them for good",
+            Self::DoNotDisrupt => "--ignore-do-not-disrupt to evict them anyway",
+            Self::RunningJob => "--wait-for-jobs to cordon and let them finish, or --evict-jobs",
+            Self::LocalData => "--delete-emptydir-data to give it up",
         };
         Notice::new(format!("{what} {counted}: {names}")).hint(format!("pass {hint}"))
     }

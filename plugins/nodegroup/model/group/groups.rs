@@ -210,7 +210,6 @@ mod tests {
             typed in "(a|b|é|/|eks/|asg/){0,3}",
         ) {
             let ids = ids.iter().map(|(provider, name)| GroupId::new(provider, name)).sorted().dedup();
-
             let groups = Groups { all: ids.map(Group::new).collect(), ..Groups::default() };
             let meant = |group: &&Group| typed == group.id.name || typed == group.id.to_string();
             let meant = groups.all.iter().filter(meant).map(|group| &group.id).collect_vec();

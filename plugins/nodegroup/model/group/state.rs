@@ -78,7 +78,7 @@ impl Size {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
-    /// What [`crate::model::cluster::Node::machine`] is for its node.
+    /// What [`crate::model::Node::machine`] is for its node.
     pub id: String,
     pub zone: Option<String>,
     /// In the provider's words.

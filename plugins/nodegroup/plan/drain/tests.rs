@@ -177,7 +177,6 @@ fn pods_that_fit_nowhere_are_told_why() {
 
     let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]);
     let mut zonal = cluster(web(json!({"volumes": volumes})));
-
     let reach = serde_json::from_value(term("In")).ok();
     let volume = Volume { name: "pv".into(), affinity: reach };
     zonal.volumes = Volumes(Seen::All([(("apps".into(), "c".into()), volume)].into())).into();

@@ -32,14 +32,13 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
                 &format!("; while they are Pending, {} may hold the drain", text::some_of(budgets));
         }
         let notice = Notice::new(message);
-        match autoscaler {
-            Some(name) => {
-                plan.warnings.push(notice.hint(format!("{name} can add a node that fits")))
-            }
-            None if assessment.drain.options.allow_pending => plan.warnings.push(notice),
-            None => plan.blockers.push(
-                notice.hint("add nodes first, or pass --allow-pending to leave them Pending"),
-            ),
+        if let Some(name) = autoscaler {
+            plan.warnings.push(notice.hint(format!("{name} can add a node that fits")));
+        } else if assessment.drain.options.allow_pending {
+            plan.warnings.push(notice);
+        } else {
+            let hint = "add nodes first, or pass --allow-pending to leave them Pending";
+            plan.blockers.push(notice.hint(hint));
         }
     }
 }

@@ -16,9 +16,8 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
     plan.blockers.extend(verdict::blockers(index, blocked, assessment.inventory.read_at));
 
     let kind = |pod: &Pod| index.workload_of(pod).kind;
-
-    let is_lost =
-        |pod: &Pod| kind(pod) == WorkloadKind::Bare || verdict::loses_data(pod, kind(pod));
+    let is_bare = |pod: &Pod| kind(pod) == WorkloadKind::Bare;
+    let is_lost = |pod: &Pod| is_bare(pod) || verdict::loses_data(pod, kind(pod));
     plan.irreversible |= assessment.moving().any(|pod| is_lost(pod));
 
     let loses_empty_dir =
@@ -32,13 +31,10 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
         let why = format!("with a single replica, these will be down for a moment: {names}");
         plan.warnings.push(Notice::new(why));
     }
-    let may_return =
-        |pod: &Pod| kind(pod) != WorkloadKind::Bare && placement::ignores_cordon(index, pod);
+    let may_return = |pod: &Pod| !is_bare(pod) && placement::ignores_cordon(index, pod);
     if let Some((_, names)) = affected(assessment, may_return) {
-        let why = format!(
-            "these ignore a cordon, so a replacement may land here again and stay: {names}"
-        );
-        plan.warnings.push(Notice::new(why));
+        let why = "these ignore a cordon, so a replacement may land here again and stay";
+        plan.warnings.push(Notice::new(format!("{why}: {names}")));
     }
     let is_degraded = |pod: &Pod| match assessment.drain.limit_of(index, pod) {
         Limit::Replicas { owner, keep_ready, .. } if index.is_serving(pod) => {

@@ -22,7 +22,10 @@ use teardown::error::Notice;
 use teardown::run::Context;
 
 use super::target::Target;
-use crate::providers::cloud::{self, CloudCalls};
+use crate::providers::cloud::CloudCalls;
+
+const BUSY: [&str; 4] =
+    ["Throttling", "ResourceContention", "ScalingActivityInProgress", "ResourceInUseException"];
 
 pub trait ServiceError: ProvideErrorMetadata + Error + 'static {}
 impl<E: ProvideErrorMetadata + Error + 'static> ServiceError for E {}
@@ -73,15 +76,6 @@ impl Api {
         let _slot = context.slot().await?;
         Ok(self.call(action, call).await.map(drop)?)
     }
-}
-
-/// Sends a request again while a scaling activity or an update of EKS's stands in its way.
-pub async fn when_free<F>(context: &Context, request: impl Fn() -> F) -> Result<()>
-where
-    F: Future<Output = Result<()>>,
-{
-    let is_busy = |error: &anyhow::Error| error.downcast_ref().is_some_and(Failure::is_busy);
-    cloud::when_free(context, is_busy, request).await
 }
 
 async fn load(target: &Target, request_timeout: Option<Duration>) -> Result<SdkConfig, Notice> {
@@ -162,14 +156,8 @@ impl Failure {
         codes.iter().any(|code| self.code.starts_with(code))
     }
 
-    /// The call was turned away for now, with no effect.
+    /// The call was turned away for now, with no effect, as during a scaling activity or an update.
     pub fn is_busy(&self) -> bool {
-        let codes = [
-            "Throttling",
-            "ResourceContention",
-            "ScalingActivityInProgress",
-            "ResourceInUseException",
-        ];
-        codes.iter().any(|code| self.code.starts_with(code))
+        BUSY.iter().any(|code| self.code.starts_with(code))
     }
 }

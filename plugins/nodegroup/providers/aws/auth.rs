@@ -88,13 +88,8 @@ impl CleanUp for AwsAuth {
                 }
                 if let Some(saved) = group.notes.get(ROWS_NOTE) {
                     mapping.restore = Some(serde_json::from_str(saved)?);
-                    steps.push(restoration(
-                        plan,
-                        mapping,
-                        &group.id.name,
-                        &why.unwrap_or_default(),
-                        wait,
-                    ));
+                    let (name, why) = (&group.id.name, why.unwrap_or_default());
+                    steps.push(restoration(plan, mapping, name, &why, wait));
                 }
             } else if !present.is_empty() {
                 steps.extend(removal(plan, mapping, why, wait));
@@ -111,11 +106,11 @@ fn subject(role: &str) -> Subject {
 fn removal(
     plan: &mut Plan,
     mapping: RoleMapping,
-    why_kept: Option<String>,
+    kept: Option<String>,
     wait: bool,
 ) -> Option<Step> {
     let subject = subject(&mapping.role);
-    match why_kept {
+    match kept {
         Some(reason) => plan.keep(subject, format!("in aws-auth; {reason}")),
         None if !wait => plan.keep(subject, "in aws-auth; until a rerun finds the instances gone"),
         None => {

@@ -77,10 +77,8 @@ impl AwsGroup {
             return Ok(PollStatus::Done);
         } else if had_stack && !resources.state().deleting {
             let left = resources.scaling_names();
-            let why = format!(
-                "its stack has gone, but left Auto Scaling group {} behind",
-                left.join(", ")
-            );
+            let names = left.join(", ");
+            let why = format!("its stack has gone, but left Auto Scaling group {names} behind");
             let ids = left.iter().map(|name| format!("asg/{name}"));
             bail!(Notice::new(why).hint(hint::nodegroup(["delete"]).args(ids)));
         }

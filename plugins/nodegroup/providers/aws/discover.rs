@@ -86,9 +86,8 @@ pub async fn discover(
     let complete = if cluster.is_some() { KINDS.into() } else { vec![PLAIN] };
     let (api, options, roles) = (api.clone(), aws.options.clone(), roles.collect());
     let account = Arc::new(Account { api, options, roles, cluster });
-    let groups =
-        groups.into_iter().map(|(id, resources)| backing(&account, id, resources)).collect();
-    Ok(ProviderInventory { groups, complete, ..ProviderInventory::default() })
+    let groups = groups.into_iter().map(|(id, resources)| backing(&account, id, resources));
+    Ok(ProviderInventory { groups: groups.collect(), complete, ..ProviderInventory::default() })
 }
 
 async fn eks_side(api: &Api, name: Option<&str>) -> Result<Eks> {
@@ -96,11 +95,9 @@ async fn eks_side(api: &Api, name: Option<&str>) -> Result<Eks> {
     // Without one it is no EKS cluster, though it may have Auto Scaling groups.
     let Some(cluster) = api.cluster(name).await? else { return Ok(Eks::default()) };
     let (managed, mut stacks) = futures::try_join!(api.managed_groups(name), api.all_stacks())?;
-    stacks.retain(|stack| {
-        stack_tag(stack, &CLUSTER_TAGS) == Some(name) && stack_tag(stack, &NAME_TAGS).is_some()
-    });
+    stacks.retain(|stack| stack_tag(stack, &CLUSTER_TAGS) == Some(name));
     // A nested stack inherits its parent's tags.
-    stacks.retain(|stack| stack.parent_id().is_none());
+    stacks.retain(|stack| stack_tag(stack, &NAME_TAGS).is_some() && stack.parent_id().is_none());
     Ok(Eks { cluster: Some(cluster), managed, stacks })
 }
 
@@ -149,17 +146,14 @@ async fn made_by(api: &Api, stack: &Stack, all: &[AutoScalingGroup]) -> Result<V
 fn backing(account: &Arc<Account>, id: GroupId, resources: AwsResources) -> Backing {
     let arn = account.cluster.as_ref().and_then(Cluster::arn);
     let notes = [(CLUSTER_NOTE, arn), (ROLE_NOTE, resources.role())].into_iter();
+    let group = AwsGroup { account: account.clone(), id: id.clone(), surveyed: resources.clone() };
     Backing {
+        id,
         state: resources.state(),
         instance_types: resources.instance_types(),
         created: resources.created(),
         notes: notes.filter_map(|(key, value)| Some((key.into(), value?.into()))).collect(),
-        machines: Arc::new(AwsGroup {
-            account: account.clone(),
-            id: id.clone(),
-            surveyed: resources,
-        }),
-        id,
+        machines: Arc::new(group),
     }
 }
 

@@ -11,15 +11,14 @@ use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::run::Context;
 
-use super::api::{Api, when_free};
+use super::api::{Api, Failure};
 use super::map_roles::same_role;
 use super::resources::{
-    AwsResources, FROZEN_TAG, Nodegroup, Stack, has_failed, is_suspended, name_of,
-    scaling_names_of, tag,
+    AwsResources, FROZEN_TAG, Nodegroup, Stack, is_suspended, name_of, scaling_names_of, tag,
 };
-use super::review::review;
-use super::{AwsOptions, MANAGED};
+use super::{AwsOptions, MANAGED, review};
 use crate::model::{GroupId, GroupState, Machines, Member, PollStatus, Purpose, Resize, Reviewer};
+use crate::providers::cloud::when_free;
 
 /// What the groups of one survey share.
 pub struct Account {
@@ -93,27 +92,12 @@ impl Machines for AwsGroup {
     }
 
     async fn reviewer(&self, purpose: Purpose) -> Result<Reviewer<'_>> {
-        // Only a stack that is asked for by its id shows its termination protection.
-        let resources = if purpose == Purpose::Delete {
-            self.resources().await?
-        } else {
-            self.surveyed.clone()
-        };
-        let mut stack_resources = Vec::new();
-        if let Some(stack) = &resources.stack
-            && purpose == Purpose::Delete
-            && (has_failed(stack) || !self.role_sharers().is_empty())
-        {
-            stack_resources = self.api().stack_resources(stack).await?;
-        }
-        Ok(Box::new(move |intent| Ok(review(self, &resources, &stack_resources, intent))))
+        review::reviewer(self, purpose).await
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {
-        let api = self.api();
-        for group in
-            self.resources().await?.scaling.iter().filter(|group| !is_suspended(group, "Launch"))
-        {
+        let (api, resources) = (self.api(), self.resources().await?);
+        for group in resources.scaling.iter().filter(|group| !is_suspended(group, "Launch")) {
             // The tag goes first: a suspension without it would pass for somebody else's.
             let mark = api.scaling.create_or_update_tags().tags(Self::frozen_tag(name_of(group)));
             api.write(context, "autoscaling:CreateOrUpdateTags", mark.send()).await?;
@@ -125,10 +109,8 @@ impl Machines for AwsGroup {
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
-        let api = self.api();
-        for group in
-            self.resources().await?.scaling.iter().filter(|group| tag(group, FROZEN_TAG).is_some())
-        {
+        let (api, resources) = (self.api(), self.resources().await?);
+        for group in resources.scaling.iter().filter(|group| tag(group, FROZEN_TAG).is_some()) {
             let resume = api.scaling.resume_processes().auto_scaling_group_name(name_of(group));
             let resume = resume.scaling_processes("Launch");
             api.write(context, "autoscaling:ResumeProcesses", resume.send()).await?;
@@ -151,7 +133,7 @@ impl Machines for AwsGroup {
     }
 
     async fn delete(&self, context: &Context) -> Result<()> {
-        when_free(context, || self.start_deletion(context)).await
+        when_free(context, Failure::is_busy, || self.start_deletion(context)).await
     }
 
     async fn restore(&self, stack_id: &str, context: &Context) -> Result<()> {

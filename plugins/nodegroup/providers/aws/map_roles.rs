@@ -71,11 +71,9 @@ fn admits_nodes(row: &Value, role: &str) -> bool {
 
 /// aws-auth must name a role without its path, and IAM ignores case in names.
 pub fn same_role(one: &str, other: &str) -> bool {
-    let key = |arn: &str| match arn.split_once(":role/") {
-        Some((account, path)) => {
-            format!("{account}/{}", path.rsplit('/').next().unwrap_or(path)).to_lowercase()
-        }
-        None => arn.into(),
+    let key = |arn: &str| {
+        let Some((account, path)) = arn.split_once(":role/") else { return arn.into() };
+        format!("{account}/{}", path.rsplit('/').next().unwrap_or(path)).to_lowercase()
     };
     key(one) == key(other)
 }

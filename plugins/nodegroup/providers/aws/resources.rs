@@ -42,9 +42,8 @@ impl AwsResources {
         let unsettled =
             stack.filter(|status| !["CREATE_COMPLETE", "UPDATE_COMPLETE"].contains(status));
         let status = unsettled.or(managed.map(NodegroupStatus::as_str)).or(stack);
-        let rebalances = |group: &AutoScalingGroup| {
-            group.availability_zones().len() != 1 && !is_suspended(group, "AZRebalance")
-        };
+        let mut spread = self.scaling.iter().filter(|group| group.availability_zones().len() != 1);
+        let rebalances = spread.any(|group| !is_suspended(group, "AZRebalance"));
         GroupState {
             size: self.size(),
             members: self.instances().map(member).collect(),
@@ -54,11 +53,7 @@ impl AwsResources {
                 self.scaling.iter().any(|group| tag(group, FROZEN_TAG).is_some()),
                 self.scaling.iter().all(|group| is_suspended(group, "Launch")),
             ),
-            rebalancing: if self.scaling.iter().any(rebalances) {
-                Some("AZRebalance")
-            } else {
-                None
-            },
+            rebalancing: if rebalances { Some("AZRebalance") } else { None },
         }
     }
 
@@ -132,8 +127,7 @@ pub fn is_suspended(group: &AutoScalingGroup, process: &str) -> bool {
 }
 
 pub fn scaling_names_of(managed: &Nodegroup) -> impl Iterator<Item = &str> {
-    let groups =
-        managed.resources().into_iter().flat_map(|resources| resources.auto_scaling_groups());
+    let groups = managed.resources().into_iter().flat_map(|made| made.auto_scaling_groups());
     groups.filter_map(|group| group.name())
 }
 
@@ -143,13 +137,12 @@ pub fn has_failed(stack: &Stack) -> bool {
 
 /// The resources that could not be deleted, or else what the stack itself says.
 pub fn why_failed(stack: &Stack, resources: &[StackResourceSummary]) -> String {
-    let status = Some(&ResourceStatus::DeleteFailed);
-    let failed =
-        resources.iter().filter(|resource| resource.resource_status() == status).collect_vec();
+    let mut failed = resources.to_vec();
+    failed.retain(|resource| resource.resource_status() == Some(&ResourceStatus::DeleteFailed));
     if failed.is_empty() {
         return stack.stack_status_reason().unwrap_or("no reason given").into();
     }
-    text::some_of(failed.into_iter().map(|part| {
+    text::some_of(failed.iter().map(|part| {
         let ids = [part.resource_type(), part.logical_resource_id(), part.physical_resource_id()];
         let why = part.resource_status_reason().unwrap_or("no reason given");
         format!("{} ({why})", ids.into_iter().flatten().join(" "))
@@ -172,13 +165,11 @@ impl Api {
     }
 
     pub async fn managed_groups(&self, cluster: &str) -> Result<Vec<Nodegroup>> {
-        let pages =
-            self.eks.list_nodegroups().cluster_name(cluster).max_results(100).into_paginator();
-        let names: Vec<_> =
-            self.call("eks:ListNodegroups", pages.items().send().try_collect()).await?;
-        let groups =
-            try_join_all(names.iter().map(|name| self.managed_group(cluster, name))).await?;
-        Ok(groups.into_iter().flatten().collect())
+        let request = self.eks.list_nodegroups().cluster_name(cluster).max_results(100);
+        let pages = request.into_paginator().items().send();
+        let names: Vec<_> = self.call("eks:ListNodegroups", pages.try_collect()).await?;
+        let groups = try_join_all(names.iter().map(|name| self.managed_group(cluster, name)));
+        Ok(groups.await?.into_iter().flatten().collect())
     }
 
     pub async fn managed_group(&self, cluster: &str, name: &str) -> Result<Option<Nodegroup>> {
@@ -190,8 +181,7 @@ impl Api {
     /// They come without their termination protection, which only [`Self::stack`] reports.
     pub async fn all_stacks(&self) -> Result<Vec<Stack>> {
         let pages = self.stacks.describe_stacks().into_paginator().items().send();
-        let stacks: Vec<_> =
-            self.call("cloudformation:DescribeStacks", pages.try_collect()).await?;
+        let stacks = self.call("cloudformation:DescribeStacks", pages.try_collect()).await?;
         Ok(stacks.into_iter().filter(exists).collect())
     }
 

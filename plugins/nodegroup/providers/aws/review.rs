@@ -1,5 +1,6 @@
 //! What AWS would refuse, or do besides, found before anything is cordoned.
 
+use anyhow::Result;
 use aws_sdk_cloudformation::types::StackResourceSummary;
 use aws_sdk_eks::types::ClusterStatus;
 use itertools::Itertools;
@@ -7,12 +8,29 @@ use teardown::text;
 
 use super::group::AwsGroup;
 use super::resources::{AwsResources, Stack, has_failed, is_suspended, name_of, tag, why_failed};
-use crate::model::{GroupId, Intent, Launches, Review};
+use crate::model::{GroupId, Intent, Launches, Purpose, Review, Reviewer};
 
-pub fn review(
+/// What a stack is made of.
+type Contents = [StackResourceSummary];
+
+pub async fn reviewer(group: &AwsGroup, purpose: Purpose) -> Result<Reviewer<'_>> {
+    let (mut resources, mut contents) = (group.surveyed.clone(), Vec::new());
+    if purpose == Purpose::Delete {
+        // Only a stack that is asked for by its id shows its termination protection.
+        resources = group.resources().await?;
+        if let Some(stack) = &resources.stack
+            && (has_failed(stack) || !group.role_sharers().is_empty())
+        {
+            contents = group.api().stack_resources(stack).await?;
+        }
+    }
+    Ok(Box::new(move |intent| Ok(review(group, &resources, &contents, intent))))
+}
+
+fn review(
     group: &AwsGroup,
     resources: &AwsResources,
-    stack_resources: &[StackResourceSummary],
+    contents: &Contents,
     intent: Intent,
 ) -> Review {
     let mut review = Review::default();
@@ -46,7 +64,7 @@ pub fn review(
         Intent::Delete { along } => {
             deleting(&group.id.name, resources, &mut review);
             if let Some(stack) = &resources.stack {
-                deleting_stack(group, stack, stack_resources, along, &mut review);
+                deleting_stack(group, stack, contents, along, &mut review);
             }
         }
     }
@@ -69,12 +87,10 @@ fn sizing(id: &GroupId, resources: &AwsResources, launches: bool, review: &mut R
             review.block(why, "drain its nodes, and resize it in AWS");
         }
         if launches && is_suspended(group, "Launch") {
-            let hint = match state.launches {
-                Launches::Stopped => {
-                    format!("an unfinished delete did that: {}", id.undo_command())
-                }
-                _ => resume("Launch", name_of(group)),
-            };
+            let mut hint = resume("Launch", name_of(group));
+            if state.launches == Launches::Stopped {
+                hint = format!("an unfinished delete did that: {}", id.undo_command());
+            }
             let why = format!("{name} cannot launch instances: its Launch process is suspended");
             review.block(why, hint);
         }
@@ -93,9 +109,8 @@ fn is_busy(status: &str) -> bool {
 
 fn resume(process: &str, group: &str) -> String {
     let group = text::shell_word(group);
-    format!(
-        "aws autoscaling resume-processes --scaling-processes {process} --auto-scaling-group-name {group}"
-    )
+    let flags = format!("--scaling-processes {process} --auto-scaling-group-name {group}");
+    format!("aws autoscaling resume-processes {flags}")
 }
 
 fn deleting(name: &str, resources: &AwsResources, review: &mut Review) {
@@ -117,8 +132,8 @@ fn deleting(name: &str, resources: &AwsResources, review: &mut Review) {
             review.block(why, resume("Terminate", name_of(scaling)));
         }
         if is_plain && let Some(stack) = tag(scaling, "aws:cloudformation:stack-name") {
-            review
-                .warn(format!("{title} belongs to stack {stack}, which is not eksctl's and stays"));
+            let why = format!("{title} belongs to stack {stack}, which is not eksctl's and stays");
+            review.warn(why);
         }
     }
     review.how =
@@ -128,7 +143,7 @@ fn deleting(name: &str, resources: &AwsResources, review: &mut Review) {
 fn deleting_stack(
     group: &AwsGroup,
     stack: &Stack,
-    resources: &[StackResourceSummary],
+    contents: &Contents,
     along: &[&GroupId],
     review: &mut Review,
 ) {
@@ -136,17 +151,15 @@ fn deleting_stack(
     review.how = format!("stack {name}");
     if stack.enable_termination_protection() == Some(true) {
         review.how += ", whose termination protection is cleared";
-        review.save(
-            "its stack's termination protection",
-            stack.stack_id().unwrap_or_default().into(),
-        );
+        let id = stack.stack_id().unwrap_or_default();
+        review.save("its stack's termination protection", id.into());
     }
     if has_failed(stack) {
-        let why = why_failed(stack, resources);
+        let why = why_failed(stack, contents);
         review.warn(format!("stack {name} is DELETE_FAILED, and will be tried again: {why}"));
     }
     let Some(role) = group.surveyed.role() else { return };
-    let owns_role = resources.iter().any(|resource| {
+    let owns_role = contents.iter().any(|resource| {
         resource.resource_type() == Some("AWS::IAM::Role")
             && resource.physical_resource_id() == role.rsplit('/').next()
     });

@@ -60,12 +60,11 @@ impl Action for RoleMapping {
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let mut user = RoleUser::Nobody;
         if self.restore.is_none() {
-            context
-                .await_effect(async {
-                    user = context.wait(self.current_user(context)).await??;
-                    Ok(())
-                })
-                .await?;
+            let look = async {
+                user = context.wait(self.current_user(context)).await??;
+                Ok(())
+            };
+            context.await_effect(look).await?;
         }
         if let Some(reason) = user.reason() {
             return Ok(Outcome::Spared(reason));

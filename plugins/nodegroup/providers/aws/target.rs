@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use itertools::Itertools;
 use kube::config::ExecConfig;
 use teardown::cluster::config::Config;
 use teardown::error::Notice;
@@ -18,21 +19,20 @@ pub struct Target {
     pub profile: Option<String>,
     /// From the kubeconfig's `AWS_PROFILE`, which does not.
     pub env_profile: Option<String>,
-
     /// The user named the cluster, and nothing that we can see without AWS says that it is this one.
     pub claimed: bool,
 }
 
 impl Target {
     pub fn new(options: &AwsOptions, named: &EksClusterName, config: &Config) -> Result<Self> {
-        let agreed =
-            |flag: &str, typed: &Option<String>, other: &Option<String>| match (typed, other) {
-                (Some(typed), Some(other)) if typed != other => Err(Notice::new(format!(
-                    "{flag} says {typed}, but --cluster or the config file says {other}"
-                ))
-                .usage()),
-                _ => Ok(typed.clone().or(other.clone())),
-            };
+        let agreed = |flag, typed: &Option<String>, other: &Option<String>| match (typed, other) {
+            (Some(typed), Some(other)) if typed != other => {
+                let why =
+                    format!("{flag} says {typed}, but --cluster or the config file says {other}");
+                Err(Notice::new(why).usage())
+            }
+            _ => Ok(typed.clone().or(other.clone())),
+        };
         let typed = Self {
             cluster: agreed("--cluster-name", &options.cluster_name, &named.name)?,
             region: agreed("--region", &options.region, &named.region)?,
@@ -108,11 +108,11 @@ impl Target {
 
     /// A cluster's ARN, or eksctl's `user@cluster.region.eksctl.io`.
     fn in_name(name: &str) -> Self {
-        let from_arn = || match name.split(':').collect::<Vec<_>>()[..] {
-            ["arn", _, "eks", region, _, resource] => {
-                Some((resource.strip_prefix("cluster/")?, region))
-            }
-            _ => None,
+        let from_arn = || {
+            let ["arn", _, "eks", region, _, id] = name.split(':').collect_array()? else {
+                return None;
+            };
+            Some((id.strip_prefix("cluster/")?, region))
         };
         let from_eksctl = || name.strip_suffix(".eksctl.io")?.rsplit('@').next()?.split_once('.');
         let (cluster, region) = from_arn().or_else(from_eksctl).unzip();
@@ -131,10 +131,8 @@ impl Target {
 fn region_of(node: &Node) -> Option<String> {
     let from_zone = || {
         let zone = node.provider_id.strip_prefix("aws:///")?.split('/').next()?;
-        let number = zone.find(|character: char| character.is_ascii_digit())?;
-        let suffix =
-            zone[number..].trim_start_matches(|character: char| character.is_ascii_digit());
-        zone.strip_suffix(suffix)
+        let is_digit = |character: char| character.is_ascii_digit();
+        zone.strip_suffix(zone[zone.find(is_digit)?..].trim_start_matches(is_digit))
     };
     node.object.meta.label("topology.kubernetes.io/region").or_else(from_zone).map(Into::into)
 }

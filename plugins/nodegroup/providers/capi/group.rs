@@ -13,7 +13,7 @@ use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 use teardown::run::Context;
 
-use super::parts::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, is_marked};
+use super::state::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, is_marked};
 use super::{API_GROUP, review};
 use crate::model::{
     GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
@@ -38,7 +38,7 @@ enum ClusterPause {
 
 impl CapiGroup {
     /// The same group as it is now. A namesake made since is not it, nor are that one's Machines ours.
-    async fn parts(&self) -> Result<CapiObjects> {
+    async fn objects(&self) -> Result<CapiObjects> {
         let namespace = self.machines.namespace.as_deref();
         let (mut owner, mut machines) = futures::try_join!(
             self.management.get(&self.resource, namespace, &self.id.name),
@@ -46,8 +46,7 @@ impl CapiGroup {
         )?;
         let uid = self.surveyed.owner.as_ref().map(|owner| owner.uid());
         if owner.take_if(|owner| Some(owner.uid()) != uid).is_some() {
-            let ours: HashSet<_> =
-                self.surveyed.machines.iter().map(|machine| machine.uid()).collect();
+            let ours: HashSet<_> = self.surveyed.machines.iter().map(|old| old.uid()).collect();
             machines.retain(|now| ours.contains(now.uid()));
         }
         Ok(CapiObjects { kind: self.surveyed.kind, owner: owner.map(Arc::new), machines })
@@ -59,9 +58,7 @@ impl CapiGroup {
         let clusters = Resource::new(API_GROUP, version, "Cluster", "clusters");
         let namespace = self.machines.namespace.as_deref();
         match self.management.get(&clusters, namespace, &self.cluster_name).await {
-            Ok(Some(cluster)) if cluster.spec::<Spec>()?.paused => {
-                Ok(ClusterPause::Paused(cluster))
-            }
+            Ok(Some(found)) if found.spec::<Spec>()?.paused => Ok(ClusterPause::Paused(found)),
             Ok(_) => Ok(ClusterPause::Running),
             Err(error) if error.is_forbidden() => Ok(ClusterPause::Unknown),
             Err(error) => Err(error.into()),
@@ -82,7 +79,7 @@ impl CapiGroup {
                 self.cluster_name
             )),
         }
-        review.blockers.extend(self.blockers(&self.surveyed, intent)?);
+        review.blockers.extend(review::blockers(&self.surveyed, intent, &config.kubectl_flags)?);
         let missing = self.rights(intent).into_iter().filter(|right| denied.contains(right));
         for right in missing.map(|right| right.to_string()).sorted() {
             let why = format!("in the management cluster, you may not {right}");
@@ -91,22 +88,19 @@ impl CapiGroup {
         Ok(review)
     }
 
-    fn blockers(&self, parts: &CapiObjects, intent: Intent) -> Result<Vec<Notice>> {
-        review::blockers(&self.id, parts, intent, &self.management.config().kubectl_flags)
-    }
-
     /// The group as it is now, if nothing has come in the way of `intent` since the plan.
     async fn judge(&self, intent: Intent<'_>, context: &Context) -> Result<CapiObjects> {
-        let reads = futures::future::try_join(self.parts(), self.read_cluster());
-        let (parts, pause) = context.wait(reads).await??;
+        let reads = futures::future::try_join(self.objects(), self.read_cluster());
+        let (current, pause) = context.wait(reads).await??;
         if let ClusterPause::Paused(cluster) = pause {
             bail!(review::paused(&cluster));
         }
-        if let Some(blocker) = self.blockers(&parts, intent)?.into_iter().next() {
+        let flags = &self.management.config().kubectl_flags;
+        if let Some(blocker) = review::blockers(&current, intent, flags)?.into_iter().next() {
             bail!(blocker);
         }
-        parts.owner()?;
-        Ok(parts)
+        current.owner()?;
+        Ok(current)
     }
 
     async fn edit(
@@ -119,8 +113,8 @@ impl CapiGroup {
         context.other_cluster(&self.management).edit(object, change).await
     }
 
-    async fn shrink(&self, parts: &CapiObjects, going: &[Member], context: &Context) -> Result<()> {
-        let (owner, machines) = (&parts.owner()?, parts.machines_of(going)?);
+    async fn shrink(&self, group: &CapiObjects, going: &[Member], context: &Context) -> Result<()> {
+        let (owner, machines) = (&group.owner()?, group.machines_of(going)?);
         let from = replicas(owner)?.unwrap_or(1);
         let to = Some(from.saturating_sub(going.len()));
         let unmarked = machines.iter().filter(|machine| !is_marked(machine)).collect_vec();
@@ -176,7 +170,7 @@ fn annotate(annotations: Value) -> Value {
 #[async_trait]
 impl Machines for CapiGroup {
     async fn read(&self) -> Result<Option<GroupState>> {
-        self.parts().await?.state()
+        self.objects().await?.state()
     }
 
     async fn reviewer(&self, _: Purpose) -> Result<Reviewer<'_>> {
@@ -191,7 +185,7 @@ impl Machines for CapiGroup {
 
     /// The autoscaler leaves alone a group that has no limits.
     async fn stop_launches(&self, context: &Context) -> Result<()> {
-        let owner = context.wait(self.parts()).await??.owner()?;
+        let owner = context.wait(self.objects()).await??.owner()?;
         self.edit(&owner, context, |owner| {
             let set = [MIN, MAX].map(|key| Some((key, owner.meta.annotation(key)?)));
             let saved: BTreeMap<_, _> = set.into_iter().flatten().collect();
@@ -204,7 +198,7 @@ impl Machines for CapiGroup {
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
-        let owner = context.wait(self.parts()).await??.owner()?;
+        let owner = context.wait(self.objects()).await??.owner()?;
         self.edit(&owner, context, |owner| {
             let saved: Option<BTreeMap<String, String>> = noted(owner, FROZEN)?;
             Ok(saved.map(|saved| {
@@ -232,24 +226,21 @@ impl Machines for CapiGroup {
     }
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
-        let parts = self.judge(Intent::Terminate { members, shrink }, context).await?;
+        let current = self.judge(Intent::Terminate { members, shrink }, context).await?;
         if shrink {
-            return self.shrink(&parts, members, context).await;
+            return self.shrink(&current, members, context).await;
         }
-        let machines = parts.machines_of(members)?;
-        let deletes =
-            machines.iter().map(|machine| objects::delete(&self.management, machine, context));
-        join_all(deletes.collect_vec()).await.into_iter().collect()
+        objects::delete(&self.management, current.machines_of(members)?, context).await
     }
 
     async fn delete(&self, context: &Context) -> Result<()> {
         let owner = self.judge(Intent::Delete { along: &[] }, context).await?.owner()?;
-        objects::delete(&self.management, &owner, context).await
+        objects::delete(&self.management, vec![&owner], context).await
     }
 
     async fn deletion(&self) -> Result<PollStatus> {
-        let parts = self.parts().await?;
-        let left = parts.machines.iter().chain(&parts.owner);
-        Ok(objects::deletion(&self.id.name, parts.state()?, left))
+        let current = self.objects().await?;
+        let first = current.machines.first().or(current.owner.as_ref());
+        Ok(objects::deletion(&self.id.name, current.state()?, first))
     }
 }

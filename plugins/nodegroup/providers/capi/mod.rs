@@ -1,8 +1,8 @@
 //! Cluster API: MachineDeployments and MachinePools, which live in a management cluster.
 
 mod group;
-mod parts;
 mod review;
+mod state;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ use teardown::inventory::Gap;
 use teardown::object::{Object, Resource};
 
 use self::group::CapiGroup;
-use self::parts::{CapiObjects, KINDS, OwnerKind, Spec, label_value};
+use self::state::{CapiObjects, KINDS, OwnerKind, Spec, label_value};
 use super::{Provider, Setup, objects};
 use crate::model::{Backing, ClusterIndex, GroupId, Node, Notes, ProviderInventory};
 
@@ -93,8 +93,8 @@ impl ClusterApi {
         let (owners, all) = futures::try_join!(owners, objects::list(&self.management, &machines))?;
         let mut groups = Vec::new();
         for (kind, owners, resource) in owners.into_iter().flatten() {
-            for (label, parts) in assemble(kind, workload, owners, &all)? {
-                let name = parts.owner.as_ref().map_or(label, |owner| owner.name().into());
+            for (label, surveyed) in assemble(kind, workload, owners, &all)? {
+                let name = surveyed.owner.as_ref().map_or(label, |owner| owner.name().into());
                 let labels = [(CLUSTER_NAME, workload.name), (kind.label, &label_value(&name))];
                 let labels = labels.map(|(key, value)| Expression::Equal(key.into(), value.into()));
                 let group = CapiGroup {
@@ -103,13 +103,13 @@ impl ClusterApi {
                     cluster_name: workload.name.into(),
                     resource: resource.clone(),
                     machines: machines.clone().labels(kube::core::Selector::from_iter(labels)),
-                    surveyed: parts,
+                    surveyed,
                 };
                 groups.push(backing(workload, group)?);
             }
         }
         let members = groups.iter().flat_map(|group| group.state.members.clone()).map(Ok);
-        let members = all.iter().map(|machine| parts::member(machine)).chain(members);
+        let members = all.iter().map(state::member).chain(members);
         let ids = members.map_ok(|member| member.id).try_collect()?;
         Ok(Some((groups, ids)))
     }

@@ -9,7 +9,7 @@ use teardown::kubectl::Kubectl;
 use teardown::object::Object;
 use teardown::text;
 
-use super::parts::{CapiObjects, DELETE_MARK, POOL, Spec, Status, bounds, is_marked, member};
+use super::state::{CapiObjects, DELETE_MARK, POOL, Spec, Status, bounds, is_marked, member};
 use crate::model::{GroupId, Intent, Launches, Member, Resize};
 use crate::providers::objects;
 
@@ -19,14 +19,9 @@ const MANAGED_BY: &str = "cluster.x-k8s.io/replicas-managed-by";
 /// Pools of these kinds hand their size to a cloud's group, which picks its own victims.
 const IGNORE_DELETE_MARK: [&str; 3] = ["AWS", "GCP", "AzureManaged"];
 
-/// `management` holds the flags that point kubectl at the management cluster.
-pub fn blockers(
-    id: &GroupId,
-    parts: &CapiObjects,
-    intent: Intent,
-    management: &str,
-) -> Result<Vec<Notice>> {
-    let owner = parts.owner.as_deref().filter(|owner| !owner.meta.is_terminating());
+/// `flags` point kubectl at the management cluster.
+pub fn blockers(group: &CapiObjects, intent: Intent, flags: &str) -> Result<Vec<Notice>> {
+    let owner = group.owner.as_deref().filter(|owner| !owner.meta.is_terminating());
     let Some(owner) = owner else { return Ok(Vec::new()) };
     let mut blockers = match intent {
         Intent::StopLaunches | Intent::ResumeLaunches => return Ok(Vec::new()),
@@ -34,12 +29,12 @@ pub fn blockers(
         Intent::Terminate { members, .. } if members.iter().all(|member| member.leaving) => {
             return Ok(Vec::new());
         }
-        Intent::Terminate { members, shrink } => choice(parts, members, shrink, management)?,
-        Intent::Resize(resize) => Vec::from_iter(limits(id, parts, resize)?),
+        Intent::Terminate { members, shrink } => choice(group, members, shrink, flags)?,
+        Intent::Resize(resize) => Vec::from_iter(limits(group, resize)?),
         Intent::Delete { .. } => Vec::new(),
     };
-    blockers.extend(pauses(parts, owner, intent)?);
-    blockers.extend(rollout(parts, owner)?);
+    blockers.extend(pauses(group, owner, intent)?);
+    blockers.extend(rollout(group, owner)?);
     blockers.extend(other_owner(owner, intent)?);
     Ok(blockers)
 }
@@ -50,22 +45,22 @@ pub fn paused(object: &Object) -> Notice {
 }
 
 /// A MachineDeployment's `spec.paused` is not among them: it holds back only rollouts.
-fn pauses(parts: &CapiObjects, owner: &Object, intent: Intent) -> Result<Option<Notice>> {
+fn pauses(group: &CapiObjects, owner: &Object, intent: Intent) -> Result<Option<Notice>> {
     let going = match intent {
-        Intent::Delete { .. } => parts.machines.iter().collect(),
-        Intent::Terminate { members, .. } => parts.machines_of(members)?,
+        Intent::Delete { .. } => group.machines.iter().collect(),
+        Intent::Terminate { members, .. } => group.machines_of(members)?,
         _ => Vec::new(),
     };
     let mut objects = [owner].into_iter().chain(going.into_iter().map(|machine| &**machine));
     Ok(objects.find(|object| object.meta.annotation(PAUSED).is_some()).map(paused))
 }
 
-fn rollout(parts: &CapiObjects, owner: &Object) -> Result<Option<Notice>> {
+fn rollout(group: &CapiObjects, owner: &Object) -> Result<Option<Notice>> {
     let status = owner.status::<Status>()?;
-    let live = parts.machines.iter().filter(|machine| !machine.meta.is_terminating());
+    let live = group.machines.iter().filter(|machine| !machine.meta.is_terminating());
     let sets = live.filter_map(|machine| machine.meta.owner()).map(|set| &set.uid).unique().count();
     // A pool without Machines has none to count as up to date.
-    let outdated = *parts.kind != POOL
+    let outdated = *group.kind != POOL
         && status.up_to_date_replicas.is_some_and(|count| count < status.replicas);
     if sets <= 1 && !outdated {
         return Ok(None);
@@ -96,10 +91,10 @@ fn other_owner(owner: &Object, intent: Intent) -> Result<Option<Notice>> {
     Ok(None)
 }
 
-fn limits(id: &GroupId, parts: &CapiObjects, resize: Resize) -> Result<Option<Notice>> {
-    let owner = &parts.owner()?;
-    if parts.state()?.is_some_and(|state| state.launches == Launches::Stopped) {
-        return Ok(Some(objects::frozen(id)));
+fn limits(group: &CapiObjects, resize: Resize) -> Result<Option<Notice>> {
+    let owner = &group.owner()?;
+    if group.state()?.is_some_and(|state| state.launches == Launches::Stopped) {
+        return Ok(Some(objects::frozen(&GroupId::new(group.kind.provider, owner.name()))));
     }
     if resize.min.is_some() == resize.max.is_some() || bounds(owner)?[1].is_some() {
         return Ok(None);
@@ -110,24 +105,20 @@ fn limits(id: &GroupId, parts: &CapiObjects, resize: Resize) -> Result<Option<No
 }
 
 /// Whether exactly `going` would go.
-fn choice(
-    parts: &CapiObjects,
-    going: &[Member],
-    shrink: bool,
-    management: &str,
-) -> Result<Vec<Notice>> {
-    let owner = parts.owner()?;
-    let (state, spec) = (parts.state()?.unwrap_or_default(), owner.spec::<Spec>()?);
+fn choice(group: &CapiObjects, going: &[Member], shrink: bool, flags: &str) -> Result<Vec<Notice>> {
+    let owner = group.owner()?;
+    let (state, spec) = (group.state()?.unwrap_or_default(), owner.spec::<Spec>()?);
     let chosen: HashSet<_> = going.iter().map(|member| member.id.as_str()).collect();
     let stays = |id: &str| !chosen.contains(id);
     if shrink && state.staying().all(|member| !stays(&member.id)) {
         return Ok(Vec::new());
     }
-    let infrastructure = spec.template.unwrap_or_default().spec.infrastructure_ref.kind;
-    let ignores_marks = *parts.kind == POOL
+    let kind = &owner.to_value()?["spec"]["template"]["spec"]["infrastructureRef"]["kind"];
+    let infrastructure = kind.as_str().unwrap_or_default();
+    let ignores_marks = *group.kind == POOL
         && IGNORE_DELETE_MARK.iter().any(|kind| infrastructure.starts_with(kind));
     let due = going.iter().filter(|member| !member.leaving).cloned().collect_vec();
-    if parts.machines_of(&due)?.len() < due.len() || shrink && ignores_marks {
+    if group.machines_of(&due)?.len() < due.len() || shrink && ignores_marks {
         let why =
             format!("{owner} offers no choice of machines, so one that is not drained might go");
         return Ok(vec![Notice::new(why).hint("it can grow, shrink to 0 or be deleted")]);
@@ -142,11 +133,11 @@ fn choice(
             format!("{owner} has {} for a size of {target}", text::count(machines, "Machine"));
         blockers.push(Notice::new(why).hint("wait until it has settled"));
     }
-    for machine in parts.machines.iter().filter(|machine| is_marked(machine)) {
+    for machine in group.machines.iter().filter(|machine| is_marked(machine)) {
         let id = member(machine)?.id;
         if stays(&id) && members.get(id.as_str()).is_some_and(|member| !member.leaving) {
             let unmark = Kubectl::on("annotate", machine).args([format!("{DELETE_MARK}-")]);
-            let unmark = unmark.connecting_with(management);
+            let unmark = unmark.connecting_with(flags);
             let why = format!("{machine} is marked for deletion too, and might go instead");
             let hint = format!("remove it as well, or in the management cluster: {unmark}");
             blockers.push(Notice::new(why).hint(hint));

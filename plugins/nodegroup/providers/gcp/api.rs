@@ -91,13 +91,11 @@ impl Api {
 }
 
 /// Sends a request again while its target is busy with another operation. None if that has gone.
-pub async fn when_free<T, F>(context: &Context, request: impl Fn() -> F) -> Result<Option<T>>
-where
-    F: Future<Output = Result<T>>,
-{
-    let is_busy =
-        |error: &anyhow::Error| error.downcast_ref().is_some_and(|failure: &Failure| failure.busy);
-    match cloud::when_free(context, is_busy, request).await {
+pub async fn when_free<T, F: Future<Output = Result<T>>>(
+    context: &Context,
+    send: impl Fn() -> F,
+) -> Result<Option<T>> {
+    match cloud::when_free(context, |failure: &Failure| failure.busy, send).await {
         Err(error) if error.downcast_ref().is_some_and(Failure::is_not_found) => Ok(None),
         accepted => accepted.map(Some),
     }

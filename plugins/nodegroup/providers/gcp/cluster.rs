@@ -21,29 +21,26 @@ pub struct GkeCluster {
 
 impl GkeCluster {
     /// Waits for our earlier operation, and for anybody else's. None if the pool has gone.
-    pub async fn start<F>(
+    pub async fn start<F: Future<Output = Result<Operation>>>(
         &self,
         context: &Context,
-        request: impl Fn() -> F,
-    ) -> Result<Option<Operation>>
-    where
-        F: Future<Output = Result<Operation>>,
-    {
+        send: impl Fn() -> F,
+    ) -> Result<Option<Operation>> {
         let mut latest = context.wait(self.latest.lock()).await?;
         if let Some(earlier) = &*latest {
             // Its failure is for its own step to report.
             let look = || async { Ok(self.progress(earlier).await.unwrap_or(PollStatus::Done)) };
             poll(context, look).await?;
         }
-        *latest = when_free(context, request).await?;
+        *latest = when_free(context, send).await?;
         Ok(latest.clone())
     }
 
-    pub async fn run<F>(&self, context: &Context, request: impl Fn() -> F) -> Result<()>
+    pub async fn run<F>(&self, context: &Context, send: impl Fn() -> F) -> Result<()>
     where
         F: Future<Output = Result<Operation>>,
     {
-        let operation = self.start(context, request).await?.context("the pool no longer exists")?;
+        let operation = self.start(context, send).await?.context("the pool no longer exists")?;
         poll(context, || self.progress(&operation)).await
     }
 

@@ -32,7 +32,7 @@ pub async fn find(credentials_timeout: Duration) -> Result<Credentials, Notice> 
     }
 }
 
-pub fn missing(why: &str) -> Notice {
+pub fn missing(why: impl std::fmt::Display) -> Notice {
     let hint = match variable(TOKEN) {
         Some(_) => format!("renew or unset {TOKEN}"),
         None => "run: gcloud auth application-default login".into(),

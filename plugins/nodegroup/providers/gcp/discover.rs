@@ -31,10 +31,8 @@ pub struct Search<'a> {
 impl Search<'_> {
     pub async fn run(&self) -> Result<ProviderInventory> {
         let (pools, migs) = futures::try_join!(self.pools(), self.migs())?;
-        let mut listed = ProviderInventory { complete: vec![GCE], ..ProviderInventory::default() };
-        if pools.is_some() {
-            listed.complete.push(GKE);
-        }
+        let complete = if pools.is_some() { vec![GCE, GKE] } else { vec![GCE] };
+        let mut listed = ProviderInventory { complete, ..ProviderInventory::default() };
         let pools = pools.unwrap_or_default();
         let namesakes =
             migs.iter().map(|group| group.mig.name.name.clone()).duplicates().collect_vec();
@@ -72,9 +70,8 @@ impl Search<'_> {
     async fn metadata(&self, instance: &InstanceName) -> Result<BTreeMap<String, String>> {
         let get = self.api.instances.get().set_project(&instance.project).set_zone(&instance.zone);
         let found = self.api.find("instances.get", get.set_instance(&instance.name).send()).await?;
-        let items =
-            found.and_then(|found| found.metadata).into_iter().flat_map(|metadata| metadata.items);
-        Ok(items.filter_map(|item| item.key.zip(item.value)).collect())
+        let items = found.and_then(|found| found.metadata).unwrap_or_default().items;
+        Ok(items.into_iter().filter_map(|item| item.key.zip(item.value)).collect())
     }
 
     /// The nodes' word counts before that of a context's name, which anyone can choose.
@@ -94,11 +91,10 @@ impl Search<'_> {
         let Some(name) = self.cluster().await? else { return Ok(None) };
         let list = self.api.gke.list_node_pools().set_parent(name.to_string()).send();
         let pools = self.api.call("nodePools.list", list).await?.node_pools;
-        let pools =
-            try_join_all(pools.into_iter().map(|pool| GkePool::read(self.api, pool))).await?;
+        let pools = try_join_all(pools.into_iter().map(|pool| GkePool::read(self.api, pool)));
         let cluster =
             Arc::new(GkeCluster { api: self.api.clone(), name, latest: Default::default() });
-        let groups = pools.into_iter().map(|surveyed| {
+        let groups = pools.await?.into_iter().map(|surveyed| {
             let state = surveyed.state(None);
             let nodes = self.nodes_of(&state).map(|node| node.object.clone()).collect_vec();
             let saved =
@@ -111,8 +107,8 @@ impl Search<'_> {
 
     async fn migs(&self) -> Result<Vec<GceGroup>> {
         let recorded = self.notes(MIG_NOTE).filter_map(|path| MigName::in_url(path));
-        let mut asked: BTreeSet<_> =
-            self.declared.iter().map(|declared| declared.mig.clone()).chain(recorded).collect();
+        let declared = self.declared.iter().map(|declared| declared.mig.clone());
+        let mut asked: BTreeSet<_> = declared.chain(recorded).collect();
         let mut groups = self.survey(asked.iter().cloned().collect()).await?;
         let mut unplaced =
             if self.declared.is_empty() { self.instances(false) } else { Vec::new() };
@@ -127,9 +123,8 @@ impl Search<'_> {
                 (batch, unplaced) =
                     batch.into_iter().partition(|instance| prefixes.insert(instance.prefix()));
             }
-            let creators =
-                try_join_all(batch.iter().map(|instance| self.creator(instance))).await?;
-            let new = creators.into_iter().flatten().filter(|name| !asked.contains(name));
+            let creators = try_join_all(batch.iter().map(|instance| self.creator(instance)));
+            let new = creators.await?.into_iter().flatten().filter(|name| !asked.contains(name));
             let new = new.unique().collect_vec();
             asked.extend(new.clone());
             // An instance that was abandoned may still name its old group.

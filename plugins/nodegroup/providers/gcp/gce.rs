@@ -146,7 +146,6 @@ impl GceGroup {
                 format!("{name} is regional and its autoscaler is on, so only that can resize it");
             review.block(why, "grow it with scale --nodes-min, or turn the autoscaler off");
         }
-
         if sets_size && review.blockers.is_empty() && autoscaler.is_some_and(Autoscaler::is_active)
         {
             let why = format!("the autoscaler of {name} is on, and may undo a new size");
@@ -189,12 +188,12 @@ impl Machines for GceGroup {
                 .set_or_clear_max_num_replicas(max.map(i32::try_from).transpose()?);
             self.mig.patch_autoscaler(autoscaler.with(policy), context).await?;
         }
-        match target {
-            Some(target) if !self.is_sized_by_autoscaler() => {
-                self.mig.resize(target, Uuid::new_v4(), context).await
-            }
-            _ => Ok(()),
+        if let Some(target) = target
+            && !self.is_sized_by_autoscaler()
+        {
+            self.mig.resize(target, Uuid::new_v4(), context).await?;
         }
+        Ok(())
     }
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {

@@ -56,21 +56,19 @@ impl GkeGroup {
     }
 
     async fn set_autoscaling(&self, to: NodePoolAutoscaling, context: &Context) -> Result<()> {
-        let request = self.cluster.api.gke.set_node_pool_autoscaling();
-        let request = request.set_name(self.path()).set_autoscaling(to);
-        let send =
-            || self.cluster.api.write(context, "nodePools.setAutoscaling", request.clone().send());
+        let api = &self.cluster.api;
+        let request = api.gke.set_node_pool_autoscaling().set_name(self.path()).set_autoscaling(to);
+        let send = || api.write(context, "nodePools.setAutoscaling", request.clone().send());
         self.cluster.run(context, send).await
     }
 
     /// Autoscaling that someone has set since stays.
     async fn turn_on(&self, saved: NodePoolAutoscaling, context: &Context) -> Result<()> {
-        match context.wait(self.pool()).await?? {
-            Some(pool) if pool.autoscaling().is_none() && !pool.state(None).deleting => {
-                self.set_autoscaling(saved, context).await
-            }
-            _ => Ok(()),
+        let Some(pool) = context.wait(self.pool()).await?? else { return Ok(()) };
+        if pool.autoscaling().is_none() && !pool.state(None).deleting {
+            self.set_autoscaling(saved, context).await?;
         }
+        Ok(())
     }
 
     async fn note_on_nodes(&self, note: Option<String>, context: &Context) -> Result<()> {

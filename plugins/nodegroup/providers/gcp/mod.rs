@@ -75,8 +75,7 @@ impl Google {
     async fn connect(&self) -> Result<Arc<Api>, Notice> {
         let credentials = credentials::find(self.calls.credentials_timeout).await?;
         let api = Api::connect(&credentials, self.calls.clone()).await;
-        api.map(Arc::new)
-            .map_err(|error| Notice::of(&error.context("cannot set up Google's clients")))
+        api.map(Arc::new).map_err(|why| Notice::of(&why.context("cannot set up Google's clients")))
     }
 
     fn warn_of_missing(&self, found: &ProviderInventory, recorded: &[&Notes]) {
@@ -104,15 +103,13 @@ impl Provider for Google {
         let (declared, context) = (&self.declared, self.context.as_ref());
         let found = Search { api, index, recorded, declared, context }.run().await;
         let found = found.inspect(|found| self.warn_of_missing(found, recorded));
-        found.or_else(|error| match error.downcast_ref::<Failure>() {
-            Some(failure) if failure.rejects_credentials() => {
-                Ok(ProviderInventory::unavailable(credentials::missing(&failure.to_string())))
-            }
+        let Err(error) = found else { return found };
+        let why = match error.downcast_ref::<Failure>() {
+            Some(failure) if failure.rejects_credentials() => credentials::missing(failure),
             // Many who may use a cluster may not look at its project.
-            Some(failure) if failure.is_forbidden() => {
-                Ok(ProviderInventory::unavailable(Notice::of(&error)))
-            }
-            _ => Err(error),
-        })
+            Some(failure) if failure.is_forbidden() => Notice::of(&error),
+            _ => return Err(error),
+        };
+        Ok(ProviderInventory::unavailable(why))
     }
 }

@@ -44,14 +44,11 @@ pub struct MigName {
 
 impl MigName {
     pub fn in_url(url: &str) -> Option<Self> {
-        let [project, scope, location, kind, name] = parts(url)?;
-        let location = match (scope, kind) {
-            ("zones", "instanceGroups" | "instanceGroupManagers") => {
-                Location::Zone(location.into())
-            }
-            ("regions", "instanceGroups" | "instanceGroupManagers") => {
-                Location::Region(location.into())
-            }
+        let [project, scope, place, kind, name] = parts(url)?;
+        let location = match scope {
+            _ if !["instanceGroups", "instanceGroupManagers"].contains(&kind) => return None,
+            "zones" => Location::Zone(place.into()),
+            "regions" => Location::Region(place.into()),
             _ => return None,
         };
         Some(Self { project: project.into(), location, name: name.into() })

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use futures::TryFutureExt;
-use futures::future::join_all;
 use kube::core::Expression;
 use serde_json::Value;
 use teardown::cluster::{Cluster, Query, Right};
@@ -31,7 +30,7 @@ pub struct KarpenterGroup {
 
 impl KarpenterGroup {
     /// The same pool as it is now. A namesake made since is not it, nor are that one's claims ours.
-    async fn parts(&self) -> Result<KarpenterObjects> {
+    async fn objects(&self) -> Result<KarpenterObjects> {
         let name = &self.id.name;
         let ours = Expression::Equal(POOL_LABEL.into(), name.clone());
         let (pools, claims) = (KarpenterPool::resource(), Query::new(claims(), None).labels(ours));
@@ -60,11 +59,9 @@ impl KarpenterGroup {
     }
 
     async fn delete_claims(&self, context: &Context, goes: impl Fn(&Object) -> bool) -> Result<()> {
-        let claims = context.wait(self.parts()).await??.claims;
+        let claims = context.wait(self.objects()).await??.claims;
         let due = claims.iter().filter(|claim| goes(claim) && !claim.meta.is_terminating());
-        let deletes: Vec<_> =
-            due.map(|claim| objects::delete(context.cluster(), claim, context)).collect();
-        join_all(deletes).await.into_iter().collect()
+        objects::delete(context.cluster(), due.collect(), context).await
     }
 
     /// The size would fall for the machines of an unfinished run too, so they must go in this one.
@@ -111,9 +108,9 @@ impl KarpenterGroup {
                     }
                 } else if !shrink {
                     let name = &self.id.name;
-                    review.warn(format!(
-                        "Karpenter launches a replacement in {name} only if pods need one"
-                    ));
+                    let why =
+                        format!("Karpenter launches a replacement in {name} only if pods need one");
+                    review.warn(why);
                 }
             }
             Intent::Delete { .. } => {
@@ -131,7 +128,7 @@ impl KarpenterGroup {
 #[async_trait]
 impl Machines for KarpenterGroup {
     async fn read(&self) -> Result<Option<GroupState>> {
-        self.parts().await?.state()
+        self.objects().await?.state()
     }
 
     async fn reviewer(&self, _: Purpose) -> Result<Reviewer<'_>> {
@@ -170,10 +167,8 @@ impl Machines for KarpenterGroup {
             .await?;
         }
         let chosen: HashSet<_> = members.iter().map(|member| &member.id).collect();
-        self.delete_claims(context, |claim| {
-            member(claim).is_ok_and(|member| chosen.contains(&member.id))
-        })
-        .await?;
+        let is_chosen = |claim: &Object| member(claim).is_ok_and(|own| chosen.contains(&own.id));
+        self.delete_claims(context, is_chosen).await?;
         if shrink {
             self.edit(context, |pool| Ok(pool.end_shrinking())).await?;
         }
@@ -181,15 +176,14 @@ impl Machines for KarpenterGroup {
     }
 
     async fn delete(&self, context: &Context) -> Result<()> {
-        if let Some(pool) = &self.surveyed.pool {
-            objects::delete(context.cluster(), pool, context).await?;
-        }
+        objects::delete(context.cluster(), self.surveyed.pool.iter().collect(), context).await?;
         self.delete_claims(context, is_orphan).await
     }
 
     async fn deletion(&self) -> Result<PollStatus> {
-        let parts = self.parts().await?;
-        Ok(objects::deletion(&self.id.name, parts.state()?, parts.claims.iter().chain(&parts.pool)))
+        let current = self.objects().await?;
+        let first = current.claims.first().or(current.pool.as_ref());
+        Ok(objects::deletion(&self.id.name, current.state()?, first))
     }
 
     fn instead_of_sizing(&self) -> &'static str {
@@ -198,7 +192,7 @@ impl Machines for KarpenterGroup {
     }
 
     async fn launch_failure(&self) -> Option<Notice> {
-        self.parts().await.ok()?.claims.iter().find_map(|claim| {
+        self.objects().await.ok()?.claims.iter().find_map(|claim| {
             let status = claim.status::<ClaimStatus>().ok()?;
             Some(Notice::new(format!("{claim} has not launched: {}", status.launch_failure()?)))
         })

@@ -38,15 +38,15 @@ impl Karpenter {
         Self { cluster: setup.cluster.clone(), needed: setup.purpose.needs_provider() }
     }
 
-    fn backing(&self, name: &str, parts: KarpenterObjects) -> Result<Backing> {
+    fn backing(&self, name: &str, surveyed: KarpenterObjects) -> Result<Backing> {
         let (cluster, id) = (self.cluster.clone(), GroupId::new(PROVIDER, name));
         Ok(Backing {
             id: id.clone(),
-            state: parts.state()?.unwrap_or_default(),
+            state: surveyed.state()?.unwrap_or_default(),
             instance_types: Vec::new(),
-            created: parts.pool.as_ref().and_then(|pool| pool.meta.creation_timestamp),
+            created: surveyed.pool.as_ref().and_then(|pool| pool.meta.creation_timestamp),
             notes: [(NOTE.into(), name.into())].into(),
-            machines: Arc::new(KarpenterGroup { cluster, id, surveyed: parts }),
+            machines: Arc::new(KarpenterGroup { cluster, id, surveyed }),
         })
     }
 }
@@ -61,32 +61,31 @@ impl Provider for Karpenter {
         if !in_use && !self.needed {
             return Ok(ProviderInventory::default());
         }
-        let (pools, claims) =
-            (Query::new(KarpenterPool::resource(), None), Query::new(claims(), None));
+        let [pools, claims] =
+            [KarpenterPool::resource(), claims()].map(|kind| Query::new(kind, None));
         let list = |query| objects::list(&self.cluster, query);
         let (pools, claims) = match futures::try_join!(list(&pools), list(&claims)) {
             Ok(lists) => lists,
             Err(error) => {
-                return match error.downcast::<Gap>()? {
-                    gap if gap.is_forbidden() && !in_use => Ok(ProviderInventory::default()),
-                    gap => {
-                        let why = Notice::new(format!("cannot read Karpenter's groups: {gap}"));
-                        Ok(ProviderInventory::unavailable(why.hint("ask a cluster administrator")))
-                    }
-                };
+                let gap = error.downcast::<Gap>()?;
+                if gap.is_forbidden() && !in_use {
+                    return Ok(ProviderInventory::default());
+                }
+                let why = Notice::new(format!("cannot read Karpenter's groups: {gap}"));
+                return Ok(ProviderInventory::unavailable(why.hint("ask a cluster administrator")));
             }
         };
         let mut found = BTreeMap::<String, KarpenterObjects>::new();
         for pool in pools {
-            let parts = found.entry(pool.name().into()).or_default();
-            parts.pool = Some(pool);
+            let surveyed = found.entry(pool.name().into()).or_default();
+            surveyed.pool = Some(pool);
         }
         for claim in claims {
             if let Some(name) = claim.meta.label(POOL_LABEL) {
                 found.entry(name.into()).or_default().claims.push(claim);
             }
         }
-        let groups = found.into_iter().map(|(name, parts)| self.backing(&name, parts));
+        let groups = found.into_iter().map(|(name, surveyed)| self.backing(&name, surveyed));
         let groups = groups.collect::<Result<_>>()?;
         Ok(ProviderInventory { groups, complete: vec![PROVIDER], ..ProviderInventory::default() })
     }

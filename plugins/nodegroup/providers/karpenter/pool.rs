@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use teardown::conditions::{Conditions, Truth};
@@ -29,8 +30,7 @@ pub struct KarpenterObjects {
 
 impl KarpenterObjects {
     pub fn state(&self) -> Result<Option<GroupState>> {
-        let mut members =
-            self.claims.iter().map(|claim| member(claim)).collect::<Result<Vec<_>>>()?;
+        let mut members: Vec<_> = self.claims.iter().map(|claim| member(claim)).try_collect()?;
         let Some(object) = &self.pool else {
             // Claims that were orphaned on purpose stay until someone deletes them.
             let deleting = self.claims.iter().all(|claim| !is_orphan(claim));
@@ -75,9 +75,9 @@ pub struct ClaimStatus {
 
 impl ClaimStatus {
     pub fn launch_failure(&self) -> Option<&str> {
-        let failed =
-            self.conditions.get("Launched").filter(|launched| launched.status != Truth::True)?;
-        Some(failed.message.as_str()).filter(|message| !message.is_empty())
+        let launched = self.conditions.get("Launched")?;
+        let has_failed = launched.status != Truth::True && !launched.message.is_empty();
+        if has_failed { Some(&launched.message) } else { None }
     }
 }
 
@@ -156,10 +156,10 @@ impl NodePool {
 
     /// Keeps Karpenter from replacing the claims between their deletion and [`Self::end_shrinking`].
     pub fn begin_shrinking(&self, machines: &[Member]) -> Value {
-        let all = self.shrinking.iter().chain(machines.iter().map(|member| &member.id));
+        let mut all = self.shrinking.clone();
+        all.extend(machines.iter().map(|member| member.id.clone()));
         let mut patch = self.freeze().unwrap_or_default();
-        patch["metadata"]["annotations"][SHRINKING] =
-            json!(all.collect::<BTreeSet<_>>()).to_string().into();
+        patch["metadata"]["annotations"][SHRINKING] = json!(all).to_string().into();
         patch
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use itertools::Itertools;
 use serde::Deserialize;
 use teardown::object::Object;
 
@@ -41,25 +42,12 @@ pub struct Spec {
     pub cluster_name: String,
     pub replicas: Option<usize>,
     pub paused: bool,
-    pub template: Option<Box<Template>>,
-    pub infrastructure_ref: Reference,
+
     #[serde(rename = "providerIDList")]
     provider_ids: Vec<String>,
     #[serde(rename = "providerID")]
     provider_id: String,
     failure_domain: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Template {
-    pub spec: Spec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Reference {
-    pub kind: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,8 +68,7 @@ pub struct CapiObjects {
 
 impl CapiObjects {
     pub fn state(&self) -> Result<Option<GroupState>> {
-        let mut members =
-            self.machines.iter().map(|machine| member(machine)).collect::<Result<Vec<_>>>()?;
+        let mut members: Vec<_> = self.machines.iter().map(member).try_collect()?;
         let Some(owner) = &self.owner else {
             if members.is_empty() {
                 return Ok(None);
@@ -92,11 +79,10 @@ impl CapiObjects {
         let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
         let target = spec.replicas.unwrap_or(1);
         // The count has fallen for these already, though the controller has yet to delete them.
-        let surplus =
-            members.iter().filter(|member| !member.leaving).count().saturating_sub(target);
+        let staying = members.iter().filter(|member| !member.leaving).count();
         let pairs = members.iter_mut().zip(&self.machines);
         let marked = pairs.filter(|(member, machine)| !member.leaving && is_marked(machine));
-        marked.take(surplus).for_each(|(member, _)| member.leaving = true);
+        marked.take(staying.saturating_sub(target)).for_each(|(member, _)| member.leaving = true);
         // A pool need not have Machines.
         let known: HashSet<_> = members.iter().map(|member| member.id.clone()).collect();
         for id in spec.provider_ids.iter().map(|id| Node::machine_in(id)) {
@@ -144,7 +130,7 @@ pub fn is_marked(machine: &Object) -> bool {
     machine.meta.annotation(DELETE_MARK).is_some()
 }
 
-pub fn member(machine: &Object) -> Result<Member> {
+pub fn member(machine: &Arc<Object>) -> Result<Member> {
     let (spec, status) = machine.spec_and_status::<Spec, Status>()?;
     let leaving = machine.meta.is_terminating();
     Ok(Member {
