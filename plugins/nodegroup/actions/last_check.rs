@@ -15,7 +15,7 @@ use teardown::run::{Action, Context, Outcome};
 use teardown::{Step, text};
 
 use crate::model::{Drain, MachineNodes, Machines, Node};
-use crate::survey::cluster as survey;
+use crate::survey::cluster::{self as survey, drain_queries};
 
 /// The machines that go from one group. For a whole group, the check adds those that have joined.
 pub type MachinesToDelete = Arc<Mutex<MachineNodes>>;
@@ -51,10 +51,9 @@ impl Action for LastCheck {
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         // Members first: a machine that is listed here has its node in the later list, if it has one.
-        let states =
-            try_join_all(self.groups.iter().map(|(machines, _)| machines.current(context))).await?;
-        let index =
-            context.wait(survey::index(context.cluster(), &survey::drain_queries())).await??;
+        let reads = self.groups.iter().map(|(machines, _)| machines.current(context));
+        let states = try_join_all(reads).await?;
+        let index = context.wait(survey::index(context.cluster(), drain_queries())).await??;
         let mut going = HashSet::new();
         for (state, (_, expectation)) in states.iter().zip(&self.groups) {
             match expectation {
@@ -74,9 +73,8 @@ impl Action for LastCheck {
         }
         let Some(drain) = &self.drain else { return Ok(Outcome::Done) };
         let goes = |node: &Node| drain.scope.has(node) || going.contains(node.machine());
-        let is_undrained =
-            |node: &Node| goes(node) && !drain.has_emptied(node, &index, Timestamp::now());
-        let undrained = index.nodes.values().filter(|node| is_undrained(node)).collect_vec();
+        let mut undrained = index.nodes.values().filter(|node| goes(node)).collect_vec();
+        undrained.retain(|node| !drain.has_emptied(node, &index, Timestamp::now()));
         if !undrained.is_empty() {
             let names = text::some_of(undrained.iter().map(|node| node.name()));
             let why = format!("these nodes have joined or filled up since the drain: {names}");

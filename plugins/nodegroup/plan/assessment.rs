@@ -26,8 +26,7 @@ impl<'a> Assessment<'a> {
         new.unschedulable = fit::unschedulable(inventory, &new.drain.scope, new.moving());
         if new.drain.options.allow_pending {
             let for_good = new.unschedulable.iter().filter(|pending| pending.autoscaler.is_none());
-            new.drain.unpaced =
-                for_good.filter_map(|pending| pending.pod.owner()).cloned().collect();
+            new.drain.unpaced.extend(for_good.filter_map(|pending| pending.pod.owner()).cloned());
         }
         new
     }

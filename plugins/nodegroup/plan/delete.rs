@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::plan::{Start, StepId, Verb};
 use teardown::run::actions::Issue;
@@ -21,7 +21,7 @@ use crate::model::{
     Amount, Backing, DrainOptions, Group, Health, Intent, Launches, MachineNodes, Node,
     NodeInventory, Notes, Record, RecordedCommand, Reviewers, Scope, journal,
 };
-use crate::providers::{CleanUp, DeletedGroup};
+use crate::providers::{CleanUp, Deleted};
 
 pub struct DeleteOptions {
     pub draining: DrainOptions,
@@ -50,19 +50,18 @@ impl Deletion<'_> {
         }
         let machines = self.selected.iter().map(|group| machine_nodes(group, plan));
         let machines = machines.map(|nodes| MachinesToDelete::new(nodes.into())).collect_vec();
-        let mut deleted = self.selected.iter().map(|group| deleted_group(group)).collect_vec();
-        let mut clean_up_steps = Vec::new();
+        let noted = self.selected.iter().map(|group| (*group, notes(group)));
+        let mut deleted = Deleted { inventory: self.inventory, groups: noted.collect(), wait };
+        let mut follow_ups = Vec::new();
         for clean_up in &self.clean_ups {
-            clean_up_steps.extend(clean_up.plan(plan, self.inventory, &mut deleted, wait)?);
+            follow_ups.extend(clean_up.plan(plan, &mut deleted)?);
         }
 
-        let checked = self.drain_and_check(plan, &machines)?;
+        let checked = self.drain(plan, &machines)?;
         let mut ends = Vec::new();
-        for (group, machines, deleted) in izip!(&self.selected, machines, deleted) {
+        for ((group, notes), machines) in deleted.groups.into_iter().zip(machines) {
             let gone = match &group.backing {
-                Some(backing) => {
-                    self.delete(plan, group, backing, &machines, deleted.notes, checked)?
-                }
+                Some(backing) => self.delete(plan, group, backing, &machines, notes, checked)?,
                 None => plan.join([]),
             };
             if wait || group.backing.is_none() {
@@ -76,7 +75,7 @@ impl Deletion<'_> {
         }
         if wait {
             let cleaned =
-                clean_up_steps.into_iter().map(|step| clean_up(plan, step, &ends)).collect_vec();
+                follow_ups.into_iter().map(|step| clean_up(plan, step, &ends)).collect_vec();
             for (group, end) in self.selected.iter().zip(ends) {
                 plan.add(journal::of(&group.id).remove().after([end]).after(cleaned.clone()));
             }
@@ -84,12 +83,8 @@ impl Deletion<'_> {
         Ok(())
     }
 
-    /// Groups whose deletion has begun are past draining.
-    fn drain_and_check(
-        &self,
-        plan: &mut Plan,
-        machines: &[MachinesToDelete],
-    ) -> Result<Option<StepId>> {
+    /// Returns the check that follows. Groups whose deletion has begun are past draining.
+    fn drain(&self, plan: &mut Plan, machines: &[MachinesToDelete]) -> Result<Option<StepId>> {
         let (mut intact, mut stopped) = (Vec::new(), Vec::new());
         let mut check = LastCheck { drain: None, groups: Vec::new() };
         for (group, machines) in self.selected.iter().zip(machines) {
@@ -209,8 +204,8 @@ fn machine_nodes(group: &Group, plan: &mut Plan) -> MachineNodes {
     machines
 }
 
-fn deleted_group(group: &Group) -> DeletedGroup {
+fn notes(group: &Group) -> Notes {
     let recorded = group.record.iter().flat_map(|record| record.notes.clone());
     let current = group.backing.iter().flat_map(|backing| backing.notes.clone());
-    DeletedGroup { id: group.id.clone(), notes: recorded.chain(current).collect() }
+    recorded.chain(current).collect()
 }

@@ -26,8 +26,8 @@ struct Capacity {
 
 impl Capacity {
     fn of<'a>(node: &Node, residents: impl Iterator<Item = &'a Arc<Pod>>) -> Self {
-        let mut capacity =
-            Self { free: node.allocatable.clone(), pods: node.allocatable.get("pods") / 1000 };
+        let free = node.allocatable.clone();
+        let mut capacity = Self { pods: free.get("pods") / 1000, free };
         let running = residents.filter(|pod| !pod.finished && !pod.is_terminating());
         running.for_each(|pod| capacity.take(pod));
         capacity
@@ -90,22 +90,19 @@ fn batches<'a>(
     let mut batches = Vec::<Batch>::new();
     for pod in replaced.sorted_by_key(|pod| inventory.index.workload_of(pod)) {
         let requirements = NodeRequirements::of(pod, &inventory.index, &inventory.volumes);
-        match batches.last_mut() {
-            Some(last)
-                if last.requirements == requirements && last.pods[0].requests == pod.requests =>
-            {
-                last.pods.push(pod);
-            }
-            _ => {
-                let verdicts =
-                    nodes.iter().map(|node| requirements.check(node.as_ref())).collect_vec();
-                let candidates = verdicts.iter().positions(Result::is_ok).collect();
-                // The rule that stopped the node which came closest.
-                let reasons = verdicts.iter().map(|fit| fit.err().unwrap_or(UnfitReason::Capacity));
-                let unfit = reasons.max().unwrap_or(UnfitReason::NoNode);
-                batches.push(Batch { requirements, pods: vec![pod], candidates, unfit });
-            }
+        if let Some(last) = batches.last_mut()
+            && last.requirements == requirements
+            && last.pods[0].requests == pod.requests
+        {
+            last.pods.push(pod);
+            continue;
         }
+        let verdicts = nodes.iter().map(|node| requirements.check(node.as_ref())).collect_vec();
+        let candidates = verdicts.iter().positions(Result::is_ok).collect();
+        // The rule that stopped the node which came closest.
+        let reasons = verdicts.iter().map(|fit| fit.err().unwrap_or(UnfitReason::Capacity));
+        let unfit = reasons.max().unwrap_or(UnfitReason::NoNode);
+        batches.push(Batch { requirements, pods: vec![pod], candidates, unfit });
     }
     batches
 }

@@ -28,9 +28,8 @@ pub fn changes<'a>(
 ) -> Result<Vec<GroupChange<'a>>> {
     let mut changes = BTreeMap::new();
     for name in &options.nodes {
-        let Some((group, backing, machine)) = locate(plan, inventory, name, options)? else {
-            continue;
-        };
+        let located = locate(plan, inventory, name, options)?;
+        let Some((group, backing, machine)) = located else { continue };
         let change = changes.entry(&group.id).or_insert_with(|| GroupChange {
             group,
             backing,
@@ -46,10 +45,8 @@ pub fn changes<'a>(
             change.victims.push(member.clone());
         }
     }
-    for (id, change) in &changes {
-        if !options.replace
-            && let Some(size) = change.backing.state.size
-        {
+    for (id, change) in changes.iter().filter(|(_, change)| !change.replace) {
+        if let Some(size) = change.backing.state.size {
             plan.blockers.extend(size.below_minimum(&id.name, change.going().count()));
         }
     }
@@ -108,10 +105,8 @@ fn namesake(name: &str, group: &GroupId) -> Notice {
 /// Why no provider can terminate this node's machine.
 fn unowned(name: &str, node: Option<&Node>, groups: &Groups) -> Vec<Notice> {
     let mut labelled = node.into_iter().flat_map(|node| groups.membership.groups_of(node));
-    let Some(id) = labelled.find(|id| groups.get(id).is_some_and(|group| group.backing.is_some()))
-    else {
-        return groups.no_provider_for_node(name, node);
-    };
+    let is_backed = |id: &GroupId| groups.get(id).is_some_and(|group| group.backing.is_some());
+    let Some(id) = labelled.find(is_backed) else { return groups.no_provider_for_node(name, node) };
     let why = format!("node {name} has the label of {id}, but its machine is not a member");
     let delete = Kubectl::new(["delete", &format!("node/{name}")]);
     let hint = format!("check its spec.providerID; if the machine has gone: {delete}");

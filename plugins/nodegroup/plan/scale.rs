@@ -46,7 +46,7 @@ impl Scaling<'_> {
         let mut changes = Vec::new();
         for group in selected {
             let (request, name) = (self.request(group), &group.id.name);
-            match self.change(group, request) {
+            match self.change(group) {
                 Ok(change) => changes.push(change),
                 Err(blockers) => plan.blockers.extend(blockers),
             }
@@ -67,21 +67,18 @@ impl Scaling<'_> {
             if request.by.is_none() {
                 request.nodes = request.nodes.or(file.desired_capacity);
             }
-            (request.min, request.max) =
-                (request.min.or(file.min_size), request.max.or(file.max_size));
+            request.min = request.min.or(file.min_size);
+            request.max = request.max.or(file.max_size);
         }
         request
     }
 
-    fn change<'a>(
-        &self,
-        group: &'a Group,
-        request: SizeRequest,
-    ) -> Result<GroupChange<'a>, Vec<Notice>> {
+    fn change<'a>(&self, group: &'a Group) -> Result<GroupChange<'a>, Vec<Notice>> {
         let Some(backing) = &group.backing else {
             return Err(self.inventory.groups.no_provider_for(group));
         };
         let (state, earlier) = (&backing.state, group.recorded_command());
+        let request = self.request(group);
         let Some(size) = state.size else {
             let why = format!("{} has no size to set ({})", group.id.name, state.status);
             return Err(vec![Notice::new(why).hint(backing.machines.instead_of_sizing())]);

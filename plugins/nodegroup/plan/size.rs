@@ -23,7 +23,7 @@ impl SizeRequest {
         earlier: Option<RecordedCommand>,
     ) -> Result<Size, Notice> {
         let (min, max) = (self.min.unwrap_or(size.min), self.max.or(size.max));
-        let name = &group.name;
+        let (name, step) = (&group.name, size.step);
         let refuse = |why: String, hint: &str| Err(Notice::new(why).hint(hint));
         if let Some(max) = max.filter(|max| *max < min) {
             let why = format!("{name} would have a minimum of {min} and a maximum of {max}");
@@ -33,10 +33,8 @@ impl SizeRequest {
             (Some(nodes), ..) => nodes,
             (_, _, Some((from, to))) if (from.min(to)..=from.max(to)).contains(&size.target) => to,
             (_, _, Some((from, to))) => {
-                let why = format!(
-                    "a run that took {name} from {from} to {to} did not finish, and its size is now {}",
-                    size.target
-                );
+                let run = format!("a run that took {name} from {from} to {to}");
+                let why = format!("{run} did not finish, and its size is now {}", size.target);
                 return refuse(why, "give the size that you want with --nodes");
             }
             (_, Some(by), _) => size.target.checked_add_signed(by).ok_or_else(|| {
@@ -53,13 +51,12 @@ impl SizeRequest {
             let why = format!("a size of {target} is above the maximum of {name}, {max}");
             return refuse(why, "raise it too, with --nodes-max");
         }
-        if target != size.target && !target.is_multiple_of(size.step) {
-            let below = target - target % size.step;
+        if target != size.target && !target.is_multiple_of(step) {
+            let below = target - target % step;
             let within = |size: &usize| (min..=max.unwrap_or(usize::MAX)).contains(size);
-            let nearest = [below, below + size.step].into_iter().filter(within).join(" or ");
+            let nearest = [below, below + step].into_iter().filter(within).join(" or ");
             let why = format!(
-                "{name} has the same size in each of {} zones, so it cannot have {target} nodes",
-                size.step
+                "{name} has the same size in each of {step} zones, so it cannot have {target} nodes"
             );
             return refuse(why, &format!("the nearest that it can have: {nearest}"));
         }

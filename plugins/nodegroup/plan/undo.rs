@@ -40,9 +40,8 @@ pub fn groups(plan: &mut Plan, selected: &[&Group], reviewers: &Reviewers) -> Re
             last = Some(plan.add(resume));
         }
         if let Some(saved) = group.saved_setting() {
-            let restore =
-                machines::restore(backing, saved, "as it was before an unfinished delete");
-            last = Some(plan.add(restore.after(last)));
+            let when = "as it was before an unfinished delete";
+            last = Some(plan.add(machines::restore(backing, saved, when).after(last)));
         }
         if group.record.is_some() {
             plan.add(journal::of(&group.id).remove().after(last));

@@ -19,7 +19,7 @@ use teardown::{Plan, Step};
 
 pub use self::poll::poll;
 pub use self::registry::{ProviderOptions, Providers, Setup, connect};
-use crate::model::{ClusterIndex, Group, GroupId, NodeInventory, Notes, ProviderInventory};
+use crate::model::{ClusterIndex, Group, NodeInventory, Notes, ProviderInventory};
 
 /// A cloud or a controller that has groups.
 #[async_trait]
@@ -40,18 +40,13 @@ pub trait Provider: Send + Sync {
 pub trait CleanUp: Send + Sync {
     /// It may add to the groups' notes, which reach the journal before anything is deleted, and to
     /// the plan's notices. The steps that it returns follow the deletions, and cannot be optional.
-    /// `wait` is false where those will only have been started.
-    fn plan(
-        &self,
-        plan: &mut Plan,
-        inventory: &NodeInventory,
-        deleted: &mut [DeletedGroup],
-        wait: bool,
-    ) -> Result<Vec<Step>>;
+    fn plan(&self, plan: &mut Plan, deleted: &mut Deleted) -> Result<Vec<Step>>;
 }
 
-/// A group that is being deleted, or that an unfinished run has deleted.
-pub struct DeletedGroup {
-    pub id: GroupId,
-    pub notes: Notes,
+/// The groups that are being deleted, or that an unfinished run has deleted.
+pub struct Deleted<'a> {
+    pub inventory: &'a NodeInventory,
+    pub groups: Vec<(&'a Group, Notes)>,
+    /// False where the deletions will only have been started.
+    pub wait: bool,
 }

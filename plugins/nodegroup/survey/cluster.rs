@@ -33,7 +33,7 @@ pub fn drain_queries() -> Vec<Query> {
     ]
 }
 
-pub async fn index(cluster: &Cluster, queries: &[Query]) -> Result<ClusterIndex> {
+pub async fn index(cluster: &Cluster, queries: Vec<Query>) -> Result<ClusterIndex> {
     let lists = try_join_all(queries.iter().map(async |query| {
         let entries = cluster.list_map(query, IndexEntry::digest).await;
         entries.with_context(|| format!("cannot list {query}"))
@@ -42,15 +42,15 @@ pub async fn index(cluster: &Cluster, queries: &[Query]) -> Result<ClusterIndex>
 }
 
 pub async fn nodes(cluster: &Cluster) -> Result<NodeInventory> {
-    Ok(NodeInventory::new(index(cluster, &[Query::of::<Node>(None)]).await?))
+    Ok(NodeInventory::new(index(cluster, vec![Query::of::<Node>(None)]).await?))
 }
 
 /// Nodes, and the pods that hold something on them.
 pub async fn for_listing(cluster: &Cluster) -> Result<NodeInventory> {
     let live = Query::of::<Pod>(None).field_not("status.phase", "Succeeded");
     let live = live.field_not("status.phase", "Failed");
-    let (mut inventory, pods) =
-        futures::try_join!(nodes(cluster), list(cluster, &live, IndexEntry::digest))?;
+    let pods = list(cluster, &live, IndexEntry::digest);
+    let (mut inventory, pods) = futures::try_join!(nodes(cluster), pods)?;
     inventory.warnings.extend(warning(&pods, "their requests are not counted"));
     if let Seen::All(pods) = pods {
         pods.into_iter().for_each(|pod| inventory.index.insert(pod));
@@ -59,12 +59,11 @@ pub async fn for_listing(cluster: &Cluster) -> Result<NodeInventory> {
 }
 
 pub async fn for_draining(cluster: &Cluster) -> Result<NodeInventory> {
-    let queries = drain_queries();
     let volumes = Query::of::<PersistentVolume>(None);
     let attachments = Query::of::<VolumeAttachment>(None);
     let services = Query::of::<Service>(None);
     let (index, volumes, attachments, services, autoscalers) = futures::try_join!(
-        index(cluster, &queries),
+        index(cluster, drain_queries()),
         list(cluster, &volumes, Volume::of),
         list(cluster, &attachments, IndexEntry::digest),
         list(cluster, &services, LocalService::of),

@@ -24,9 +24,8 @@ const TRIES: u32 = 7;
 pub fn step(pod: &Pod, options: &DrainOptions, pause: Duration, reason: &str) -> Step {
     let grace_seconds = options.grace_seconds_for(pod);
     if options.disable_eviction {
-        let delete =
-            Delete::unsurveyed(&pod.object).grace_seconds(grace_seconds).backed_up_in(None);
-        return delete.ignoring_keep_mark().without_waiting().step(reason);
+        let delete = Delete::unsurveyed(&pod.object).grace_seconds(grace_seconds);
+        return delete.backed_up_in(None).ignoring_keep_mark().without_waiting().step(reason);
     }
     let evict = Evict { pod: pod.object.clone(), grace_seconds, pause };
     Step::new(Verb("evict", "evicted"), &pod.object, reason, evict)
@@ -66,8 +65,7 @@ impl Action for Evict {
         let _slot = context.slot().await?;
         let mut tries = 0;
         loop {
-            let sent = context.cluster().send_once(self.request()?).await;
-            let error = match sent {
+            let error = match context.cluster().send_once(self.request()?).await {
                 Err(error) if !error.is_gone() => error,
                 _ => return Ok(Outcome::Done),
             };

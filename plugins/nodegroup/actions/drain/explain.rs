@@ -41,8 +41,7 @@ pub fn status(drain: &DrainState, states: &[NodeState]) -> Vec<String> {
 }
 
 pub fn stalls(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
-    let queued =
-        queues(drain, states).into_iter().filter_map(|(limit, pods)| queue(drain, limit, &pods));
+    let queued = queues(drain, states).into_iter().filter_map(|waiting| queue(drain, waiting));
     let waits = states.iter().flat_map(|state| {
         let leaving = state.pods(PodState::Leaving).filter(|pod| pod.is_terminating());
         let leaving = leaving.map(|pod| stopping(drain, state, pod));
@@ -71,9 +70,8 @@ type Queue<'a> = (Limit<'a>, Vec<&'a Arc<Pod>>);
 
 /// The pods that are due, by what limits them.
 fn queues<'a>(drain: &'a DrainState, states: &'a [NodeState]) -> Vec<Queue<'a>> {
-    let due = states.iter().flat_map(|state| state.pods(PodState::Due));
     let mut queues = HashMap::new();
-    for pod in due {
+    for pod in states.iter().flat_map(|state| state.pods(PodState::Due)) {
         let limit = drain.drain.limit_of(&drain.index, pod);
         let key = limit.key().unwrap_or(pod.uid()).clone();
         queues.entry(key).or_insert((limit, Vec::new())).1.push(pod);
@@ -82,7 +80,7 @@ fn queues<'a>(drain: &'a DrainState, states: &'a [NodeState]) -> Vec<Queue<'a>> 
 }
 
 /// None for pods that merely wait for their node's turn.
-fn queue(drain: &DrainState, limit: Limit, pods: &[&Arc<Pod>]) -> Option<Notice> {
+fn queue(drain: &DrainState, (limit, pods): Queue) -> Option<Notice> {
     let (index, first) = (&drain.index, pods[0]);
     let waits = match pods.len() {
         1 => format!("Pod {first} waits"),
@@ -111,11 +109,9 @@ fn queue(drain: &DrainState, limit: Limit, pods: &[&Arc<Pod>]) -> Option<Notice>
                 format!("--max-unavailable 100% turns pacing off; to see why it waits: {hint}");
             Some(Notice::new(message).hint(hint))
         }
-        _ => pods.iter().find_map(|pod| match drain.pacer.attempt(pod)? {
-            Attempt::Refused { why, .. } => {
-                Some(Notice::new(format!("Pod {pod} may not be evicted yet: {why}")))
-            }
-            _ => None,
+        _ => pods.iter().find_map(|pod| {
+            let Attempt::Refused { why, .. } = drain.pacer.attempt(pod)? else { return None };
+            Some(Notice::new(format!("Pod {pod} may not be evicted yet: {why}")))
         }),
     }
 }

@@ -52,7 +52,7 @@ pub struct DrainRule {
     /// Controllers that have lost a pod to us, and how many of their new pods came back since.
     evicted_from: HashMap<Uid, usize>,
     stuck_since: Option<Timestamp>,
-    failure: Option<Notice>,
+    failure: Option<String>,
     progressed: bool,
     closed: bool,
 }
@@ -83,7 +83,7 @@ impl DrainRule {
         match self.cordons.get_mut(node.object.uid()) {
             Some(cordon @ Cordon::Accepted) if node.cordoned => *cordon = Cordon::Seen,
             Some(Cordon::Seen) if !node.cordoned => {
-                self.failure = Some(Notice::new(format!("someone has uncordoned {}", node.object)));
+                self.failure = Some(format!("someone has uncordoned {}", node.object));
             }
             _ => {}
         }
@@ -91,9 +91,9 @@ impl DrainRule {
 
     /// Notices a replacement that lands on a node which is already cordoned.
     fn saw_pod(&mut self, pod: &Pod) {
-        let newly_bound = self.state.index.pod(pod.uid()).is_none_or(|known| known.node.is_none());
-        let cordon =
-            self.state.index.node_of(pod).and_then(|node| self.cordons.get(node.object.uid()));
+        let index = &self.state.index;
+        let newly_bound = index.pod(pod.uid()).is_none_or(|known| known.node.is_none());
+        let cordon = index.node_of(pod).and_then(|node| self.cordons.get(node.object.uid()));
         let has_returned = newly_bound && cordon.is_some_and(|cordon| *cordon != Cordon::Sent);
         let count = pod.owner().and_then(|owner| self.evicted_from.get_mut(owner));
         if has_returned && let Some(count) = count {
@@ -219,8 +219,7 @@ impl Rule for DrainRule {
                 self.cordons.insert(uid, if seen { Cordon::Seen } else { Cordon::Accepted });
             }
             (Ticket::Cordon(_), Err(_)) => {
-                self.failure =
-                    Some(Notice::new("a node could not be cordoned, so no eviction follows"));
+                self.failure = Some("a node could not be cordoned, so no eviction follows".into());
             }
             (Ticket::Eviction(pod), result) => pacer.answered(&pod, result, *now),
             (Ticket::Note, _) => {}
@@ -230,7 +229,7 @@ impl Rule for DrainRule {
     fn decide(&mut self, now: Timestamp) -> Result<Decision<Ticket>> {
         self.state.now = now;
         if let Some(failure) = self.failure.take() {
-            bail!(failure);
+            bail!(Notice::new(failure));
         }
         let mut steps = self.cordon_newcomers();
         if self.cordons.values().any(|cordon| *cordon == Cordon::Sent) {

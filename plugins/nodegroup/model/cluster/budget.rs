@@ -12,7 +12,7 @@ use super::{Amount, Pod};
 pub struct Budget {
     pub object: Arc<Object>,
     /// Without one it covers no pod; an empty one covers the namespace.
-    selector: Option<Selector>,
+    pub(super) selector: Option<Selector>,
     pub min_available: Option<Amount>,
     pub max_unavailable: Option<Amount>,
     always_evicts_unready: bool,
@@ -62,10 +62,6 @@ impl Budget {
 
     pub fn covers(&self, pod: &Pod) -> bool {
         self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.meta().labels))
-    }
-
-    pub fn selects_like(&self, other: &Self) -> bool {
-        self.selector == other.selector
     }
 
     /// Whether the eviction API would evict an unready pod without drawing on the budget.

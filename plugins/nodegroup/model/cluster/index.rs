@@ -83,9 +83,7 @@ impl ClusterIndex {
                 let node = self.attachments.entry(attachment.node.clone()).or_default();
                 node.insert(attachment.name.clone(), attachment);
             }
-            IndexEntry::Controller(uid, controller) => {
-                drop(self.controllers.insert(uid, controller))
-            }
+            IndexEntry::Controller(uid, kept) => drop(self.controllers.insert(uid, kept)),
         }
     }
 
@@ -118,9 +116,8 @@ impl ClusterIndex {
     }
 
     fn insert_budget(&mut self, budget: Budget) {
-        let known =
-            self.budgets.get(budget.namespace()).and_then(|by_name| by_name.get(budget.name()));
-        if !known.is_some_and(|known| known.selects_like(&budget)) {
+        let known = self.budgets.entry(budget.namespace().into()).or_default().get(budget.name());
+        if known.is_none_or(|known| known.selector != budget.selector) {
             self.remove_budget(&budget);
             let neighbours = self.pods_in(budget.namespace());
             let covered = neighbours.filter(|pod| budget.covers(pod));

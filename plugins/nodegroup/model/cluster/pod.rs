@@ -49,8 +49,8 @@ impl Pod {
         let claims = volumes().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         let ephemeral = volumes().filter(|volume| volume.ephemeral.is_some());
         let ephemeral = ephemeral.map(|volume| format!("{}-{}", object.name(), volume.name));
-        let (class, grace) =
-            (spec.priority_class_name.as_deref(), spec.termination_grace_period_seconds);
+        let class = spec.priority_class_name.as_deref();
+        let grace = spec.termination_grace_period_seconds;
         let without_body = || Object::clone(object).without_body().into();
         let ready = pod_is_ready(&status);
         Ok(Self {

@@ -26,9 +26,11 @@ impl Autoscalers {
     /// The pools in which Karpenter would launch a node that the drain leaves alone.
     pub fn open_pools(&self, index: &ClusterIndex, scope: &Scope) -> Vec<&KarpenterPool> {
         let runs = runs_outside(index, scope, "karpenter");
-        let selected =
-            |pool: &KarpenterPool| scope.has_group(&GroupId::new("karpenter", &pool.name));
-        self.pools.iter().filter(|pool| runs.unwrap_or(pool.hosted) && !selected(pool)).collect()
+        let selected = |name| scope.has_group(&GroupId::new("karpenter", name));
+        self.pools
+            .iter()
+            .filter(|pool| runs.unwrap_or(pool.hosted) && !selected(&pool.name))
+            .collect()
     }
 }
 
@@ -81,9 +83,8 @@ impl KarpenterPool {
             node_class_ref: Labels,
         }
         let Spec { replicas, limits, template: Template { metadata, spec } } = object.spec()?;
-        let is_zero = |limit: &serde_json::Value| limit == 0 || limit == "0";
-        let closed =
-            ["cpu", "memory", "nodes"].iter().any(|key| limits.get(*key).is_some_and(is_zero));
+        let is_zero = |key| limits.get(key).is_some_and(|limit| limit == 0 || limit == "0");
+        let closed = ["cpu", "memory", "nodes"].into_iter().any(is_zero);
         if replicas.is_some() || closed || object.meta.is_terminating() {
             return Ok(None);
         }

@@ -12,9 +12,8 @@ use crate::model::cluster::{Amount, Budget, ClusterIndex, Pod, WorkloadKind};
 pub fn max_disruptions(index: &ClusterIndex, budget: &Budget) -> usize {
     // Any other limit is relative to a controller's scale, which bare pods lack.
     let absolute = matches!(budget.min_available, Some(Amount::Count(_)));
-    let scaled =
-        || index.pods_under(budget).any(|pod| index.workload_of(pod).kind != WorkloadKind::Bare);
-    let works = budget.failure.is_none() && (absolute || scaled());
+    let is_scaled = |pod: &Arc<Pod>| index.workload_of(pod).kind != WorkloadKind::Bare;
+    let works = budget.failure.is_none() && (absolute || index.pods_under(budget).any(is_scaled));
     let most = if works { budget.max_disruptions(expected(index, budget)) } else { 0 };
     most.max(budget.allowed)
 }

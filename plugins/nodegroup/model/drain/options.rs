@@ -44,8 +44,7 @@ impl DrainOptions {
     pub fn grace_seconds_for(&self, pod: &Pod) -> Option<u32> {
         let given = self.grace_seconds;
         let cap = self.max_grace_period.and_then(|cap| u32::try_from(cap.as_secs()).ok());
-        let capped =
-            cap.filter(|cap| given.or(pod.grace_seconds).is_some_and(|grace| grace > *cap));
+        let capped = cap.filter(|cap| given.or(pod.grace_seconds) > Some(*cap));
         // Zero would remove the pod from the API while it still runs, even on a dead node.
         capped.or(given).map(|seconds| seconds.max(1))
     }

@@ -76,13 +76,11 @@ impl<'a> NodeRequirements<'a> {
     pub fn check(&self, node: &dyn CandidateNode) -> Result<(), UnfitReason> {
         let Placement { selector, affinity, .. } = self.placement;
         let require = |holds: bool, unfit| if holds { Ok(()) } else { Err(unfit) };
-        let has = |(key, wanted): (&String, &String)| {
-            node.label_passes(key, &|value| value == Some(wanted))
-        };
+        let has = |key, wanted| node.label_passes(key, &|value| value == Some(wanted));
         let bars =
             |taint: &Taint| taint.effect != "PreferNoSchedule" && !tolerates(self.placement, taint);
         require(self.pinned_to.is_none_or(|name| node.name() == Some(name)), UnfitReason::Pinned)?;
-        require(selector.iter().all(has), UnfitReason::Selector)?;
+        require(selector.iter().all(|(key, value)| has(key, value)), UnfitReason::Selector)?;
         require(affinity.iter().all(|affinity| selects(affinity, node)), UnfitReason::Affinity)?;
         require(!node.taints().iter().any(bars), UnfitReason::Taint)?;
         require(self.volumes.iter().all(|affinity| selects(affinity, node)), UnfitReason::Volume)

@@ -133,15 +133,11 @@ impl Groups {
 
     /// Whether cluster-autoscaler could add another node like this one.
     pub fn can_grow(&self, node: &Node) -> bool {
-        match self.owner_of(node).and_then(|group| group.backing.as_ref()) {
-            Some(Backing { state, .. }) => {
-                let has_room = |size: Size| size.max.is_none_or(|max| size.target < max);
-                state.size.is_some_and(has_room)
-                    && state.launches != Launches::Stopped
-                    && !state.deleting
-            }
-            None => self.membership.groups_of(node).any(|id| id.provider != "karpenter"),
-        }
+        let Some(Group { backing: Some(Backing { state, .. }), .. }) = self.owner_of(node) else {
+            return self.membership.groups_of(node).any(|id| id.provider != "karpenter");
+        };
+        let has_room = |size: Size| size.max.is_none_or(|max| size.target < max);
+        state.size.is_some_and(has_room) && state.launches != Launches::Stopped && !state.deleting
     }
 
     /// While a provider is out of reach, a name that matches nothing may be one of its groups.
@@ -157,18 +153,16 @@ impl Groups {
         let owners = group.nodes.iter().filter_map(|node| self.membership.owner_of(node));
         let hint = match &owners.unique().collect_vec()[..] {
             [] => format!("{DRAIN_INSTEAD}: {}", hint::nodegroup(["drain", &group.id.to_string()])),
-            owners => {
-                format!("its machines belong to {}; name that instead", text::some_of(owners))
-            }
+            ids => format!("its machines belong to {}; name that instead", text::some_of(ids)),
         };
         self.no_provider(&format!("node group {}", group.id), hint)
     }
 
     pub fn no_provider_for_node(&self, name: &str, node: Option<&Node>) -> Vec<Notice> {
         let host = node.and_then(|node| node.object.meta.label(HOSTNAME));
-        let drain =
-            host.map(|host| hint::nodegroup(["drain", "-l", &format!("{HOSTNAME}={host}")]));
-        let hint = drain.map_or(DRAIN_INSTEAD.into(), |drain| format!("{DRAIN_INSTEAD}: {drain}"));
+        let drain = |host| hint::nodegroup(["drain", "-l", &format!("{HOSTNAME}={host}")]);
+        let hint =
+            host.map_or(DRAIN_INSTEAD.into(), |host| format!("{DRAIN_INSTEAD}: {}", drain(host)));
         self.no_provider(&format!("node {name}"), hint)
     }
 

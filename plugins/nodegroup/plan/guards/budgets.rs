@@ -44,9 +44,7 @@ fn check_one(index: &ClusterIndex, budget: &Budget, pods: &[&Arc<Pod>], plan: &m
         format!("{} with {}", budget.limit(), text::count(expected(index, budget), "pod"))
     });
     // Database operators guard the primary this way, and move it once its node is cordoned.
-    let operator =
-        budget.object.meta.controller().filter(|owner| !matches!(owner.group(), "" | "apps"));
-    match operator {
+    match budget.object.meta.controller().filter(|owner| !matches!(owner.group(), "" | "apps")) {
         Some(owner) => plan.warnings.push(Notice::new(format!(
             "{name} ({why}) holds {names} until the operator of {} {} lifts it",
             owner.kind, owner.name

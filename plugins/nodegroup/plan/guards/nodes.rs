@@ -9,9 +9,8 @@ use crate::plan::assessment::Assessment;
 
 /// The names of the selected nodes of which something holds, if there are any.
 fn named(assessment: &Assessment, holds: impl Fn(&Node) -> bool) -> Option<String> {
-    let names =
-        assessment.nodes.iter().filter(|node| holds(node)).map(|node| node.name()).collect_vec();
-    if names.is_empty() { None } else { Some(text::some_of(names)) }
+    let nodes = assessment.nodes.iter().filter(|node| holds(node)).collect_vec();
+    if nodes.is_empty() { None } else { Some(text::some_of(nodes.iter().map(|node| node.name()))) }
 }
 
 pub fn forbidden(assessment: &Assessment, plan: &mut Plan) {

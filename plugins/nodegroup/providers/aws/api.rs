@@ -41,17 +41,15 @@ pub struct Api {
 impl Api {
     pub async fn connect(calls: &CloudCalls, target: &Target) -> Result<Arc<Self>, Notice> {
         let limit = calls.credentials_timeout;
-        let config = tokio::time::timeout(limit, load(target, calls.request_timeout)).await;
+        let load = tokio::time::timeout(limit, load(target, calls.request_timeout));
         let config =
-            config.map_err(|_| no_credentials(&format!("none came within {limit:?}")))??;
-        let Some(region) = config.region() else {
-            return Err(Notice::new("the AWS region is not known").hint("pass --region"));
-        };
+            load.await.map_err(|_| no_credentials(format!("none came within {limit:?}")))??;
+        let no_region = || Notice::new("the AWS region is not known").hint("pass --region");
         Ok(Arc::new(Self {
             eks: aws_sdk_eks::Client::new(&config),
             stacks: aws_sdk_cloudformation::Client::new(&config),
             scaling: aws_sdk_autoscaling::Client::new(&config),
-            region: region.to_string(),
+            region: config.region().ok_or_else(no_region)?.to_string(),
             calls: calls.clone(),
         }))
     }
@@ -103,9 +101,9 @@ async fn load(target: &Target, request_timeout: Option<Duration>) -> Result<SdkC
     }
     let config = loader.load().await;
     let provider =
-        config.credentials_provider().ok_or_else(|| no_credentials(&"there is no source"))?;
+        config.credentials_provider().ok_or_else(|| no_credentials("there is no source"))?;
     // The causes may quote a credential helper's output, so only the verdict is passed on.
-    provider.provide_credentials().await.map_err(|error| no_credentials(&error))?;
+    provider.provide_credentials().await.map_err(no_credentials)?;
     Ok(config)
 }
 
@@ -119,7 +117,7 @@ fn http_client() -> SharedHttpClient {
     })
 }
 
-pub fn no_credentials(why: &dyn std::fmt::Display) -> Notice {
+pub fn no_credentials(why: impl std::fmt::Display) -> Notice {
     Notice::new(format!("there are no usable AWS credentials ({why})"))
         .hint("log in or pass --profile; aws sts get-caller-identity shows what is wrong")
 }

@@ -18,8 +18,7 @@ use super::map_roles::MapRoles;
 use super::role_mapping::{RoleMapping, map_roles_of};
 use super::role_user::RoleUser;
 use super::{Aws, MANAGED, ROLE_NOTE, is_ours};
-use crate::model::NodeInventory;
-use crate::providers::{CleanUp, DeletedGroup};
+use crate::providers::{CleanUp, Deleted};
 
 /// The role's entries as they were before EKS could drop them.
 const ROWS_NOTE: &str = "aws.auth-rows";
@@ -43,13 +42,7 @@ pub async fn read(aws: &Aws) -> Result<Option<Box<dyn CleanUp>>> {
 }
 
 impl CleanUp for AwsAuth {
-    fn plan(
-        &self,
-        plan: &mut Plan,
-        inventory: &NodeInventory,
-        deleted: &mut [DeletedGroup],
-        wait: bool,
-    ) -> Result<Vec<Step>> {
+    fn plan(&self, plan: &mut Plan, deleted: &mut Deleted) -> Result<Vec<Step>> {
         let mut leave = |why: &dyn Display| {
             plan.warnings.push(Notice::new(format!("aws-auth is left as it is: {why:#}")));
             Ok(Vec::new())
@@ -63,36 +56,39 @@ impl CleanUp for AwsAuth {
             Ok(rows) => rows,
             Err(error) => return leave(&error),
         };
-        let ids = deleted.iter().map(|group| group.id.clone()).collect_vec();
-        let (leaving, staying): (Vec<_>, Vec<_>) =
-            inventory.groups.all.iter().partition(|group| ids.contains(&group.id));
-        let staying = staying.iter().filter_map(|group| group.backing.as_ref());
+        let Deleted { inventory, wait, .. } = *deleted;
+        let leaving = deleted.groups.iter().map(|(group, _)| *group).collect_vec();
+        let backings = inventory.groups.all.iter().filter_map(|group| group.backing.as_ref());
+        let staying = backings.filter(|backing| leaving.iter().all(|group| group.id != backing.id));
         let records = leaving.iter().flat_map(|group| &group.record);
         let recorded = records.flat_map(|record| record.machines.keys()).map(String::as_str);
         let machines = leaving.iter().flat_map(|group| &group.nodes).map(|node| node.machine());
         let gone = machines.chain(recorded).collect();
 
         let mut steps = Vec::new();
-        for group in deleted.iter_mut().filter(|group| is_ours(&group.id)) {
-            let Some(role) = group.notes.get(ROLE_NOTE).cloned() else {
+        for (group, notes) in deleted.groups.iter_mut().filter(|(group, _)| is_ours(&group.id)) {
+            let Some(role) = notes.get(ROLE_NOTE).cloned() else {
                 plan.keep(map, format!("the role of {} is not known", group.id.name));
                 continue;
             };
             let user = RoleUser::of(&role, staying.clone(), &gone, &inventory.index);
-            let (present, notes, why) = (rows.node_rows(&role), group.notes.clone(), user.reason());
-            let mut mapping =
-                RoleMapping { aws: self.aws.clone(), map: map.clone(), role, notes, restore: None };
+            let (present, why) = (rows.node_rows(&role), user.reason());
+            let (aws, map) = (self.aws.clone(), map.clone());
+            let mut mapping = RoleMapping { aws, map, role, notes: notes.clone(), restore: None };
             if group.id.provider == MANAGED && user.is_unknown_to_eks() {
                 if !present.is_empty() {
-                    group.notes.insert(ROWS_NOTE.into(), json!(present).to_string());
+                    notes.insert(ROWS_NOTE.into(), json!(present).to_string());
                 }
-                if let Some(saved) = group.notes.get(ROWS_NOTE) {
+                if let Some(saved) = notes.get(ROWS_NOTE) {
                     mapping.restore = Some(serde_json::from_str(saved)?);
                     let (name, why) = (&group.id.name, why.unwrap_or_default());
                     steps.push(restoration(plan, mapping, name, &why, wait));
                 }
+            } else if !present.is_empty() && why.is_none() && wait {
+                steps.push(removal(mapping));
             } else if !present.is_empty() {
-                steps.extend(removal(plan, mapping, why, wait));
+                let why = why.unwrap_or("until a rerun finds the instances gone".into());
+                plan.keep(subject(&mapping.role), format!("in aws-auth; {why}"));
             }
         }
         Ok(steps.into_iter().unique_by(|step| (step.verb, step.subject.clone())).collect())
@@ -103,22 +99,9 @@ fn subject(role: &str) -> Subject {
     Subject::new("RoleMapping", role.rsplit('/').next().unwrap_or(role))
 }
 
-fn removal(
-    plan: &mut Plan,
-    mapping: RoleMapping,
-    kept: Option<String>,
-    wait: bool,
-) -> Option<Step> {
-    let subject = subject(&mapping.role);
-    match kept {
-        Some(reason) => plan.keep(subject, format!("in aws-auth; {reason}")),
-        None if !wait => plan.keep(subject, "in aws-auth; until a rerun finds the instances gone"),
-        None => {
-            let reason = "from aws-auth; no other group or node uses it";
-            return Some(Step::new(Verb("remove", "removed"), subject, reason, mapping));
-        }
-    }
-    None
+fn removal(mapping: RoleMapping) -> Step {
+    let reason = "from aws-auth; no other group or node uses it";
+    Step::new(Verb("remove", "removed"), subject(&mapping.role), reason, mapping)
 }
 
 fn restoration(plan: &mut Plan, mapping: RoleMapping, name: &str, why: &str, wait: bool) -> Step {

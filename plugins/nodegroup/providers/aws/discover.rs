@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use aws_sdk_eks::types::Cluster;
 use futures::future::try_join_all;
 use itertools::Itertools;
@@ -78,7 +78,7 @@ pub async fn discover(
             && tag(&group, "eks:nodegroup-name").is_none()
         {
             let id = GroupId::new(PLAIN, name_of(&group));
-            groups.insert(id, AwsResources { stack: None, managed: None, scaling: vec![group] });
+            groups.insert(id, AwsResources { scaling: vec![group], ..Default::default() });
         }
     }
 
@@ -112,7 +112,7 @@ async fn assemble(
         let names = scaling_names_of(&managed).collect_vec();
         let scaling = loose.extract_if(.., |group| names.contains(&name_of(group))).collect();
         let id = GroupId::new(MANAGED, managed.nodegroup_name().unwrap_or_default());
-        groups.insert(id, AwsResources { stack: None, managed: Some(managed), scaling });
+        groups.insert(id, AwsResources { managed: Some(managed), scaling, ..Default::default() });
     }
     let made = try_join_all(eks.stacks.iter().map(|stack| made_by(api, stack, &loose))).await?;
     for (stack, made) in eks.stacks.into_iter().zip(made) {
@@ -123,7 +123,7 @@ async fn assemble(
         resources.scaling.extend(loose.extract_if(.., is_made));
         if let Some(twin) = resources.stack.replace(stack) {
             let twin = twin.stack_name().unwrap_or_default();
-            anyhow::bail!("two stacks are tagged as node group {id}; one is {twin}");
+            bail!("two stacks are tagged as node group {id}; one is {twin}");
         }
     }
     Ok((groups, loose))

@@ -55,7 +55,8 @@ impl AwsGroup {
         let (stack, managed, scaling) =
             futures::join!(OptionFuture::from(stack), OptionFuture::from(managed), scaling);
         let (stack, managed) = (stack.transpose()?.flatten(), managed.transpose()?.flatten());
-        let mut resources = AwsResources { stack, managed, scaling: scaling? };
+        let mut resources =
+            AwsResources { stack, managed, scaling: scaling?, ..Default::default() };
         let arn = then.managed.as_ref().and_then(Nodegroup::nodegroup_arn);
         resources.managed.take_if(|now| now.nodegroup_arn() != arn);
         resources.scaling.retain(|now| {

@@ -30,15 +30,12 @@ impl AwsGroup {
             let action = "autoscaling:TerminateInstanceInAutoScalingGroup";
             let Err(error) = self.api().write(context, action, call).await else { return Ok(()) };
             tries += 1;
-            match error.downcast_ref::<Failure>() {
-                Some(failure)
-                    if tries < TERMINATE_TRIES && (failure.is_uncertain || failure.is_busy()) =>
-                {
-                    let pause = if failure.is_uncertain { SETTLING } else { backoff(tries) };
-                    context.sleep(pause).await?
-                }
+            let pause = match error.downcast_ref::<Failure>() {
+                Some(failure) if tries < TERMINATE_TRIES && failure.is_uncertain => SETTLING,
+                Some(failure) if tries < TERMINATE_TRIES && failure.is_busy() => backoff(tries),
                 _ => return Err(error.context(format!("instance {id}"))),
-            }
+            };
+            context.sleep(pause).await?;
             if !self.resources().await?.state().staying().any(|member| member.id == id) {
                 return Ok(());
             }

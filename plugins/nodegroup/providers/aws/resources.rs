@@ -25,6 +25,8 @@ pub struct AwsResources {
     pub stack: Option<Stack>,
     pub managed: Option<Nodegroup>,
     pub scaling: Vec<AutoScalingGroup>,
+    /// Read only where the review of a deletion needs them.
+    pub stack_resources: Vec<StackResourceSummary>,
 }
 
 impl AwsResources {

@@ -1,38 +1,29 @@
 //! What AWS would refuse, or do besides, found before anything is cordoned.
 
 use anyhow::Result;
-use aws_sdk_cloudformation::types::StackResourceSummary;
 use aws_sdk_eks::types::ClusterStatus;
 use itertools::Itertools;
 use teardown::text;
 
 use super::group::AwsGroup;
-use super::resources::{AwsResources, Stack, has_failed, is_suspended, name_of, tag, why_failed};
+use super::resources::{AwsResources, has_failed, is_suspended, name_of, tag, why_failed};
 use crate::model::{GroupId, Intent, Launches, Purpose, Review, Reviewer};
 
-/// What a stack is made of.
-type Contents = [StackResourceSummary];
-
 pub async fn reviewer(group: &AwsGroup, purpose: Purpose) -> Result<Reviewer<'_>> {
-    let (mut resources, mut contents) = (group.surveyed.clone(), Vec::new());
+    let mut resources = group.surveyed.clone();
     if purpose == Purpose::Delete {
         // Only a stack that is asked for by its id shows its termination protection.
         resources = group.resources().await?;
         if let Some(stack) = &resources.stack
             && (has_failed(stack) || !group.role_sharers().is_empty())
         {
-            contents = group.api().stack_resources(stack).await?;
+            resources.stack_resources = group.api().stack_resources(stack).await?;
         }
     }
-    Ok(Box::new(move |intent| Ok(review(group, &resources, &contents, intent))))
+    Ok(Box::new(move |intent| Ok(review(group, &resources, intent))))
 }
 
-fn review(
-    group: &AwsGroup,
-    resources: &AwsResources,
-    contents: &Contents,
-    intent: Intent,
-) -> Review {
+fn review(group: &AwsGroup, resources: &AwsResources, intent: Intent) -> Review {
     let mut review = Review::default();
     if let Some(cluster) = &group.account.cluster
         && let Some(status) = cluster.status()
@@ -63,9 +54,7 @@ fn review(
         }
         Intent::Delete { along } => {
             deleting(&group.id.name, resources, &mut review);
-            if let Some(stack) = &resources.stack {
-                deleting_stack(group, stack, contents, along, &mut review);
-            }
+            deleting_stack(group, resources, along, &mut review);
         }
     }
     review
@@ -140,13 +129,8 @@ fn deleting(name: &str, resources: &AwsResources, review: &mut Review) {
         if is_plain { "an Auto Scaling group" } else { "an EKS managed node group" }.into();
 }
 
-fn deleting_stack(
-    group: &AwsGroup,
-    stack: &Stack,
-    contents: &Contents,
-    along: &[&GroupId],
-    review: &mut Review,
-) {
+fn deleting_stack(group: &AwsGroup, now: &AwsResources, along: &[&GroupId], review: &mut Review) {
+    let AwsResources { stack: Some(stack), stack_resources, .. } = now else { return };
     let name = stack.stack_name().unwrap_or_default();
     review.how = format!("stack {name}");
     if stack.enable_termination_protection() == Some(true) {
@@ -155,11 +139,11 @@ fn deleting_stack(
         review.save("its stack's termination protection", id.into());
     }
     if has_failed(stack) {
-        let why = why_failed(stack, contents);
+        let why = why_failed(stack, stack_resources);
         review.warn(format!("stack {name} is DELETE_FAILED, and will be tried again: {why}"));
     }
     let Some(role) = group.surveyed.role() else { return };
-    let owns_role = contents.iter().any(|resource| {
+    let owns_role = stack_resources.iter().any(|resource| {
         resource.resource_type() == Some("AWS::IAM::Role")
             && resource.physical_resource_id() == role.rsplit('/').next()
     });

@@ -146,7 +146,7 @@ impl CapiGroup {
         let on_group =
             |verb| Right::new(verb, self.resource.clone(), namespace).named(&self.id.name);
         let on_machines = |verb| Right::new(verb, self.machines.resource.clone(), namespace);
-        let mut rights = match intent {
+        let needed = match intent {
             Intent::Terminate { shrink: true, .. } => {
                 vec![on_group("patch"), on_machines("patch"), on_machines("get")]
             }
@@ -154,8 +154,7 @@ impl CapiGroup {
             Intent::Delete { .. } => vec![on_group("delete")],
             _ => vec![on_group("patch")],
         };
-        rights.push(on_group("get"));
-        rights
+        [needed, vec![on_group("get")]].concat()
     }
 }
 

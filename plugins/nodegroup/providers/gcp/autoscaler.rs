@@ -104,12 +104,8 @@ impl Mig {
         self.finish(self.api.write(context, "autoscalers.insert", insert).await?, context).await
     }
 
-    pub async fn delete_autoscaler(
-        &self,
-        old: &Autoscaler,
-        context: &Context,
-    ) -> Result<Operation> {
-        let name = old.0.name.clone().unwrap_or_default();
+    pub async fn delete_autoscaler(&self, old: Autoscaler, context: &Context) -> Result<Operation> {
+        let name = old.0.name.unwrap_or_default();
         let delete = located!(self, autoscalers | region_autoscalers, delete, |request| {
             request.set_autoscaler(name).set_request_id(Uuid::new_v4()).send()
         });

@@ -40,14 +40,15 @@ impl Search<'_> {
             let name = &group.mig.name;
             let owns =
                 |pool: &&GkeGroup| pool.surveyed.groups.iter().any(|(mig, _)| mig.name == *name);
-            match pools.iter().find(owns) {
-                Some(owner) => {
-                    let (name, pool) = (&name.name, &owner.surveyed.pool.name);
-                    let why = format!("{name} is part of GKE's node pool {pool}");
-                    let hint = "leave out its --group, and name the pool";
-                    listed.refusals.push(Notice::new(why).hint(hint));
-                }
-                None => listed.groups.push(self.mig_backing(group, &namesakes)),
+            if let Some(owner) = pools.iter().find(owns) {
+                let why = format!(
+                    "{} is part of GKE's node pool {}",
+                    name.name, owner.surveyed.pool.name
+                );
+                let hint = "leave out its --group, and name the pool";
+                listed.refusals.push(Notice::new(why).hint(hint));
+            } else {
+                listed.groups.push(self.mig_backing(group, &namesakes));
             }
         }
         listed.groups.extend(pools.into_iter().map(|pool| self.pool_backing(pool)));
@@ -135,8 +136,8 @@ impl Search<'_> {
     }
 
     async fn creator(&self, instance: &InstanceName) -> Result<Option<MigName>> {
-        let creator =
-            self.metadata(instance).await?.get("created-by").and_then(|url| MigName::in_url(url));
+        let metadata = self.metadata(instance).await?;
+        let creator = metadata.get("created-by").and_then(|url| MigName::in_url(url));
         // There, the project goes by its number.
         Ok(creator.map(|name| MigName { project: instance.project.clone(), ..name }))
     }

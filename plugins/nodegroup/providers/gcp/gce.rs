@@ -211,7 +211,7 @@ impl Machines for GceGroup {
                 let why = Notice::new("its autoscaler has changed since the plan");
                 bail!(why.hint("run the command again for a new plan"));
             }
-            let operation = self.mig.delete_autoscaler(&autoscaler, context).await?;
+            let operation = self.mig.delete_autoscaler(autoscaler, context).await?;
             *self.latest.lock() = Some(operation.clone());
             self.mig.finish(operation, context).await?;
         }

@@ -178,8 +178,8 @@ impl Mig {
                 request.set_instance_group_manager(name).set_request_id(Uuid::new_v4()).send()
             })
         };
-        when_free(context, || self.api.write(context, "instanceGroupManagers.delete", delete()))
-            .await
+        let send = || self.api.write(context, "instanceGroupManagers.delete", delete());
+        when_free(context, send).await
     }
 
     pub async fn finish(&self, operation: Operation, context: &Context) -> Result<()> {
@@ -190,9 +190,9 @@ impl Mig {
     pub async fn progress(&self, started: &Operation) -> Result<PollStatus> {
         let name = started.name.as_deref().unwrap_or_default();
         let is_done = |operation: &Operation| operation.status == Some(operation::Status::Done);
-        let get = located!(self, operations | region_operations, get, |get| get
-            .set_operation(name)
-            .send());
+        let get = located!(self, operations | region_operations, get, |request| {
+            request.set_operation(name).send()
+        });
         let mut now = started.clone();
         if !is_done(&now) {
             now = self.api.call("operations.get", get).await?;
@@ -209,11 +209,10 @@ impl Mig {
 
 /// The same for the same instances, so that Compute Engine ignores a rerun's second request.
 fn request_id_for(instances: &[ManagedInstance]) -> Uuid {
-    let ids =
-        instances.iter().map(|managed| (&managed.instance, managed.id)).sorted().collect_vec();
+    let ids = instances.iter().map(|managed| (&managed.instance, managed.id)).sorted();
     let half = |salt: u8| {
         let mut hasher = DefaultHasher::new();
-        (salt, &ids).hash(&mut hasher);
+        (salt, ids.as_slice()).hash(&mut hasher);
         hasher.finish()
     };
     uuid::Builder::from_random_bytes(Uuid::from_u64_pair(half(0), half(1)).into_bytes()).into_uuid()

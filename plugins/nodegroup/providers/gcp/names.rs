@@ -170,9 +170,8 @@ mod tests {
 
     #[test]
     fn every_form_of_url_names_the_same_group() {
-        for (host, kind) in
-            HOSTS.iter().cartesian_product(["instanceGroups", "instanceGroupManagers"])
-        {
+        let kinds = ["instanceGroups", "instanceGroupManagers"];
+        for (host, kind) in HOSTS.iter().cartesian_product(kinds) {
             let spec = format!("0:3:https://{host}/compute/v1/projects/a.com:p/regions/r/{kind}/n");
             let Declared { min, max, mig } = spec.parse().unwrap();
             assert_eq!((min, max), (0, 3));
