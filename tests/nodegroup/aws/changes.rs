@@ -32,6 +32,7 @@ fn termination_protection_is_shown_and_cleared_after_the_drain() {
     check     -             NodeGroup   old                                      again, that every machine which goes is a member and has been drained
     record    kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   so that a rerun can finish once the group has gone
     delete    -             NodeGroup   old                                      with 1 machine; stack eksctl-prod-nodegroup-old, whose termination protection is cleared
+    restore   -             NodeGroup   old                                      its stack's termination protection, if the deletion does not go through
     check     -             Nodes       of old                                   for those whose machines have gone
     delete    -             Node        old-1                                    once its machine has gone
     forget    kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   the journal, once all else is done
