@@ -42,9 +42,9 @@ enum Cordon {
 pub struct DrainRule {
     state: DrainState,
     services: LocalServices,
+
     /// Only if it can tell the volumes of pods that stay from the others.
     awaits_volumes: bool,
-
     cordons: HashMap<Uid, Cordon>,
     /// Nodes that hold one of the `--parallel` turns, or held one.
     begun: HashSet<Uid>,
@@ -52,7 +52,7 @@ pub struct DrainRule {
     /// Controllers that have lost a pod to us, and how many of their new pods came back since.
     evicted_from: HashMap<Uid, usize>,
     stuck_since: Option<Timestamp>,
-    failure: Option<Notice>,
+    failure: Option<String>,
     progressed: bool,
     closed: bool,
 }
@@ -62,23 +62,16 @@ impl DrainRule {
         Self {
             state: DrainState::new(drain, inventory),
             services: inventory.local_services.clone(),
-            awaits_volumes: inventory.attachments.all().is_some()
-                && inventory.volumes.0.all().is_some(),
-
+            awaits_volumes: inventory.attachments.all().and(inventory.volumes.0.all()).is_some(),
             cordons: HashMap::new(),
             begun: HashSet::new(),
             drained: HashSet::new(),
             evicted_from: HashMap::new(),
-
             stuck_since: None,
             failure: None,
             progressed: false,
             closed: false,
         }
-    }
-
-    fn balancers(&self) -> LoadBalancers<'_> {
-        LoadBalancers::new(&self.state.index, &self.services, &self.state.drain.scope)
     }
 
     fn saw_node(&mut self, node: &Node) {
@@ -90,7 +83,7 @@ impl DrainRule {
         match self.cordons.get_mut(node.object.uid()) {
             Some(cordon @ Cordon::Accepted) if node.cordoned => *cordon = Cordon::Seen,
             Some(Cordon::Seen) if !node.cordoned => {
-                self.failure = Some(Notice::new(format!("someone has uncordoned {}", node.object)));
+                self.failure = Some(format!("someone has uncordoned {}", node.object));
             }
             _ => {}
         }
@@ -98,9 +91,9 @@ impl DrainRule {
 
     /// Notices a replacement that lands on a node which is already cordoned.
     fn saw_pod(&mut self, pod: &Pod) {
-        let newly_bound = self.state.index.pod(pod.uid()).is_none_or(|known| known.node.is_none());
-        let cordon =
-            self.state.index.node_of(pod).and_then(|node| self.cordons.get(node.object.uid()));
+        let index = &self.state.index;
+        let newly_bound = index.pod(pod.uid()).is_none_or(|known| known.node.is_none());
+        let cordon = index.node_of(pod).and_then(|node| self.cordons.get(node.object.uid()));
         let has_returned = newly_bound && cordon.is_some_and(|cordon| *cordon != Cordon::Sent);
         let count = pod.owner().and_then(|owner| self.evicted_from.get_mut(owner));
         if has_returned && let Some(count) = count {
@@ -115,14 +108,14 @@ impl DrainRule {
         if newcomers.is_empty() {
             return Vec::new();
         }
-        let balancers = self.balancers();
-        let excluded: Vec<_> = newcomers.iter().map(|node| balancers.can_lose(node)).collect();
+        let DrainState { index, drain, .. } = &self.state;
+        let balancers = LoadBalancers::new(index, &self.services, &drain.scope);
         let mut steps = Vec::new();
-        for (node, exclude) in newcomers.iter().zip(excluded) {
-            let uid = node.object.uid();
-            if cordon::is_needed(node, exclude) {
+        for node in newcomers {
+            let (uid, exclude) = (node.object.uid(), balancers.can_lose(&node));
+            if cordon::is_needed(&node, exclude) {
                 self.cordons.insert(uid.clone(), Cordon::Sent);
-                steps.push((Ticket::Cordon(uid.clone()), cordon::cordon(node, exclude)));
+                steps.push((Ticket::Cordon(uid.clone()), cordon::cordon(&node, exclude)));
             } else {
                 self.cordons.insert(uid.clone(), Cordon::Seen);
             }
@@ -167,7 +160,8 @@ impl DrainRule {
         if empty.is_empty() {
             return Vec::new();
         }
-        let balancers = self.balancers();
+        let DrainState { index, drain, .. } = &self.state;
+        let balancers = LoadBalancers::new(index, &self.services, &drain.scope);
         let steps = empty.iter().map(|node| cordon::drained(node, balancers.can_lose(node)));
         steps.map(|step| (Ticket::Note, step)).collect()
     }
@@ -225,8 +219,7 @@ impl Rule for DrainRule {
                 self.cordons.insert(uid, if seen { Cordon::Seen } else { Cordon::Accepted });
             }
             (Ticket::Cordon(_), Err(_)) => {
-                self.failure =
-                    Some(Notice::new("a node could not be cordoned, so no eviction follows"));
+                self.failure = Some("a node could not be cordoned, so no eviction follows".into());
             }
             (Ticket::Eviction(pod), result) => pacer.answered(&pod, result, *now),
             (Ticket::Note, _) => {}
@@ -236,7 +229,7 @@ impl Rule for DrainRule {
     fn decide(&mut self, now: Timestamp) -> Result<Decision<Ticket>> {
         self.state.now = now;
         if let Some(failure) = self.failure.take() {
-            bail!(failure);
+            bail!(Notice::new(failure));
         }
         let mut steps = self.cordon_newcomers();
         if self.cordons.values().any(|cordon| *cordon == Cordon::Sent) {

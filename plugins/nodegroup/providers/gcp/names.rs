@@ -44,14 +44,11 @@ pub struct MigName {
 
 impl MigName {
     pub fn in_url(url: &str) -> Option<Self> {
-        let [project, scope, location, kind, name] = parts(url)?;
-        let location = match (scope, kind) {
-            ("zones", "instanceGroups" | "instanceGroupManagers") => {
-                Location::Zone(location.into())
-            }
-            ("regions", "instanceGroups" | "instanceGroupManagers") => {
-                Location::Region(location.into())
-            }
+        let [project, scope, place, kind, name] = parts(url)?;
+        let location = match scope {
+            _ if !["instanceGroups", "instanceGroupManagers"].contains(&kind) => return None,
+            "zones" => Location::Zone(place.into()),
+            "regions" => Location::Region(place.into()),
             _ => return None,
         };
         Some(Self { project: project.into(), location, name: name.into() })
@@ -173,9 +170,8 @@ mod tests {
 
     #[test]
     fn every_form_of_url_names_the_same_group() {
-        for (host, kind) in
-            HOSTS.iter().cartesian_product(["instanceGroups", "instanceGroupManagers"])
-        {
+        let kinds = ["instanceGroups", "instanceGroupManagers"];
+        for (host, kind) in HOSTS.iter().cartesian_product(kinds) {
             let spec = format!("0:3:https://{host}/compute/v1/projects/a.com:p/regions/r/{kind}/n");
             let Declared { min, max, mig } = spec.parse().unwrap();
             assert_eq!((min, max), (0, 3));
