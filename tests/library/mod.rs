@@ -5,6 +5,7 @@ mod credentials;
 mod faults;
 mod flow;
 mod kubeconfig;
+mod lock;
 mod question;
 mod rights;
 mod under_faults;
