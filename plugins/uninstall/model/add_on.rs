@@ -36,7 +36,6 @@ pub struct AddOn {
     /// What is declared and has gone, as its manifest gives it.
     pub absent: Vec<Object>,
     pub inventory: Inventory,
-
     pub other_releases: OtherReleases,
     /// What an unfinished run wrote down.
     pub facts: Facts,

@@ -112,7 +112,7 @@ impl Evidence {
         self.holder_of(lease).map(|pod| format!("held by its pod {pod}"))
     }
 
-    /// The pod of the add-on that holds `lease`. Holders add a suffix to their pod's name.
+    /// The pod of the add-on that holds `lease`. controller-runtime, for one, adds `_UUID` to its name.
     pub fn holder_of(&self, lease: &Object) -> Option<String> {
         let holder = lease.spec::<LeaseSpec>().ok()?.holder_identity?;
         let ends = holder.match_indices(['_', '-', '.', ':']).map(|(end, _)| end);

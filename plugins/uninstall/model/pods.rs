@@ -62,26 +62,22 @@ impl PodSummary {
 
     fn new(pod: &PodSpec, namespace: Option<&str>) -> Self {
         let containers = || pod.containers.iter().chain(pod.init_containers.iter().flatten());
-        let volumes = || pod.volumes.iter().flatten();
         let account = pod.service_account_name.as_deref().filter(|name| !name.is_empty());
         let account = Key::named::<ServiceAccount>(namespace, account.unwrap_or("default"));
-        let pull_secrets = pod.image_pull_secrets.iter().flatten();
-        let uses = volumes()
-            .flat_map(|volume| mounted(volume, namespace))
-            .chain(containers().flat_map(|container| read_into_env(container, namespace)))
-            .chain(pull_secrets.map(|secret| Key::named::<Secret>(namespace, &secret.name)))
-            .chain(
-                pod.priority_class_name.iter().map(|name| Key::named::<PriorityClass>(None, name)),
-            )
-            .chain(
-                pod.runtime_class_name.iter().map(|name| Key::named::<RuntimeClass>(None, name)),
-            );
+        let (mut uses, mut host_paths) = (vec![account.clone()], Vec::new());
+        let secrets = pod.image_pull_secrets.iter().flatten();
+        uses.extend(secrets.map(|secret| Key::named::<Secret>(namespace, &secret.name)));
+        uses.extend(keys::<PriorityClass>(None, &pod.priority_class_name));
+        uses.extend(keys::<RuntimeClass>(None, &pod.runtime_class_name));
+        uses.extend(containers().flat_map(|container| read_into_env(container, namespace)));
+        for volume in pod.volumes.iter().flatten() {
+            uses.extend(mounted(volume, namespace));
+            host_paths.extend(volume.host_path.iter().map(|host| host.path.clone()));
+        }
         Self {
-            uses: uses.chain([account.clone()]).collect(),
             account,
-            host_paths: volumes()
-                .filter_map(|volume| Some(volume.host_path.clone()?.path))
-                .collect(),
+            uses,
+            host_paths,
             host_network: pod.host_network == Some(true),
             programs: containers().flat_map(programs).map(Into::into).collect(),
         }
@@ -134,10 +130,9 @@ fn mounted(volume: &Volume, namespace: Option<&str>) -> Vec<Key> {
         .chain(projected().filter_map(|source| Some(&source.config_map.as_ref()?.name)));
     let secrets = (volume.secret.iter().flat_map(|secret| &secret.secret_name))
         .chain(projected().filter_map(|source| Some(&source.secret.as_ref()?.name)));
-    let claims = volume.persistent_volume_claim.iter();
-    let claims =
-        claims.map(|claim| Key::named::<PersistentVolumeClaim>(namespace, &claim.claim_name));
-    configuration(maps, secrets, namespace).chain(claims).collect()
+    let claims = volume.persistent_volume_claim.iter().map(|claim| &claim.claim_name);
+    let claims = keys::<PersistentVolumeClaim>(namespace, claims);
+    [keys::<ConfigMap>(namespace, maps), keys::<Secret>(namespace, secrets), claims].concat()
 }
 
 fn read_into_env(container: &Container, namespace: Option<&str>) -> Vec<Key> {
@@ -148,14 +143,12 @@ fn read_into_env(container: &Container, namespace: Option<&str>) -> Vec<Key> {
         .chain(single().filter_map(|source| Some(&source.config_map_key_ref.as_ref()?.name)));
     let secrets = (whole().filter_map(|source| Some(&source.secret_ref.as_ref()?.name)))
         .chain(single().filter_map(|source| Some(&source.secret_key_ref.as_ref()?.name)));
-    configuration(maps, secrets, namespace).collect()
+    [keys::<ConfigMap>(namespace, maps), keys::<Secret>(namespace, secrets)].concat()
 }
 
-fn configuration<'a>(
-    maps: impl Iterator<Item = &'a String>,
-    secrets: impl Iterator<Item = &'a String>,
+fn keys<'a, K: k8s_openapi::Resource>(
     namespace: Option<&str>,
-) -> impl Iterator<Item = Key> {
-    maps.map(move |name| Key::named::<ConfigMap>(namespace, name))
-        .chain(secrets.map(move |name| Key::named::<Secret>(namespace, name)))
+    names: impl IntoIterator<Item = &'a String>,
+) -> Vec<Key> {
+    names.into_iter().map(|name| Key::named::<K>(namespace, name)).collect()
 }

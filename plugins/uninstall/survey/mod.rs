@@ -62,8 +62,9 @@ pub async fn survey(cluster: &Cluster, target: &Target, options: &Options) -> Re
         );
     }
     surroundings::read(cluster, &mut add_on).await?;
-    let (records, all_listed) = (search.records.objects(), search.records.gaps().is_empty());
-    add_on.other_releases = OtherReleases::new(records, all_listed, add_on.release.clone());
+    let (records, own) = (search.records, add_on.release.clone());
+    let parse = move || OtherReleases::new(records.objects(), records.gaps().is_empty(), own);
+    add_on.other_releases = tokio::task::spawn_blocking(parse).await?;
     add_on.warnings.extend(add_on.other_releases.warning());
     Ok(add_on)
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use kube::core::Selector;
 use teardown::cluster::Cluster;
 use teardown::error::Notice;
+use tokio::task::spawn_blocking;
 
 use super::files;
 use super::sources::{FromChart, FromManifests, FromRecipe, FromRelease, FromSelectors, Source};
@@ -40,11 +41,7 @@ pub struct Target {
 
 impl Selection {
     pub async fn load(&self) -> Result<Target> {
-        let (mut release, mut recipe) = match self.name.as_deref().map(resolve).transpose()? {
-            Some(Named::Release(name)) => (Some(name), None),
-            Some(Named::Recipe(recipe)) => (None, Some(*recipe)),
-            None => (None, None),
-        };
+        let (mut release, mut recipe) = self.name.as_deref().map_or(Ok((None, None)), resolve)?;
         let mut name = release.clone().or(recipe.as_ref().map(|recipe| recipe.name.clone()));
         if let Some(path) = &self.recipe {
             recipe = Some(files::recipe(path)?);
@@ -66,7 +63,8 @@ impl Selection {
         let must_exist = self.name.is_some() && !self.ignore_not_found;
         let mut sources: Vec<Box<dyn Source>> = Vec::new();
         if !texts.is_empty() {
-            let manifests = files::manifests(&texts)?;
+            // Large manifests take seconds, which must not keep Ctrl-C or --timeout waiting.
+            let manifests = spawn_blocking(move || files::manifests(&texts)).await??;
             sources.push(Box::new(FromManifests { manifests, namespace: self.namespace.clone() }));
         }
         if let Some(name) = release.clone() {
@@ -90,16 +88,12 @@ impl Selection {
     }
 }
 
-enum Named {
-    Release(String),
-    Recipe(Box<Recipe>),
-}
-
-fn resolve(typed: &str) -> Result<Named> {
+/// To the name of a release, or to a built-in recipe.
+fn resolve(typed: &str) -> Result<(Option<String>, Option<Recipe>)> {
     let recipes = Recipe::built_in()?;
     let as_recipe = typed.strip_prefix("recipe/");
     if let Some(recipe) = recipes.iter().find(|recipe| recipe.name == as_recipe.unwrap_or(typed)) {
-        return Ok(Named::Recipe(recipe.clone().into()));
+        return Ok((None, Some(recipe.clone())));
     }
     if let Some(name) = as_recipe {
         let known = recipes.iter().map(|recipe| &recipe.name).join(", ");
@@ -111,7 +105,7 @@ fn resolve(typed: &str) -> Result<Named> {
         let hint = "name a release as helm/NAME; manifests follow -f";
         return Err(Notice::new(format!("{typed:?} is no release's name")).hint(hint).usage());
     }
-    Ok(Named::Release(name.into()))
+    Ok((Some(name.into()), None))
 }
 
 impl Target {
