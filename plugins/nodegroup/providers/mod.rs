@@ -44,6 +44,7 @@ pub trait CleanUp: Send + Sync {
 }
 
 /// The groups that are being deleted, or that an unfinished run has deleted.
+#[cfg_attr(not(feature = "aws"), expect(dead_code))]
 pub struct Deleted<'a> {
     pub inventory: &'a NodeInventory,
     pub groups: Vec<(&'a Group, Notes)>,

@@ -59,6 +59,7 @@ impl Review {
         self.blockers.push(Notice::new(why).hint(hint));
     }
 
+    #[cfg(any(feature = "aws", feature = "gcp"))]
     pub fn save(&mut self, what: &str, setting: String) {
         self.saved_setting = Some(SavedSetting { what: what.into(), setting });
     }

@@ -31,7 +31,7 @@ pub struct CapiGroup {
 
 enum ClusterPause {
     Running,
-    Paused(Object),
+    Paused(Arc<Object>),
     /// The user may not read the Cluster.
     Unknown,
 }
@@ -58,7 +58,9 @@ impl CapiGroup {
         let clusters = Resource::new(API_GROUP, version, "Cluster", "clusters");
         let namespace = self.machines.namespace.as_deref();
         match self.management.get(&clusters, namespace, &self.cluster_name).await {
-            Ok(Some(found)) if found.spec::<Spec>()?.paused => Ok(ClusterPause::Paused(found)),
+            Ok(Some(found)) if found.spec::<Spec>()?.paused => {
+                Ok(ClusterPause::Paused(found.into()))
+            }
             Ok(_) => Ok(ClusterPause::Running),
             Err(error) if error.is_forbidden() => Ok(ClusterPause::Unknown),
             Err(error) => Err(error.into()),
