@@ -111,7 +111,7 @@ impl Credentials {
     }
 }
 
-/// kubectl's precedence: whatever is static wins over a plugin.
+/// client-go's precedence: whatever is static wins over a plugin.
 fn choose(config: &Config) -> Result<(Source, Option<Identity>)> {
     let user = &config.user;
     let certificate = tls::pem(

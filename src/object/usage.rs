@@ -23,7 +23,7 @@ impl Usage {
         if holds { Self::requested_by(spec) } else { Self::default() }
     }
 
-    /// What the scheduler reserves for a pod.
+    /// What the scheduler reserves for a pod, by the rules of Kubernetes' `resource.PodRequests`.
     pub fn requested_by(spec: &PodSpec) -> Self {
         let (mut running, mut peak) = (Self::default(), Self::default());
         for container in spec.init_containers.iter().flatten() {
