@@ -150,3 +150,19 @@ fn hooks_need_a_decision_while_custom_resources_are_kept() {
         (vec!["wipe".into()], vec!["users".into()])
     );
 }
+
+#[test]
+fn a_hook_is_neither_replaced_nor_removed_while_it_owns_something_marked() {
+    let cluster = Cluster::shared();
+    let export = hook(job("export"), "pre-delete");
+    release(&cluster, &[config_map("settings"), export.clone()]);
+    let stale = cluster.create(export);
+    cluster.create(secret("exported").label("teardown/keep", "true").owned_by(&stale));
+
+    let output = uninstall(&cluster, "addon --yes").run().exits(1);
+    output.stderr_has("exported, which is marked teardown/keep").stderr_has("--no-hooks");
+    uninstall(&cluster, "addon --yes --no-hooks").succeeds();
+
+    assert_eq!(uid_of(&cluster.get("Job", "export")), uid_of(&stale));
+    assert!(cluster.exists("Secret", "exported") && !cluster.exists("ConfigMap", "settings"));
+}

@@ -1,5 +1,7 @@
 //! Runs a Helm hook, and removes it.
 
+use std::sync::Arc;
+
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use k8s_openapi::api::batch::v1::Job;
@@ -8,7 +10,7 @@ use serde_json::Value;
 use teardown::Step;
 use teardown::cluster::{Query, Right, changes_in};
 use teardown::error::Notice;
-use teardown::inventory::Catalog;
+use teardown::inventory::{Catalog, Inventory, Policy};
 use teardown::object::{Key, Object, Resource, marks};
 use teardown::plan::{Effect, Subject, Verb};
 use teardown::run::actions::{Create, Delete};
@@ -27,10 +29,11 @@ pub struct HookTarget {
     /// Differs from that where the manifest uses an alias.
     as_written: Option<Resource>,
     api_version: String,
+    policy: Policy,
 }
 
 impl HookTarget {
-    pub fn new(manifest: &Manifest, catalog: &Catalog, namespace: &str) -> Self {
+    pub fn new(manifest: &Manifest, catalog: &Catalog, namespace: &str, policy: &Policy) -> Self {
         let (written, located) = (&manifest.key, catalog.locate(&manifest.key, namespace));
         let namespace = written.namespace.clone().or(Some(namespace.into()));
         let (resource, key) = located.unzip();
@@ -40,6 +43,7 @@ impl HookTarget {
             resource,
             as_written: served.map(|kind| kind.resource.clone()),
             api_version: manifest.api_version.clone(),
+            policy: policy.clone(),
         }
     }
 
@@ -98,14 +102,21 @@ impl HookTarget {
         let Some((resource, namespace)) = self.resolve(context).await? else { return Ok(None) };
         Ok(context.cluster().get(&resource, namespace, &self.key.name).await?)
     }
+
+    /// A hook runs code of its own, so what it takes along can be read only now.
+    async fn delete(&self, hook: Object, context: &Context) -> Result<Outcome> {
+        let (cluster, hook) = (context.cluster(), Arc::new(hook));
+        let mut inventory: Inventory = Inventory::new(Catalog::new(cluster.discover().await?));
+        inventory.read_cascade(cluster, std::slice::from_ref(&hook)).await?;
+        match Delete::new(&hook, &inventory.cascade([&hook]), &self.policy) {
+            Ok(delete) => delete.backed_up_in(None).perform(context).await,
+            Err(objection) => Ok(Outcome::Spared(objection.to_string())),
+        }
+    }
 }
 
 fn is_replaceable(live: &Object) -> bool {
     helm::is_hook(live) && is_disposable(&live.resource) && !marks::is_kept(&live.meta)
-}
-
-async fn delete(hook: Object, context: &Context) -> Result<()> {
-    Delete::unsurveyed(&hook.into()).backed_up_in(None).perform(context).await.map(drop)
 }
 
 /// Whether one can be deleted and made again without loss. Helm spares only CRDs.
@@ -125,10 +136,10 @@ impl Action for HookTarget {
     }
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
-        if let Some(live) = self.live(context).await?.filter(is_replaceable) {
-            delete(live, context).await?;
+        match self.live(context).await?.filter(is_replaceable) {
+            Some(live) => self.delete(live, context).await,
+            None => Ok(Outcome::Done),
         }
-        Ok(Outcome::Done)
     }
 }
 
@@ -173,7 +184,11 @@ impl RunHook {
         match self.target.live(context).await? {
             None => self.create(context).await,
             Some(stale) if is_replaceable(&stale) => {
-                delete(stale, context).await?;
+                if let Outcome::Spared(why) = self.target.delete(stale, context).await? {
+                    bail!(
+                        Notice::new(format!("the stale hook cannot be replaced: {why}")).hint(SKIP)
+                    );
+                }
                 context.await_effect(self.create(context)).await
             }
             Some(namesake) if namesake.is::<Job>() || namesake.is::<Pod>() => {

@@ -52,7 +52,12 @@ fn due<'a>(release: &'a Release, draft: &Draft, event: Event) -> Vec<(&'a Hook, 
         return Vec::new();
     }
     let target = |hook: &Hook| {
-        HookTarget::new(&hook.manifest, draft.inventory.catalog(), &draft.add_on.namespace)
+        HookTarget::new(
+            &hook.manifest,
+            draft.inventory.catalog(),
+            &draft.add_on.namespace,
+            &draft.policy,
+        )
     };
     release.hooks_due(event).into_iter().map(|hook| (hook, target(hook))).collect()
 }
