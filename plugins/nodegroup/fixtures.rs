@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use clap::Parser;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
@@ -83,9 +84,7 @@ pub fn pod(name: &str, node: &str) -> Draft {
     let status =
         json!({"phase": "Running", "startTime": NOW - jiff::SignedDuration::from_hours(50)});
     let spec = json!({"nodeName": node, "containers": []});
-    Draft::new::<Pod>(name, Some("apps"))
-        .with(json!({"spec": spec, "status": status}))
-        .ready("True")
+    Draft::new::<Pod>(name, Some("apps")).spec(spec).with(json!({"status": status})).ready("True")
 }
 
 pub fn replica(app: &str, name: &str, node: &str) -> Draft {
@@ -125,8 +124,6 @@ pub fn inventory(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
 /// From the real flags, so that a test can follow a hint.
 pub fn drain_options(flags: &str) -> DrainOptions {
     let words = ["nodegroup", "drain", "old"].into_iter().chain(flags.split_whitespace());
-    let Command::Drain(args) = <Args as clap::Parser>::parse_from(words).command else {
-        unreachable!()
-    };
+    let Command::Drain(args) = Args::parse_from(words).command else { unreachable!() };
     args.command().unwrap().options
 }

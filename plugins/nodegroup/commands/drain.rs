@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use kube::core::Selector;
 use teardown::cli::{ChangeFlags, Session};
 use teardown::error::Notice;
@@ -34,10 +35,12 @@ pub async fn run(session: &mut Session, survey: SurveyOptions, command: Command)
             None => Scope::of_groups(&selected, &inventory.groups),
         };
         if command.undo {
-            let reviewers = surveyor.reviewers(&selected).await?;
+            let leases = try_join_all(selected.iter().map(|group| surveyor.lease(group)));
+            let (reviewers, leases) = futures::try_join!(surveyor.reviewers(&selected), leases)?;
             plan.when_empty = Some(Notice::new("No drain has left anything to undo."));
             undo::nodes(&mut plan, &inventory.index, &scope)?;
             undo::groups(&mut plan, &selected, &reviewers)?;
+            leases.into_iter().flatten().for_each(|lease| undo::lease(&mut plan, lease));
         } else if inventory.index.nodes.values().any(|node| scope.has(node)) {
             drain::add(&mut plan, inventory, scope, command.options.clone());
         } else {

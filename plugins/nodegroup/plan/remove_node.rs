@@ -96,10 +96,9 @@ fn not_found(name: &str, index: &ClusterIndex) -> Notice {
 
 fn namesake(name: &str, group: &GroupId) -> Notice {
     let (from, undo) = (&group.name, group.undo_command());
-    Notice::new(format!(
-        "{name} is a new node; an unfinished run removed an older one of that name from {from}"
-    ))
-    .hint(format!("to remove this one too, first drop that run: {undo}"))
+    let why = format!("an unfinished run removed an older one of that name from {from}");
+    let hint = format!("to remove this one too, first drop that run: {undo}");
+    Notice::new(format!("{name} is a new node; {why}")).hint(hint)
 }
 
 /// Why no provider can terminate this node's machine.

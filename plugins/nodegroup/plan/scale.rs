@@ -130,9 +130,7 @@ fn unlisted_node(group: &Group, state: &GroupState, size: Size) -> Option<Notice
     let members = state.members_by_id();
     let mut ready = group.nodes.iter().filter(|node| node.is_ready());
     let node = ready.find(|node| !members.contains_key(node.machine()))?.name();
-    let name = &group.id.name;
-    let why = format!(
-        "{name} does not list the machine of its node {node}, so a lower size might terminate it undrained"
-    );
+    let unlisted = format!("{} does not list the machine of its node {node}", group.id.name);
+    let why = format!("{unlisted}, so a lower size might terminate it undrained");
     Some(Notice::new(why).hint("check the node's spec.providerID"))
 }

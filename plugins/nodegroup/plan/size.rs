@@ -55,9 +55,8 @@ impl SizeRequest {
             let below = target - target % step;
             let within = |size: &usize| (min..=max.unwrap_or(usize::MAX)).contains(size);
             let nearest = [below, below + step].into_iter().filter(within).join(" or ");
-            let why = format!(
-                "{name} has the same size in each of {step} zones, so it cannot have {target} nodes"
-            );
+            let zoned = format!("{name} has the same size in each of {step} zones");
+            let why = format!("{zoned}, so it cannot have {target} nodes");
             return refuse(why, &format!("the nearest that it can have: {nearest}"));
         }
         Ok(Size { target, min, max, ..size })

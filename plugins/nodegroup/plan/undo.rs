@@ -7,6 +7,8 @@
 use anyhow::Result;
 use teardown::Plan;
 use teardown::error::Notice;
+use teardown::object::Object;
+use teardown::run::actions::Delete;
 
 use super::machines;
 use crate::actions::MachineChange;
@@ -48,4 +50,11 @@ pub fn groups(plan: &mut Plan, selected: &[&Group], reviewers: &Reviewers) -> Re
         }
     }
     Ok(())
+}
+
+/// A run that is killed during its drain leaves its Lease. Waiting for that instead would let a
+/// live run, which an uncordon stops, go on to delete what the user wants back.
+pub fn lease(plan: &mut Plan, lease: Object) {
+    let delete = Delete::unsurveyed(&lease.into()).backed_up_in(None).without_waiting();
+    plan.add(delete.step("the lock of an unfinished run").optional("its Lease stays"));
 }

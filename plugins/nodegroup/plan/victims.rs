@@ -72,10 +72,8 @@ pub fn rebalancing(group: &Group, state: &GroupState, going: &[Member]) -> Optio
     if most - least <= 1 {
         return None;
     }
-    let why = format!(
-        "the zones of {} will be uneven ({most} to {least}), so {feature} may terminate other nodes without a drain",
-        group.id.name
-    );
+    let uneven = format!("the zones of {} will be uneven ({most} to {least})", group.id.name);
+    let why = format!("{uneven}, so {feature} may terminate other nodes without a drain");
     Some(Notice::new(why).hint(format!("take nodes from each zone alike, or turn {feature} off")))
 }
 

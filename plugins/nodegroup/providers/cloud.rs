@@ -31,12 +31,11 @@ pub struct CloudCalls {
 impl CloudCalls {
     /// `patience` is the wait for credentials in the commands that cannot do without the cloud.
     pub fn new(cloud: &'static str, setup: &Setup, patience: Duration) -> Self {
-        let request_timeout =
-            setup.cluster.config().request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT);
+        let limit = setup.cluster.config().request_timeout.unwrap_or(DEFAULT_REQUEST_TIMEOUT);
         let is_needed = setup.purpose.needs_provider();
         Self {
             cloud,
-            request_timeout: Some(request_timeout).filter(|limit| !limit.is_zero()),
+            request_timeout: if limit.is_zero() { None } else { Some(limit) },
             credentials_timeout: if is_needed { patience } else { OPTIONAL_CREDENTIALS_TIMEOUT },
             events: setup.session.client_events(),
             slots: Semaphore::new(setup.session.flags.concurrency.into()).into(),

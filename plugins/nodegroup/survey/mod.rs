@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::core::Expression;
 use teardown::cli::Session;
@@ -15,6 +16,8 @@ use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
 use teardown::inventory::list;
 use teardown::object::marks::JOURNAL;
+use teardown::object::{Object, Resource};
+use teardown::plan::Lock;
 use teardown::run::journal::{Facts, Journal};
 
 use crate::model::{
@@ -102,6 +105,16 @@ impl Surveyor {
     pub async fn clean_ups(&self, deleted: &[&Group]) -> Result<Vec<Box<dyn CleanUp>>> {
         let reads = self.providers.iter().map(|provider| provider.clean_up(deleted));
         Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+    }
+
+    /// The Lease of a run that has written no journal. A user who may not read it has taken none.
+    pub async fn lease(&self, group: &Group) -> Result<Option<Object>> {
+        let Group { backing: Some(_), record: None, id, .. } = group else { return Ok(None) };
+        let lock = Lock::new(Record::PLUGIN, journal::NAMESPACE, &id.to_string());
+        match self.cluster.get(&Resource::of::<Lease>(), Some(&lock.namespace), &lock.name).await {
+            Err(error) if error.is_forbidden() => Ok(None),
+            found => Ok(found?),
+        }
     }
 
     /// What unfinished runs left. A user who may not read journals has written none.

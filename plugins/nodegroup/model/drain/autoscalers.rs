@@ -26,7 +26,8 @@ impl Autoscalers {
     /// The pools in which Karpenter would launch a node that the drain leaves alone.
     pub fn open_pools(&self, index: &ClusterIndex, scope: &Scope) -> Vec<&KarpenterPool> {
         let runs = runs_outside(index, scope, "karpenter");
-        let selected = |name| scope.has_group(&GroupId::new("karpenter", name));
+        let drained = if let Scope::Groups(ids, _) = scope { &ids[..] } else { &[] };
+        let selected = |name| drained.contains(&GroupId::new("karpenter", name));
         self.pools
             .iter()
             .filter(|pool| runs.unwrap_or(pool.hosted) && !selected(&pool.name))

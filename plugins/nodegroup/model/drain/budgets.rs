@@ -34,9 +34,7 @@ pub fn expected(index: &ClusterIndex, budget: &Budget) -> usize {
 
 pub fn overlap(pods: &[&Arc<Pod>], budgets: &[&Budget]) -> Notice {
     let budgets = budgets.iter().map(|budget| budget.name()).join(" and ");
-    Notice::new(format!(
-        "the server never evicts a pod under several PodDisruptionBudgets, and {budgets} cover {}",
-        text::some_of(pods)
-    ))
-    .hint("narrow their selectors or delete one; --disable-eviction bypasses all budgets")
+    let why = "the server never evicts a pod under several PodDisruptionBudgets";
+    let hint = "narrow their selectors or delete one; --disable-eviction bypasses all budgets";
+    Notice::new(format!("{why}, and {budgets} cover {}", text::some_of(pods))).hint(hint)
 }

@@ -31,8 +31,4 @@ impl Scope {
             Self::Machines(machines) => machines.contains(node.machine()),
         }
     }
-
-    pub fn has_group(&self, id: &GroupId) -> bool {
-        matches!(self, Self::Groups(ids, _) if ids.contains(id))
-    }
 }

@@ -68,9 +68,8 @@ impl Size {
         if going == 0 || target >= min + going {
             return None;
         }
-        let why = format!(
-            "removing {going} of the {target} nodes of {group} would take it below its minimum of {min}"
-        );
+        let removal = format!("removing {going} of the {target} nodes of {group}");
+        let why = format!("{removal} would take it below its minimum of {min}");
         let hint = "lower it with scale --nodes-min, or keep the size with remove-node --replace";
         Some(Notice::new(why).hint(hint))
     }

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 use teardown::Plan;
+use teardown::error::Notice;
 use teardown::inventory::Seen;
 use teardown::object::Object;
 
@@ -33,8 +34,7 @@ fn assert_blocked(inventory: &NodeInventory, text: &str, flag: &str) {
 fn assert_only_warns(inventory: &NodeInventory, text: &str) {
     let plan = plan(inventory, "");
     assert_eq!(plan.blockers, []);
-    let says =
-        |notice: &&teardown::error::Notice| format!("{notice} {}", notice.hint).contains(text);
+    let says = |notice: &&Notice| format!("{notice} {}", notice.hint).contains(text);
     assert_eq!(plan.warnings.iter().filter(says).count(), 1, "{:?}", plan.warnings);
 }
 
@@ -83,13 +83,11 @@ fn annotations_protect_a_pod() {
 
 #[test]
 fn running_jobs_block_with_their_age_and_gpus() {
-    for (api, kind) in
-        [("batch/v1", "Job"), ("kubeflow.org/v1", "PyTorchJob"), ("ray.io/v1", "RayCluster")]
-    {
-        let worker = pod("w-0", "old-1")
-            .owned_by(api, kind, "train")
-            .requests(json!({"nvidia.com/gpu": "8"}));
-        let roomy = node("new-2").with(json!({"status": {"allocatable": {"nvidia.com/gpu": "8"}}}));
+    let operated = [("kubeflow.org/v1", "PyTorchJob"), ("ray.io/v1", "RayCluster")];
+    for (api, kind) in [("batch/v1", "Job")].into_iter().chain(operated) {
+        let gpus = json!({"nvidia.com/gpu": "8"});
+        let roomy = node("new-2").with(json!({"status": {"allocatable": gpus}}));
+        let worker = pod("w-0", "old-1").owned_by(api, kind, "train").requests(gpus);
         let training = cluster([worker, roomy]);
         for flag in ["--wait-for-jobs", "--evict-jobs"] {
             assert_blocked(&training, "apps/w-0 (age 2d2h, 8 nvidia.com/gpu)", flag);
@@ -141,9 +139,8 @@ fn empty_dir_blocks_only_where_it_may_hold_state() {
 fn a_budget_blocks_only_if_it_can_never_allow_an_eviction() {
     let guarded = |budget| cluster(app("web", 3, "old-1", |pod| pod).into_iter().chain([budget]));
     let limited = |limit: Value| budget("pdb", "web", limit);
-    for never in
-        [json!({"minAvailable": 3}), json!({"minAvailable": "70%"}), json!({"maxUnavailable": 0})]
-    {
+    let minimums = [json!({"minAvailable": 3}), json!({"minAvailable": "70%"})];
+    for never in minimums.into_iter().chain([json!({"maxUnavailable": 0})]) {
         assert_blocked(&guarded(limited(never)), "apps/pdb can never", "--disable-eviction");
     }
     for possible in [json!({"minAvailable": 2}), json!({"maxUnavailable": "1%"})] {
@@ -180,16 +177,14 @@ fn pods_that_fit_nowhere_are_told_why() {
     let reach = serde_json::from_value(term("In")).ok();
     let volume = Volume { name: "pv".into(), affinity: reach };
     zonal.volumes = Volumes(Seen::All([(("apps".into(), "c".into()), volume)].into())).into();
+    let large = app("web", 3, "old-1", |pod| pod.requests(json!({"cpu": "1500m"})));
     let cases = [
         (cluster(web(json!({"nodeSelector": {POOL: "old"}}))), "nodeSelector"),
         (cluster(web(affinity("In"))), "required node affinity"),
         (and(web(json!({})), &tainted), "taint"),
         (zonal, "volume's node affinity"),
         (and(web(json!({})), &node("new-1").ready("False")), "no other node"),
-        (
-            cluster(app("web", 3, "old-1", |pod| pod.requests(json!({"cpu": "1500m"})))),
-            "1 pod of ReplicaSet apps/web (those that match lack room",
-        ),
+        (cluster(large), "1 pod of ReplicaSet apps/web (those that match lack room"),
     ];
     for (inventory, why) in cases {
         assert_blocked(&inventory, why, "--allow-pending");
@@ -213,9 +208,8 @@ fn an_autoscaler_counts_only_from_outside_and_for_a_node_that_would_fit() {
 #[test]
 fn karpenter_counts_if_a_pool_could_launch_the_node() {
     let wanting = |arch: &str| {
-        let web = app("web", 2, "old-1", |pod| {
-            pod.spec(json!({"nodeSelector": {"kubernetes.io/arch": arch}}))
-        });
+        let spec = json!({"nodeSelector": {"kubernetes.io/arch": arch}});
+        let web = app("web", 2, "old-1", |pod| pod.spec(spec.clone()));
         let mut inventory = cluster(web.into_iter().chain([replica("karpenter", "k", "new-1")]));
         let requirements =
             json!([{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}]);

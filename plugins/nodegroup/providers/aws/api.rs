@@ -24,9 +24,6 @@ use teardown::run::Context;
 use super::target::Target;
 use crate::providers::cloud::CloudCalls;
 
-const BUSY: [&str; 4] =
-    ["Throttling", "ResourceContention", "ScalingActivityInProgress", "ResourceInUseException"];
-
 pub trait ServiceError: ProvideErrorMetadata + Error + 'static {}
 impl<E: ProvideErrorMetadata + Error + 'static> ServiceError for E {}
 
@@ -156,6 +153,7 @@ impl Failure {
 
     /// The call was turned away for now, with no effect, as during a scaling activity or an update.
     pub fn is_busy(&self) -> bool {
-        BUSY.iter().any(|code| self.code.starts_with(code))
+        let codes = ["ResourceContention", "ScalingActivityInProgress", "ResourceInUseException"];
+        self.code.starts_with("Throttling") || codes.iter().any(|code| self.code.starts_with(code))
     }
 }
