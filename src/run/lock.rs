@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
+use async_trait::async_trait;
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
@@ -15,11 +16,11 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Event, Events, Stop, StopCause};
-use crate::cluster::{ApiError, Cluster, Mode};
+use super::{Action, Context, Event, Events, Outcome, Stop, StopCause};
+use crate::cluster::{ApiError, Cluster, Mode, Right};
 use crate::error::Notice;
 use crate::object::{Object, Owner, Resource, marks};
-use crate::plan::Lock;
+use crate::plan::{Effect, Lock};
 
 /// How long `kill -9` holds a rerun up.
 const DURATION: Duration = Duration::from_secs(10);
@@ -102,7 +103,7 @@ impl Locks {
         loop {
             let lease = match self.create(lock).await {
                 Ok(lease) => Some(lease),
-                Err(error) if error.is_conflict() => self.get(lock).await?,
+                Err(error) if error.is_conflict() => self.get(&lock.namespace, &lock.name).await?,
                 // Its namespace has gone, or is going, so another run has come that far.
                 Err(error) if error.is_gone() || error.is_namespace_terminating() => {
                     return Ok(true);
@@ -124,7 +125,7 @@ impl Locks {
                     self.held.lock().push(Held { lease, _renewal });
                     return Ok(waited);
                 }
-                Some(lease) => self.outwait(lock, lease).await?,
+                Some(lease) => self.outwait(lease).await?,
                 None => {}
             }
             waited = true;
@@ -147,12 +148,12 @@ impl Locks {
         Ok(Object::from_slice(resource(), &self.cluster.send(request).await?)?)
     }
 
-    async fn get(&self, lock: &Lock) -> Result<Option<Object>, ApiError> {
-        self.cluster.get(&resource(), Some(&lock.namespace), &lock.name).await
+    async fn get(&self, namespace: &str, name: &str) -> Result<Option<Object>, ApiError> {
+        self.cluster.get(&resource(), Some(namespace), name).await
     }
 
     /// Returns once `lease` has gone, or has expired and been deleted.
-    async fn outwait(&self, lock: &Lock, mut lease: Object) -> Result<()> {
+    async fn outwait(&self, mut lease: Object) -> Result<()> {
         let message = format!("another run is at work: {} holds {lease}", holder(&lease));
         let hint = format!(
             "if it has been killed, this one goes on within {} seconds",
@@ -163,7 +164,7 @@ impl Locks {
         while unrenewed < DURATION {
             let began = Instant::now();
             sleep(LOOK_EVERY).await;
-            match self.get(lock).await? {
+            match self.get(lease.namespace().unwrap_or_default(), lease.name()).await? {
                 Some(now) if now.meta.resource_version == lease.meta.resource_version => {
                     unrenewed += began.elapsed().min(LONGEST_LOOK);
                 }
@@ -184,6 +185,26 @@ impl Locks {
             Err(error) if !error.is_conflict() && !error.is_gone() => Err(error.into()),
             _ => Ok(()),
         }
+    }
+}
+
+/// Waits for the run that holds a Lease to end, or deletes the Lease once it has expired. It is for
+/// a command that must act first, as an undo does, and so cannot take the lock.
+pub struct Outwait(pub Object);
+
+#[async_trait]
+impl Action for Outwait {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
+    fn rights(&self) -> Vec<Right> {
+        vec![Right::on("delete", &self.0)]
+    }
+
+    async fn perform(&self, context: &Context) -> Result<Outcome> {
+        let outwait = async { context.wait(context.run.locks.outwait(self.0.clone())).await? };
+        context.await_effect(outwait).await.map(|()| Outcome::Done)
     }
 }
 

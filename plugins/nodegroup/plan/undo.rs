@@ -5,10 +5,12 @@
 //! ```
 
 use anyhow::Result;
-use teardown::Plan;
+
 use teardown::error::Notice;
 use teardown::object::Object;
-use teardown::run::actions::Delete;
+use teardown::plan::{Subject, Verb};
+use teardown::run::Outwait;
+use teardown::{Plan, Step};
 
 use super::machines;
 use crate::actions::MachineChange;
@@ -52,9 +54,10 @@ pub fn groups(plan: &mut Plan, selected: &[&Group], reviewers: &Reviewers) -> Re
     Ok(())
 }
 
-/// A run that is killed during its drain leaves its Lease. Waiting for that instead would let a
-/// live run, which an uncordon stops, go on to delete what the user wants back.
+/// A run that is killed during its drain leaves its Lease. Taking the lock first instead would let
+/// a live run, which an uncordon stops, go on to delete what the user wants back.
 pub fn lease(plan: &mut Plan, lease: Object) {
-    let delete = Delete::unsurveyed(&lease.into()).backed_up_in(None).without_waiting();
-    plan.add(delete.step("the lock of an unfinished run").optional("its Lease stays"));
+    let reason = "the lock of an unfinished run, once that has ended";
+    let step = Step::new(Verb::REMOVE_JOURNAL, Subject::from(&lease), reason, Outwait(lease));
+    plan.add(step.optional("its Lease stays"));
 }
