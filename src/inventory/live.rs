@@ -100,7 +100,7 @@ impl Family {
         let uid = change.object().uid();
         let member = self.member(uid);
         match change {
-            // Feeds may overlap, and the slower one must not bring an object back.
+            // Informers may overlap, and the slower one must not bring an object back.
             Change::Applied(_) if member.seen_to_go => return,
             Change::Applied(object) => member.live = Some(object.clone()),
             Change::Deleted(_) => (member.live, member.seen_to_go) = (None, true),

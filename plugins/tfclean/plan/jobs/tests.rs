@@ -334,9 +334,9 @@ fn a_finished_batch_job_is_recorded_and_not_left_to_be_applied_again() {
     let label = json!({"jobset.sigs.k8s.io/jobset-name": "a"});
     let batch = with(job("Job", "a-node", "Complete"), "labels", label);
     let plan = plan(&[owned(&job("JobSet", "a", ""), batch)], "");
-    let shelves =
-        plan.steps().flat_map(|step| step.action().unwrap().saves()).map(|(shelf, _)| shelf);
-    assert_eq!(shelves.collect_vec(), [Section::Finished]);
+    let sections =
+        plan.steps().flat_map(|step| step.action().unwrap().saves()).map(|(section, _)| section);
+    assert_eq!(sections.collect_vec(), [Section::Finished]);
 }
 
 #[test]
