@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
 use serde_json::value::{RawValue, to_raw_value};
@@ -21,6 +21,8 @@ pub const SIZE_LIMIT: usize = 64 << 20;
 const DEPTH_LIMIT: usize = 100;
 /// The most values that aliases may repeat.
 const ALIAS_LIMIT: usize = 1_000_000;
+/// Each one costs another parse.
+const UNSPACED_COMMENT_LIMIT: usize = 20;
 
 /// One document, as compact JSON. A tree would take thirty times the memory.
 #[derive(Clone)]
@@ -53,20 +55,42 @@ pub fn decode(bytes: &[u8]) -> String {
 pub fn documents(text: &str) -> Result<Vec<Document>> {
     check_size(text.len())?;
     // Files that were joined keep their byte order marks.
-    let text = &text.replace("\n\u{feff}", "\n");
-    if let Some(documents) = json_stream(text) {
+    let mut text = text.replace("\n\u{feff}", "\n");
+    if let Some(documents) = json_stream(&text) {
         return Ok(documents);
     }
-    let documents = serde_saphyr::from_multiple_with_options::<Spanned<Json>>(text, options());
     let document = |Spanned { value: Json(json), referenced, .. }: Spanned<Json>| Document {
         line: referenced.line() as usize,
         json,
     };
-    Ok(documents
-        .map_err(|error| anyhow!(syntax_error(&error)))?
-        .into_iter()
-        .map(document)
-        .collect())
+    let mut mended = 0;
+    loop {
+        let error = match serde_saphyr::from_multiple_with_options(&text, options()) {
+            Ok(documents) => return Ok(documents.into_iter().map(document).collect()),
+            Err(error) => error,
+        };
+        match unspaced_comment(&text, &error) {
+            Some(at) if mended < UNSPACED_COMMENT_LIMIT => text.insert(at, ' '),
+            _ => bail!(syntax_error(&error)),
+        }
+        mended += 1;
+    }
+}
+
+/// Where `error` met a comment with no space before it, as in `"a"# b`. Templates that trim white
+/// space make those, and kubectl reads them, but the parser has no option to.
+fn unspaced_comment(text: &str, error: &Error) -> Option<usize> {
+    if scan_error(error)? != &ErrorKind::CommentNotSeparated {
+        return None;
+    }
+    let at = usize::try_from(error.location()?.span().offset()).ok()?;
+    text.char_indices().nth(at).map(|(at, _)| at)
+}
+
+fn scan_error(error: &Error) -> Option<&ErrorKind> {
+    let Error::ExternalMessage { source, .. } = error else { return None };
+    let ExternalMessageSource::Parser(scan) = &**source else { return None };
+    Some(scan.kind())
 }
 
 /// Gives JSON text its type.
@@ -134,12 +158,7 @@ fn syntax_error(error: &Error) -> String {
     match error {
         Error::AliasError { error, .. } => syntax_error(error),
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
-        Error::ExternalMessage { source, .. }
-            if let ExternalMessageSource::Parser(scan) = &**source
-                && *scan.kind() == ErrorKind::RecursionLimitExceeded =>
-        {
-            too_deep()
-        }
+        _ if scan_error(error) == Some(&ErrorKind::RecursionLimitExceeded) => too_deep(),
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => format!(
             "line {line}: its aliases expand past {} MB or {ALIAS_LIMIT} values",
             SIZE_LIMIT >> 20
@@ -276,6 +295,13 @@ mod tests {
         let read = json!({"mode": 420, "flag": true, "name": "no", "data": "hi", "8080": "a", "b": 2,
             "big": 1.2345678901234568e29, "day": "2020-01-01", "op": "=", "none": null});
         assert_eq!(values(text), [read]);
+    }
+
+    #[test]
+    fn a_comment_needs_no_space_after_a_quote_or_a_bracket() {
+        let text = "a: \"é\"# one\r\nb: [1]# two\nc: |# three\n  \"x\"# stays\n";
+        assert_eq!(values(text), [json!({"a": "é", "b": [1], "c": "\"x\"# stays\n"})]);
+        assert!(error(&"- []#\n".repeat(21)).contains("must be separated"));
     }
 
     #[test]
