@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::support::Cluster;
@@ -57,13 +58,23 @@ pub fn is_write(request: &Request, cloud: Option<&Cloud>) -> bool {
     }
 }
 
+impl Mishap {
+    fn can_strike(self, request: &Request, cloud: Option<&Cloud>) -> bool {
+        match self {
+            Self::ExpiredWatch => request.is_watch(),
+            // A server that has never answered is taken for a wrong address, so these two come later.
+            Self::ServerRestart => is_write(request, cloud),
+            Self::Silence => request.ordinal > 0 || cloud.is_some(),
+            _ => true,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Ambush {
     pub mishap: Option<Mishap>,
-    /// The ordinal of the first request that it strikes.
+    /// It strikes the first request that it can, from this ordinal on.
     at: usize,
-    /// The least that `at` may be.
-    earliest: usize,
     /// How many requests in a row.
     length: usize,
 }
@@ -77,41 +88,39 @@ pub struct Ambushed {
 
 impl Ambush {
     pub fn none() -> Self {
-        Self { mishap: None, at: 0, earliest: 0, length: 0 }
+        Self { mishap: None, at: 0, length: 0 }
     }
 
     /// `requests` are those of an undisturbed run. Writes are few, so they get better odds.
     pub fn seeded(seed: u64, requests: &[Request], cloud: Option<&Cloud>) -> Self {
         let mut mishaps = if cloud.is_some() { &MISHAPS[..7] } else { &MISHAPS }.to_vec();
-        if !requests.iter().any(Request::is_watch) {
-            mishaps.retain(|mishap| *mishap != Mishap::ExpiredWatch);
-        }
+        mishaps.retain(|mishap| requests.iter().any(|request| mishap.can_strike(request, cloud)));
         let (mishap, mut random) =
             (mishaps[seed as usize % mishaps.len()], fastrand::Rng::with_seed(seed));
         let writes_only = random.u8(..4) > 0;
-        let may_strike = |request: &&Request| match mishap {
-            Mishap::ExpiredWatch => request.is_watch(),
-            // A server that has never answered is taken for a wrong address, so these two come later.
-            Mishap::ServerRestart => is_write(request, cloud),
-            Mishap::Silence => request.ordinal > 0 || cloud.is_some(),
-            _ => true,
-        };
-        let candidates: Vec<_> = requests.iter().filter(may_strike).collect();
+        let candidates: Vec<_> =
+            requests.iter().filter(|request| mishap.can_strike(request, cloud)).collect();
         let writes: Vec<_> =
             candidates.iter().copied().filter(|request| is_write(request, cloud)).collect();
         let targets = if writes_only && !writes.is_empty() { &writes } else { &candidates };
         let at = random.choice(targets).expect("a request to strike").ordinal;
-        Self {
-            mishap: Some(mishap),
-            earliest: candidates[0].ordinal,
-            at,
-            length: random.usize(1..=4),
-        }
+        Self { mishap: Some(mishap), at, length: random.usize(1..=4) }
     }
 
-    /// For when the run had fewer requests than the undisturbed one. None if it cannot come sooner.
-    pub fn sooner(self) -> Option<Self> {
-        (self.at > self.earliest).then_some(Self { at: self.earliest.midpoint(self.at), ..self })
+    /// The next try, after a run with these `requests` was not struck. None if it should have been.
+    pub fn after_a_miss(
+        self,
+        seed: u64,
+        requests: &[Request],
+        cloud: Option<&Cloud>,
+    ) -> Option<Self> {
+        let mishap = self.mishap?;
+        if requests.iter().any(|request| mishap.can_strike(request, cloud)) {
+            (self.at > 0).then_some(Self { at: self.at / 2, ..self })
+        } else {
+            // A run whose wait is over with the first list may end before it has opened the watch.
+            Some(Self::seeded(seed, requests, cloud))
+        }
     }
 
     /// All but a signal must be ridden out. An interrupt may find the last write in flight.
@@ -127,8 +136,10 @@ impl Ambush {
         let logins = cluster.home().write("logins", "");
         let logins_so_far = move || fs::metadata(&logins).map_or(0, |file| file.len() as usize);
         let (struck, expired_login) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let (strike, strikes) = mpsc::channel();
-        let refusal = cloud.map(|cloud| cloud.refusal);
+        // With no buffer, the request waits for the blow to begin, so the run cannot end before it.
+        let (strike, strikes) = mpsc::sync_channel(0);
+        let strike = Mutex::new(Some(strike));
+        let (refusal, target) = (cloud.map(|cloud| cloud.refusal), cloud.cloned());
         let decide = move |request: &Request| {
             let Some(mishap) = self.mishap.filter(|_| request.ordinal >= self.at) else {
                 return Fault::Pass;
@@ -141,7 +152,7 @@ impl Ambush {
                     Fault::Pass
                 };
             }
-            if (mishap == Mishap::ExpiredWatch && !request.is_watch())
+            if !mishap.can_strike(request, target.as_ref())
                 || struck.fetch_add(1, SeqCst) >= self.length
             {
                 return Fault::Pass;
@@ -154,7 +165,8 @@ impl Ambush {
                 Mishap::Silence => Fault::Silence,
                 Mishap::ExpiredWatch => Fault::expired_watch(),
                 _ => {
-                    strike.send(()).ok();
+                    let first = strike.lock().take();
+                    first.inspect(|strike| _ = strike.send(()));
                     Fault::Pass
                 }
             }
@@ -192,6 +204,7 @@ impl Ambush {
                 disturbed = true;
             }
         }
+        drop(strikes);
         let output = running.wait();
         let struck = match self.mishap {
             Some(Mishap::Kill) => output.code == -9,

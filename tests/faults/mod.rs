@@ -78,22 +78,25 @@ pub fn survives(set_up: impl Fn(&Cluster) -> Trial) {
     assert!(!goal.is_empty(), "the scenario changes nothing");
 
     for seed in seeds() {
-        let first = Ambush::seeded(seed, &requests, cloud.as_ref());
-        let struck = std::iter::successors(Some(first), |ambush| ambush.sooner()).any(|ambush| {
+        let mut ambush = Ambush::seeded(seed, &requests, cloud.as_ref());
+        loop {
             eprintln!("FAULT_SEEDS={seed}..{}: {ambush:?}", seed + 1);
-            ride_out(ambush, &set_up, &goal, &allowed)
-        });
-        assert!(struck, "the mishap never struck");
+            let Ambushed { struck, requests, .. } = ride_out(ambush, &set_up, &goal, &allowed);
+            if struck {
+                break;
+            }
+            let next = ambush.after_a_miss(seed, &requests, cloud.as_ref());
+            ambush = next.expect("the mishap never struck");
+        }
     }
 }
 
-/// Returns whether the mishap struck.
 fn ride_out(
     ambush: Ambush,
     set_up: impl Fn(&Cluster) -> Trial,
     goal: &Facts,
     allowed: &Facts,
-) -> bool {
+) -> Ambushed {
     let cluster = if ambush.mishap == Some(Mishap::ServerRestart) {
         Cluster::fresh()
     } else {
@@ -102,7 +105,7 @@ fn ride_out(
     let (trial, before) = (set_up(&cluster), Before::note(&cluster));
     cluster.forget_requests();
     let (watching, api) = (AtomicBool::new(true), cluster.api());
-    let struck = thread::scope(|scope| {
+    let ambushed = thread::scope(|scope| {
         let _stop = Lowered(&watching);
         // The harness's own client does not ride out a restart.
         let (invariant, watching, api) = (&trial.throughout, &watching, &api);
@@ -114,8 +117,8 @@ fn ride_out(
                 }
             });
         }
-        let Ambushed { output: first, struck, .. } =
-            ambush.run(&cluster, trial.command.clone(), trial.cloud.as_ref());
+        let ambushed = ambush.run(&cluster, trial.command.clone(), trial.cloud.as_ref());
+        let first = &ambushed.output;
         assert!(ambush.allows(first.code), "{first}");
         if first.code == 0 {
             assert_eq!(trial.facts(&before, api), *goal, "exit 0 without the goal state\n{first}");
@@ -127,7 +130,7 @@ fn ride_out(
         assert_eq!(rerun.code, 0, "the rerun failed\n{first}\n{rerun}");
         assert_eq!(trial.facts(&before, api), *goal, "the rerun ended elsewhere\n{first}\n{rerun}");
         (trial.after_exit)(api);
-        struck
+        ambushed
     });
     wait::until("our locks to go", || {
         cluster
@@ -137,7 +140,7 @@ fn ride_out(
     });
     let stray: Vec<_> = written(&cluster).difference(allowed).cloned().collect();
     assert!(stray.is_empty(), "changed outside the plan: {stray:?}");
-    struck
+    ambushed
 }
 
 /// By default two, which differ from test to test and from commit to commit.
