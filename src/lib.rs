@@ -16,6 +16,7 @@ pub mod inventory;
 pub mod kubectl;
 pub mod object;
 pub mod plan;
+mod restore;
 pub mod run;
 pub mod text;
 pub mod ui;

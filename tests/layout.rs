@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 /// From the top down.
 const LIBRARY: &str =
-    "cli ui run backup plan inventory cluster kubectl object conditions yaml error text";
+    "cli ui restore run backup plan inventory cluster kubectl object conditions yaml error text";
 const PLUGIN: &str = "args commands plan node_cleanup actions survey providers model";
 
 /// The first name of each path that starts with `prefix`. rustfmt gives the paths no spaces.

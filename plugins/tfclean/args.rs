@@ -6,7 +6,9 @@ use anyhow::Result;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
 use kube::core::Selector;
-use teardown::cli::{BackupFlags, ChangeFlags, CommonFlags, DryRun, Plugin, ScopeFlags, duration};
+use teardown::cli::{
+    BackupFlags, ChangeFlags, CommonFlags, DryRun, Plugin, RestoreFlags, ScopeFlags, duration,
+};
 use teardown::error::Notice;
 use teardown::inventory::Policy;
 use teardown::object::{Data, selector};
@@ -36,6 +38,7 @@ const OWNED_KINDS: [&str; 9] = [
 ///   kubectl tfclean -A --older-than 7d --delete-jobs   # delete the jobs too
 ///   kubectl tfclean tfjob/mnist --running              # stop and delete one job
 ///   kubectl tfclean mnist -n ml                        # take one classic cluster down
+///   kubectl tfclean restore                            # undo the last run
 #[derive(clap::Parser)]
 #[command(name = "kubectl-tfclean", bin_name = "kubectl tfclean", version, verbatim_doc_comment)]
 pub struct Args {
@@ -105,6 +108,20 @@ impl Args {
         ChangeFlags { dry_run, yes: self.change.yes || after.yes }
     }
 
+    /// A flag that seems to narrow a restore must not be ignored.
+    pub fn restore_flags(&self, after: &RestoreFlags) -> Result<RestoreFlags> {
+        let SelectionFlags { targets, selector, prefix, .. } = &self.selection;
+        let selects =
+            self.scope.is_given() || !targets.is_empty() || selector.is_some() || prefix.is_some();
+        if selects || self.backup.any_is_given() {
+            let message = "restore brings back a whole backup, and its flags come after it";
+            return Err(Notice::new(message).hint("leave out -n, -A, -l and --prefix").usage());
+        }
+        let mut flags = after.clone();
+        flags.change = self.change_with(&after.change);
+        Ok(flags)
+    }
+
     fn logs(&self) -> Result<Logs> {
         match (self.logs, self.backup.no_backup) {
             (None | Some(Logs::None), true) => Ok(Logs::None),
@@ -128,6 +145,8 @@ pub enum Command {
         #[command(flatten)]
         change: ChangeFlags,
     },
+    /// Bring back what a run removed, from its backup
+    Restore(RestoreFlags),
 }
 
 #[derive(clap::Args)]

@@ -22,6 +22,9 @@ fn main() -> ExitCode {
             Some(Command::Resume { experiment, change }) => {
                 commands::resume(session, scope, experiment, &args.change_with(change)).await
             }
+            Some(Command::Restore(flags)) => {
+                commands::restore(session, &args.restore_flags(flags)?).await
+            }
         }
     })
 }

@@ -7,7 +7,9 @@ use anyhow::Result;
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
 use kube::core::Selector;
-use teardown::cli::{self, BackupFlags, ChangeFlags, CommonFlags, DryRun, Plugin, ScopeFlags};
+use teardown::cli::{
+    self, BackupFlags, ChangeFlags, CommonFlags, DryRun, Plugin, RestoreFlags, ScopeFlags,
+};
 use teardown::error::Notice;
 
 use crate::model::finalizers::Removable;
@@ -24,6 +26,7 @@ use crate::survey::Selection;
 ///   kubectl uninstall -l app=agent -n tools            # by label, in every kind
 ///   kubectl uninstall submariner                       # a recipe, which cleans the nodes too
 ///   kubectl uninstall doctor                           # what other tools left broken
+///   kubectl uninstall restore                          # undo the last uninstall
 #[derive(clap::Parser)]
 #[command(
     name = "kubectl-uninstall",
@@ -53,11 +56,15 @@ impl Args {
     /// What clap cannot check.
     pub fn check(&self) -> Result<()> {
         let fault = match self.command {
-            Some(_) if self.has_misplaced_flags() => {
-                Notice::new("list and doctor take no add-on, and their flags come after them")
-            }
+            Some(_) if self.has_misplaced_flags() => Notice::new(
+                "list, doctor and restore take no add-on, and their flags come after them",
+            ),
             Some(Command::Doctor(_)) if self.scope.namespace.is_some() => {
                 Notice::new("doctor looks at the whole cluster").hint("leave out -n")
+            }
+            Some(Command::Restore(_)) if self.scope.is_given() => {
+                Notice::new("restore brings back a whole backup, to where it was")
+                    .hint("leave out -n and -A")
             }
             None if self.scope.all_namespaces && self.sources.selector.is_none() => {
                 Notice::new("--all-namespaces works only with -l")
@@ -107,7 +114,6 @@ impl Args {
     /// Before a subcommand they would be ignored, and `--dry-run doctor --fix` would be no dry run.
     fn has_misplaced_flags(&self) -> bool {
         let SourceFlags { name, filename, kustomize, selector, recipe, .. } = &self.sources;
-        let BackupFlags { backup_dir, no_backup, backup_secrets } = &self.backup;
         let given = [
             name.is_some(),
             !filename.is_empty(),
@@ -115,9 +121,7 @@ impl Args {
             selector.is_some(),
             recipe.is_some(),
         ];
-        given.contains(&true)
-            || [backup_dir.is_some(), *no_backup, *backup_secrets].contains(&true)
-            || self.change.dry_run != DryRun::None
+        given.contains(&true) || self.backup.any_is_given() || self.change.dry_run != DryRun::None
     }
 }
 
@@ -135,6 +139,8 @@ pub enum Command {
     List,
     /// Find what other tools have left broken, in the whole cluster
     Doctor(DoctorFlags),
+    /// Bring back what an uninstall removed, from its backup
+    Restore(RestoreFlags),
 }
 
 #[derive(clap::Args, Clone)]

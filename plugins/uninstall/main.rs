@@ -30,6 +30,7 @@ fn main() -> ExitCode {
                 doctor::fix(session, &flags.options(), &flags.change, &flags.backup).await
             }
             Some(Command::Doctor(flags)) => doctor::report(session, &flags.options()).await,
+            Some(Command::Restore(flags)) => session.restore(flags, |_| None).await,
             None => {
                 let (selection, options) = (args.selection(), args.options());
                 uninstall::run(session, &selection, &options, &args.change, &args.backup).await

@@ -1,232 +1,164 @@
-//! Writes what is about to be deleted to a private folder.
+//! Writes what is about to be deleted or changed to a private folder, and reads it back.
 
+mod contents;
+mod edit;
+mod files;
+mod index;
+mod keys;
 mod restorable;
+mod section;
+mod shelf;
+mod writer;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs::{DirBuilder, OpenOptions};
-use std::io::Write;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use itertools::Itertools;
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use parking_lot::Mutex;
 
+pub(crate) use self::contents::{Contents, Stored};
+pub(crate) use self::edit::Edit;
+pub(crate) use self::index::{ClusterId, Index, Origin};
+pub(crate) use self::keys::{Identities, Recipients};
 pub(crate) use self::restorable::restorable;
+pub use self::section::{Saved, Section};
+pub(crate) use self::section::{is_confidential, is_irreplaceable, is_optional};
+pub(crate) use self::shelf::{Shelf, close};
+pub(crate) use self::writer::Secrets;
+use self::writer::{Record, Writer};
 use crate::cluster::Cluster;
 use crate::error::Notice;
-use crate::kubectl::Kubectl;
-use crate::object::status::{job_ending, pod_is_finished};
-use crate::object::{Object, Uid};
-use crate::yaml;
-
-/// Where in the backup an object goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Section {
-    /// Applied first, then awaited.
-    Prerequisites,
-    Objects,
-    /// Beside the objects: it stays, and restoring it overwrites our edit.
-    Edited,
-    /// Only a record: applying a finished job would run it again.
-    Finished,
-}
-
-impl Section {
-    /// Where an object belongs, as far as its kind tells. None if its controller makes it again.
-    pub fn of(object: &Object) -> Option<Self> {
-        let is_derived = object.is::<Pod>()
-            || ["ReplicaSet", "ControllerRevision"].contains(&&*object.resource.kind);
-        if is_derived && object.meta.controller().is_some() {
-            None
-        } else if object.is::<Namespace>() || object.is::<CustomResourceDefinition>() {
-            Some(Self::Prerequisites)
-        } else if (object.is::<Job>()
-            && object.status().is_ok_and(|status| job_ending(&status).is_some()))
-            || (object.is::<Pod>() && object.status().is_ok_and(|status| pod_is_finished(&status)))
-        {
-            Some(Self::Finished)
-        } else {
-            Some(Self::Objects)
-        }
-    }
-
-    /// For something that goes along with its owner, which would make it again unless it holds data.
-    pub fn of_dependent(object: &Object) -> Option<Self> {
-        let holds_data = object.is::<Secret>() || object.is::<PersistentVolumeClaim>();
-        if holds_data || object.meta.controller().is_none() { Self::of(object) } else { None }
-    }
-
-    fn file(self) -> &'static str {
-        match self {
-            Self::Prerequisites => "prerequisites.yaml",
-            Self::Objects | Self::Edited => "objects.yaml",
-            Self::Finished => "finished.yaml",
-        }
-    }
-}
-
-pub type Saved = (Section, Arc<Object>);
+use crate::object::{Key, Object};
 
 /// The folder is made with the first write. The default writes nothing.
 #[derive(Default)]
-pub struct Backup {
-    folder: Option<PathBuf>,
-    secrets: bool,
-    made: OnceLock<()>,
-    /// Held while writing, so that documents never interleave.
-    writing: tokio::sync::Mutex<()>,
-    saved: Mutex<HashSet<(Uid, String)>>,
-    sections: Mutex<BTreeSet<Section>>,
-    /// The CRDs that were saved, as kubectl names them.
-    definitions: Mutex<BTreeSet<String>>,
+pub struct Backup(Option<Arc<Open>>);
+
+struct Open {
+    folder: PathBuf,
+    writer: Mutex<Writer>,
+    /// What comes in while one write is synced goes out together in the next.
+    queue: Mutex<Vec<Record>>,
+}
+
+/// What a run is about to do, as far as its backup cares.
+pub(crate) struct Job {
+    /// The same for a run and its reruns.
+    pub identity: String,
+    pub saves: Vec<Saved>,
+    pub makes: Vec<Key>,
 }
 
 impl Backup {
-    pub fn under(parent: &Path, plugin: &str, secrets: bool) -> Result<Self> {
-        let name = format!(
-            "{}-{plugin}-{:06x}",
-            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
-            fastrand::u32(..1 << 24)
-        );
-        Ok(Self {
-            folder: Some(std::path::absolute(parent)?.join(name)),
-            secrets,
-            ..Self::default()
-        })
+    /// Carries on with the backup of an earlier run of `job`, if that did not finish.
+    pub(crate) fn open(shelf: &Shelf, origin: Origin, secrets: Secrets, job: Job) -> Self {
+        let marker = shelf::marker(&job.identity);
+        let earlier = shelf.unfinished(&job.identity, &origin.cluster, &job.saves);
+        let folder = earlier.unwrap_or_else(|| shelf.new_folder());
+        let writer = Writer { folder: folder.clone(), origin, secrets, marker, made: job.makes };
+        Self(Some(Open { folder, writer: writer.into(), queue: Mutex::default() }.into()))
     }
 
     pub fn is_enabled(&self) -> bool {
-        self.folder.is_some()
+        self.0.is_some()
     }
 
     /// None until something has been written.
     pub fn folder(&self) -> Option<&Path> {
-        self.made.get().and(self.folder.as_deref())
+        self.0.as_ref().map(|open| &*open.folder).filter(|folder| folder.exists())
+    }
+
+    /// Whether there is anything to restore, and not only logs.
+    pub(crate) fn has_saved(&self) -> bool {
+        self.folder().is_some_and(|folder| folder.join(index::FILE).exists())
+    }
+
+    /// Says that the job is done.
+    pub(crate) fn close(&self) {
+        self.folder().into_iter().for_each(close);
     }
 
     /// Returns once the objects are on disk. A version that is saved already is not saved twice.
-    pub async fn save(&self, cluster: &Cluster, mut objects: Vec<Saved>) -> Result<()> {
-        objects.retain(|(_, object)| self.is_enabled() && (self.secrets || !object.is::<Secret>()));
-        if objects.is_empty() {
+    pub async fn save(&self, cluster: &Cluster, objects: Vec<Saved>) -> Result<()> {
+        if !self.is_enabled() {
             return Ok(());
         }
-        let _writing = self.writing.lock().await;
-        let version =
-            |object: &Object| (object.uid().clone(), object.meta.resource_version.clone());
-        objects.retain(|(_, object)| !self.saved.lock().contains(&version(object)));
         let objects = objects.into_iter().unique_by(|(_, object)| object.uid().clone());
-        let whole = objects.map(async |(section, object)| {
-            let whole = if object.has_body() {
-                Some(object)
-            } else {
-                cluster.refresh(&object).await?.map(Arc::new)
-            };
-            anyhow::Ok(whole.map(|object| (section, object)))
-        });
-        let objects = try_join_all(whole.collect_vec())
-            .await
-            .map_err(failed)?
-            .into_iter()
-            .flatten()
-            .collect_vec();
+        let records = try_join_all(objects.map(|saved| whole(cluster, saved)).collect_vec()).await;
+        self.record(records.map_err(failed)?.into_iter().flatten().collect()).await
+    }
 
-        let mut files = BTreeMap::<_, String>::new();
-        // Restored before their Service and its pods, webhooks would refuse what follows.
-        let is_webhook = |object: &Object| object.resource.kind.ends_with("WebhookConfiguration");
-        for (section, object) in objects.iter().sorted_by_key(|(_, object)| is_webhook(object)) {
-            let value = if *section == Section::Finished {
-                restorable::record(object)
-            } else {
-                restorable::restorable(object)
-            };
-            files.entry(section.file()).or_default().extend(["---\n", &yaml::to_string(&value?)?]);
+    /// Returns once it is on disk what `edit` is about to change in `object`.
+    pub(crate) async fn save_edit(
+        &self,
+        cluster: &Cluster,
+        object: &Arc<Object>,
+        mut edit: Edit,
+    ) -> Result<()> {
+        if !edit.withheld.is_empty() {
+            self.save(cluster, vec![(Section::Edited, object.clone())]).await?;
         }
-        for (file, documents) in files {
-            self.append(Path::new(file), documents.into_bytes()).await?;
+        // Without its field managers, the edit can be reverted all the same.
+        if !object.has_body()
+            && let Ok(Some(whole)) = cluster.refresh(object).await
+        {
+            edit.managed_fields = whole.managed_fields().map(ToOwned::to_owned);
         }
-        self.sections.lock().extend(objects.iter().map(|(section, _)| *section));
-        self.saved.lock().extend(objects.iter().map(|(_, object)| version(object)));
-        let definitions = objects.iter().filter(|(section, object)| {
-            *section == Section::Prerequisites && object.is::<CustomResourceDefinition>()
-        });
-        self.definitions.lock().extend(definitions.map(|(_, crd)| format!("crd/{}", crd.name())));
-        Ok(())
+        self.record(vec![Record::Edit(edit)]).await
     }
 
     /// Adds to a file in the folder, such as a pod's log, and syncs it.
     pub async fn append(&self, relative: &Path, bytes: Vec<u8>) -> Result<()> {
-        let Some(folder) = self.folder.clone() else { return Ok(()) };
+        let Some(open) = &self.0 else { return Ok(()) };
         let inside = relative.components().all(|part| matches!(part, Component::Normal(_)));
         ensure!(inside, "{} would be outside the backup folder", relative.display());
-        let path = folder.join(relative);
-        let written = tokio::task::spawn_blocking(move || {
-            append_privately(&path, &folder, &bytes)
-                .map_err(|error| anyhow::anyhow!("{}: {error}", path.display()))
-        });
-        written.await?.map_err(failed)?;
-        self.made.get_or_init(|| ());
-        Ok(())
+        let path = open.folder.join(relative);
+        let append =
+            move || files::append(&path, &bytes).with_context(|| path.display().to_string());
+        tokio::task::spawn_blocking(append).await?.map_err(failed)
     }
 
-    /// The commands that bring the objects back.
-    pub fn restore_commands(&self) -> Vec<Kubectl> {
-        let Some(folder) = self.folder() else { return Vec::new() };
-        let (used, definitions) = (self.sections.lock(), self.definitions.lock());
-        let apply = |section: Section, flags: &[&str]| {
-            let path = folder.join(section.file());
-            Kubectl::new(["apply", "--server-side"])
-                .args(flags)
-                .args(["-f", &path.to_string_lossy()])
-        };
-        let mut commands = Vec::new();
-        if used.contains(&Section::Prerequisites) {
-            commands.push(apply(Section::Prerequisites, &[]));
-        }
-        // By name, since no one condition fits the whole file: a Namespace is usable at once.
-        if !definitions.is_empty() {
-            commands
-                .push(Kubectl::new(["wait", "--for", "condition=Established"]).args(&*definitions));
-        }
-        if used.contains(&Section::Edited) {
-            commands.push(apply(Section::Edited, &["--force-conflicts"]));
-        } else if used.contains(&Section::Objects) {
-            commands.push(apply(Section::Objects, &[]));
-        }
-        commands
+    async fn record(&self, records: Vec<Record>) -> Result<()> {
+        let Some(open) = self.0.clone().filter(|_| !records.is_empty()) else { return Ok(()) };
+        open.queue.lock().extend(records);
+        tokio::task::spawn_blocking(move || open.flush()).await?.map_err(failed)
     }
+}
+
+impl Open {
+    fn flush(&self) -> Result<()> {
+        let writer = self.writer.lock();
+        let batch = std::mem::take(&mut *self.queue.lock());
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let written = writer.commit(&batch).with_context(|| self.folder.display().to_string());
+        // Others are waiting for theirs, and must not take an empty queue for success.
+        written.inspect_err(|_| drop(self.queue.lock().splice(..0, batch)))
+    }
+}
+
+/// None if only its metadata was read, and it has gone.
+async fn whole(cluster: &Cluster, (section, object): Saved) -> Result<Option<Record>> {
+    if object.has_body() {
+        return Ok(Some(Record::Object((section, object))));
+    }
+    let whole = match cluster.refresh(&object).await {
+        Err(error) if error.is_forbidden() && is_optional(&object) => {
+            return Ok(Some(Record::Unsaved(Key::of(&object))));
+        }
+        whole => whole?,
+    };
+    Ok(whole.map(|whole| {
+        // Only its status tells whether a job has finished.
+        let section = Section::of(&whole).map_or(section, |known| known.max(section));
+        Record::Object((section, whole.into()))
+    }))
 }
 
 fn failed(error: anyhow::Error) -> anyhow::Error {
     let hint = "name a writable folder with --backup-dir, or pass --no-backup";
     Notice::new(format!("cannot write the backup: {error:#}")).hint(hint).into()
-}
-
-#[cfg_attr(not(unix), allow(unused_mut, unused_variables))]
-fn append_privately(path: &Path, folder: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let (mut folders, mut files) = (DirBuilder::new(), OpenOptions::new());
-    #[cfg(unix)]
-    {
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        std::os::unix::fs::OpenOptionsExt::mode(&mut files, 0o600);
-    }
-    folders.recursive(true).create(path.parent().unwrap_or(folder))?;
-    let mut file = files.create(true).append(true).open(path)?;
-    file.write_all(bytes)?;
-    file.sync_all()?;
-    // A new name survives a crash only once the folder that lists it is synced too.
-    #[cfg(unix)]
-    for listing in path
-        .ancestors()
-        .skip(1)
-        .take_while(|above| above.starts_with(folder))
-        .chain(folder.parent())
-    {
-        std::fs::File::open(listing)?.sync_all()?;
-    }
-    Ok(())
 }

@@ -1,9 +1,9 @@
 //! Turns a live object into one that `kubectl apply` can create again.
 
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod, Secret, Service};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::object::{Malformed, Object};
 
@@ -30,6 +30,10 @@ const BINDING_MARKS: [&str; 5] = [
     "volume.kubernetes.io/storage-provisioner",
     "volume.beta.kubernetes.io/storage-provisioner",
 ];
+/// The server adds these to what is being deleted.
+const DELETION_FINALIZERS: [&str; 3] =
+    ["orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io"];
+const ADDRESSES: [&str; 3] = ["clusterIP", "clusterIPs", "healthCheckNodePort"];
 
 /// The object as it was, for the record.
 pub fn record(object: &Object) -> Result<Value, Malformed> {
@@ -45,18 +49,20 @@ pub fn restorable(object: &Object) -> Result<Value, Malformed> {
     remove(value, "/metadata", &SERVER_SET);
     // A restored owner has a new UID, and a reference to the old one gets the object collected.
     remove(value, "/metadata", &["ownerReferences"]);
+    if let Some(Value::Array(finalizers)) = value.pointer_mut("/metadata/finalizers") {
+        finalizers.retain(|name| !DELETION_FINALIZERS.iter().any(|added| name == added));
+    }
 
-    if object.is::<Service>() {
-        if value["spec"]["clusterIP"] != "None" {
-            remove(value, "/spec", &["clusterIP", "clusterIPs"]);
-        }
-        remove(value, "/spec", &["healthCheckNodePort"]);
+    if object.is::<Service>() && value["spec"]["clusterIP"] != "None" {
+        remove(value, "/spec", &ADDRESSES);
     } else if object.is::<Job>() && value["spec"]["manualSelector"] != true {
         remove(value, "/spec", &["selector"]);
         remove(value, "/metadata/labels", &JOB_LABELS);
         remove(value, "/spec/template/metadata/labels", &JOB_LABELS);
     } else if object.is::<Deployment>() {
         remove(value, "/metadata/annotations", &["deployment.kubernetes.io/revision"]);
+    } else if object.is::<DaemonSet>() {
+        remove(value, "/metadata/annotations", &["deprecated.daemonset.template.generation"]);
     } else if object.is::<Pod>() {
         remove(
             value,
@@ -76,6 +82,23 @@ pub fn restorable(object: &Object) -> Result<Value, Malformed> {
         remove(value, "/metadata/annotations", &["kubernetes.io/service-account.uid"]);
     }
     Ok(whole)
+}
+
+/// What [`restorable`] leaves out of the spec, though others may rely on it. Null if there is none.
+pub fn assigned(object: &Object) -> Result<Value, Malformed> {
+    // The scheduler's choice of a node has no field manager, and an author's has.
+    let is_pinned =
+        || object.managed_fields().is_some_and(|all| all.get().contains("\"f:nodeName\""));
+    let names = if object.is::<Service>() {
+        &ADDRESSES[..]
+    } else if object.is::<Pod>() && is_pinned() {
+        &["nodeName"]
+    } else {
+        return Ok(Value::Null);
+    };
+    let mut spec: Map<String, Value> = object.spec()?;
+    spec.retain(|name, _| names.contains(&name.as_str()));
+    Ok(spec.into())
 }
 
 fn remove(value: &mut Value, pointer: &str, keys: &[&str]) {

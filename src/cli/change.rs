@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use itertools::Itertools;
-use k8s_openapi::api::core::v1::Secret;
+use futures::future::try_join;
 
+use super::backup::{optional_reads, unreadable};
 use super::{BackupFlags, ChangeFlags, DryRun, Session};
-use crate::backup::Backup;
+use crate::backup::{Backup, ClusterId};
 use crate::cluster::{ApiError, Cluster};
 use crate::error::{Exit, Notice};
+use crate::kubectl::Kubectl;
 use crate::run::{self, Locks, Plan, Step, StepResult};
 use crate::{text, ui};
 
@@ -28,12 +29,28 @@ impl Session {
     ) -> Result<()> {
         self.report.dry_run = flags.dry_run != DryRun::None;
         let asks = !flags.yes && !self.report.dry_run;
-        let mut plan = self.read(prepare(cluster, backup, &planner)).await?;
+        let mut backup = backup.map(|flags| flags.check(self.plugin)).transpose()?.flatten();
+        let is_backed_up = backup.is_some() && !self.report.dry_run;
+        let identify =
+            async { Ok(if is_backed_up { Some(ClusterId::of(cluster).await) } else { None }) };
+        let prepared = try_join(prepare(cluster, backup.is_some(), &planner), identify);
+        let (mut plan, cluster_id) = self.read(prepared).await?;
+        let is_empty = plan.steps().next().is_none();
+        if let Some(backup) = &mut backup {
+            if is_backed_up && !is_empty && plan.blockers.is_empty() {
+                backup.make_key();
+            }
+            plan.warnings.extend(backup.warning(&plan));
+        }
+        let backup = backup.zip(cluster_id);
         self.ui.plan(&plan, &self.place(), asks && ui::can_ask())?;
         self.admit(&plan)?;
         let verdict = plan.shortfall.clone().map_or(Ok(()), |shortfall| Err(shortfall.into()));
-        if plan.steps().next().is_none() {
+        if is_empty {
             verdict?;
+            if let Some((backup, cluster_id)) = backup {
+                backup.close_earlier(&plan, &cluster_id);
+            }
             self.ui.note(&plan.when_empty.unwrap_or_else(|| Notice::new("Nothing to do.")));
             return Ok(());
         }
@@ -41,10 +58,8 @@ impl Session {
             self.ui.say("Dry run: nothing was changed.");
             return verdict;
         }
-        let backup = match backup {
-            Some(flags) if !self.report.dry_run => flags.open(self.plugin)?,
-            _ => Backup::default(),
-        };
+        let backup =
+            backup.map(|(backup, cluster_id)| backup.open(&plan, cluster_id)).transpose()?;
         let asks = asks && plan.steps().any(Step::changes_something);
         if asks {
             self.confirm(&plan).await?;
@@ -55,12 +70,12 @@ impl Session {
             let is_stale = self.read(locks.acquire(&wanted)).await?;
             // A person may take minutes, and so may another run, so every guard judges again.
             if asks || is_stale {
-                let fresh = self.read(prepare(cluster, None, &planner)).await?;
+                let fresh = self.read(prepare(cluster, false, &planner)).await?;
                 let confirmed = std::mem::replace(&mut plan, fresh);
                 plan.limit_to(&confirmed);
                 self.admit(&plan)?;
             }
-            self.run(cluster, &plan, backup.into(), locks.clone()).await
+            self.run(cluster, &plan, backup.unwrap_or_default().into(), locks.clone()).await
         }
         .await;
         self.stop.unless_aborted(tokio::time::timeout(UNLOCK_LIMIT, locks.unlock())).await;
@@ -126,11 +141,14 @@ impl Session {
         let done = self.report.steps.iter().filter(|step| step.result == StepResult::Done);
         self.report.freed = done.map(|step| &step.frees).sum();
         self.report.backup = backup.folder().map(Into::into);
-
-        self.ui.summary(&self.report, &backup.restore_commands());
+        let restore = backup.folder().filter(|_| backup.has_saved());
+        let restore =
+            restore.map(|folder| Kubectl::new([self.plugin, "restore", &folder.to_string_lossy()]));
+        self.ui.summary(&self.report, restore.as_ref());
 
         let left = self.report.steps.iter().filter(|step| step.left).count();
         if left == 0 {
+            backup.close();
             if dry_run {
                 self.ui.say("Dry run: the server accepted every write, and nothing was changed.");
             }
@@ -157,29 +175,25 @@ fn refused(why: &str, hint: &str) -> anyhow::Error {
 /// The plugin's plan, with the checks that all plans get.
 async fn prepare(
     cluster: &Cluster,
-    backup: Option<&BackupFlags>,
+    is_backed_up: bool,
     planner: &impl AsyncFn() -> Result<Plan>,
 ) -> Result<Plan> {
     let mut plan = planner().await?;
     plan.check_order()?;
-    match cluster.denied(plan.rights()).await {
-        Ok(denied) => plan.deny(&denied),
+    let reads = if is_backed_up { optional_reads(&plan) } else { Vec::new() };
+    let rights = plan.rights().into_iter().chain(reads.into_iter().map(|(right, _)| right));
+    match cluster.denied(rights.collect()).await {
+        Ok(denied) => {
+            plan.deny(&denied);
+            if is_backed_up {
+                plan.warnings.extend(unreadable(&plan, &denied));
+            }
+        }
         Err(error @ ApiError::Refused(_)) if !error.may_have_applied() => {
             plan.warnings
                 .push(Notice::new(format!("your rights could not be checked in advance: {error}")));
         }
         Err(error) => return Err(anyhow::Error::from(error).context("cannot check your rights")),
-    }
-    if backup.is_some_and(|flags| !flags.no_backup && !flags.backup_secrets) {
-        let saves = plan.steps().flat_map(Step::saves);
-        let secrets = saves
-            .filter(|(_, object)| object.is::<Secret>())
-            .unique_by(|(_, object)| object.uid().clone())
-            .count();
-        if secrets > 0 {
-            let warning = format!("the backup leaves out {}", text::count(secrets, "Secret"));
-            plan.warnings.push(Notice::new(warning).hint("pass --backup-secrets to include them"));
-        }
     }
     Ok(plan)
 }

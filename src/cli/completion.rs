@@ -97,17 +97,19 @@ enum Source {
     Nodes,
     /// The names that the plugin's own `list` prints.
     Listing,
+    Backups,
 }
 
 fn with_live_names(command: Command, typed: &Arc<Typed>) -> Command {
     let attach = |arg: Arg| {
-        let takes_nodes = arg.get_value_names().is_some_and(|names| names == ["NODE"]);
+        let takes = |name| arg.get_value_names().is_some_and(|names| names == [name]);
         let source = match arg.get_long() {
             Some(long) if long.ends_with("context") => Source::Kubeconfig(Entries::Contexts),
             Some("cluster") => Source::Kubeconfig(Entries::Clusters),
             Some("user") => Source::Kubeconfig(Entries::Users),
             Some("namespace") => Source::Namespaces,
-            _ if takes_nodes => Source::Nodes,
+            _ if takes("NODE") => Source::Nodes,
+            _ if takes("BACKUP") => Source::Backups,
             _ if arg.is_positional() || arg.get_long() == Some("name") => Source::Listing,
             _ => return arg,
         };
@@ -161,7 +163,8 @@ impl Typed {
             Source::Kubeconfig(entries) => Config::names(&self.connection, entries),
             Source::Namespaces => self.object_names(Query::of::<Namespace>(None)),
             Source::Nodes => self.object_names(Query::of::<Node>(None)),
-            Source::Listing => self.listed_names(),
+            Source::Listing => listed_names(&self.list_arguments),
+            Source::Backups => listed_names(&["restore".into(), "--list".into()]),
         }
     }
 
@@ -180,20 +183,19 @@ impl Typed {
         };
         super::block_on(async { tokio::time::timeout(DEADLINE, names).await? })
     }
+}
 
-    fn listed_names(&self) -> Result<Vec<String>> {
-        #[derive(Deserialize)]
-        struct Listed {
-            items: Vec<Item>,
-        }
-        #[derive(Deserialize)]
-        struct Item {
-            name: String,
-        }
-        let mut list = process::Command::new(env::current_exe()?);
-        list.args(&self.list_arguments)
-            .args(["--output=json", &format!("--timeout={}s", DEADLINE.as_secs())]);
-        let listed: Listed = serde_json::from_slice(&list.stdin(Stdio::null()).output()?.stdout)?;
-        Ok(listed.items.into_iter().map(|item| item.name).collect())
+fn listed_names(arguments: &[OsString]) -> Result<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Listed {
+        items: Vec<Item>,
     }
+    #[derive(Deserialize)]
+    struct Item {
+        name: String,
+    }
+    let mut list = process::Command::new(env::current_exe()?);
+    list.args(arguments).args(["--output=json", &format!("--timeout={}s", DEADLINE.as_secs())]);
+    let listed: Listed = serde_json::from_slice(&list.stdin(Stdio::null()).output()?.stdout)?;
+    Ok(listed.items.into_iter().map(|item| item.name).collect())
 }

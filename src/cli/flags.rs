@@ -1,14 +1,11 @@
 //! The flags that every plugin shares.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use etcetera::BaseStrategy;
 
-use crate::backup::Backup;
 use crate::cluster::Cluster;
-use crate::cluster::config::{ConnectionFlags, inside_pod};
+use crate::cluster::config::ConnectionFlags;
 use crate::error::Notice;
 use crate::ui::Format;
 
@@ -52,45 +49,6 @@ pub enum DryRun {
     Server,
 }
 
-#[derive(clap::Args, Clone, Default)]
-#[command(next_help_heading = "Backup")]
-pub struct BackupFlags {
-    /// Where to make the backup folder [default: ~/.local/state/kubectl-teardown/backups]
-    #[arg(long, value_name = "DIR")]
-    pub backup_dir: Option<PathBuf>,
-    /// Delete without a backup
-    #[arg(long, conflicts_with_all = ["backup_dir", "backup_secrets"])]
-    pub no_backup: bool,
-    /// Put Secrets in the backup too
-    #[arg(long)]
-    pub backup_secrets: bool,
-}
-
-impl BackupFlags {
-    pub(super) fn open(&self, plugin: &str) -> Result<Backup> {
-        let no_place = |why: &str| {
-            Notice::new(why).hint("pass --backup-dir with a lasting folder, or --no-backup").usage()
-        };
-        let parent = match &self.backup_dir {
-            _ if self.no_backup => return Ok(Backup::default()),
-            Some(folder) => folder.clone(),
-            None if inside_pod() => {
-                return Err(no_place("inside a pod, the backup would be lost with the pod"));
-            }
-            None => {
-                let folders = etcetera::choose_base_strategy()
-                    .map_err(|_| no_place("there is no home folder for the backup"))?;
-                folders
-                    .state_dir()
-                    .unwrap_or_else(|| folders.data_dir())
-                    .join("kubectl-teardown")
-                    .join("backups")
-            }
-        };
-        Backup::under(&parent, plugin, self.backup_secrets)
-    }
-}
-
 /// Parses one name in `--delete-unseen`.
 pub fn resource_name(text: &str) -> Result<String, &'static str> {
     let allowed = |character: char| matches!(character, 'a'..='z' | '0'..='9' | '-' | '.');
@@ -113,6 +71,10 @@ pub struct ScopeFlags {
 }
 
 impl ScopeFlags {
+    pub fn is_given(&self) -> bool {
+        self.namespace.is_some() || self.all_namespaces
+    }
+
     /// The namespace to look in, or None for all of them.
     pub fn scope<'a>(&'a self, cluster: &'a Cluster) -> Result<Option<&'a str>> {
         // kubectl lets -A win, which would widen a delete that the user meant to narrow.

@@ -1,8 +1,10 @@
 //! From arguments to an exit code. A plugin's `main` calls [`main`] and hands the [`Session`] its planner.
 
+mod backup;
 mod change;
 mod completion;
 mod flags;
+mod restore;
 mod session;
 mod signals;
 
@@ -13,9 +15,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 use itertools::Itertools;
 
-pub use self::flags::{
-    BackupFlags, ChangeFlags, CommonFlags, DryRun, ScopeFlags, duration, resource_name,
-};
+pub use self::backup::BackupFlags;
+pub use self::flags::{ChangeFlags, CommonFlags, DryRun, ScopeFlags, duration, resource_name};
+pub use self::restore::RestoreFlags;
 pub use self::session::{Listing, Session};
 use crate::error::{Exit, Notice};
 use crate::run::Report;

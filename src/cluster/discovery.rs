@@ -42,6 +42,11 @@ impl Discovery {
             .find(|served| served.resource.kind == kind && served.resource.group == group)
     }
 
+    /// A kind in the very version that `written` has.
+    pub fn in_version(&self, written: &Resource) -> Option<&Served> {
+        self.served.iter().find(|served| served.resource.is_version_of(written))
+    }
+
     /// Every kind once, in its best version.
     pub fn kinds(&self) -> impl Iterator<Item = &Served> {
         itertools::Itertools::unique_by(self.served.iter(), |served| {

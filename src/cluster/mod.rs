@@ -31,7 +31,7 @@ use self::client::Client;
 pub use self::client::{ClientEvent, ClientEvents, Request};
 use self::config::Config;
 pub use self::discovery::{Discovery, Served};
-
+pub(crate) use self::edit::{Patched, Via};
 pub use self::error::{ApiError, Refusal};
 pub use self::list::{Detail, Query};
 pub(crate) use self::mode::Mode;

@@ -1,5 +1,6 @@
 //! What was read, what could not be, and what goes with what.
 
+pub mod by_name;
 mod cascade;
 mod catalog;
 mod coverage;

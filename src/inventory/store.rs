@@ -208,9 +208,8 @@ impl<V> Inventory<V> {
     }
 
     /// For callers that cannot do with less than they asked for.
-    pub fn without_gaps(self) -> Result<Self, Gap> {
-        let first = self.gaps().into_iter().next().cloned();
-        first.map_or(Ok(self), Err)
+    pub fn require_all(&self) -> Result<(), Gap> {
+        self.gaps().first().map_or(Ok(()), |gap| Err((*gap).clone()))
     }
 
     /// States the checks that could not be made.

@@ -41,10 +41,22 @@ impl Definition {
         self.scope == "Namespaced"
     }
 
+    /// One for each version that is served.
+    pub fn resources(&self) -> Vec<Resource> {
+        self.versions
+            .iter()
+            .filter(|version| version.served)
+            .map(|version| self.in_version(version))
+            .collect()
+    }
+
+    fn in_version(&self, version: &Version) -> Resource {
+        Resource::new(&self.group, &version.name, self.kind(), &self.names.plural)
+    }
+
     /// The storage version where it is served: that one needs no conversion webhook.
     pub fn resource(&self) -> Option<Resource> {
         let served = self.versions.iter().filter(|version| version.served);
-        let version = served.max_by_key(|version| version.storage)?;
-        Some(Resource::new(&self.group, &version.name, self.kind(), &self.names.plural))
+        Some(self.in_version(served.max_by_key(|version| version.storage)?))
     }
 }

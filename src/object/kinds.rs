@@ -28,11 +28,15 @@ const BUILT_IN: [&str; 18] = [
     "storagemigration",
 ];
 
+pub(super) fn is_custom_group(group: &str) -> bool {
+    group.contains('.')
+        && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
+}
+
 impl Resource {
     /// Whether a CRD or an add-on's API server defines the kind.
     pub fn is_custom(&self) -> bool {
-        self.group.contains('.')
-            && !self.group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
+        is_custom_group(&self.group)
     }
 
     /// Whether deleting one deletes all that is in it, whoever put it there.

@@ -10,6 +10,8 @@ pub const KEEP: &str = "teardown/keep";
 pub const JOURNAL: &str = "teardown/journal";
 /// Labels a Lease as the lock of a run.
 pub const LOCK: &str = "teardown/lock";
+/// Annotates what a step has made, and tells it from a namesake.
+pub const ATTEMPT: &str = "teardown/attempt";
 
 /// Any value but `false` protects: whoever typed `True` or `yes` meant to keep the object.
 pub fn is_kept(meta: &Meta) -> bool {
@@ -26,6 +28,8 @@ pub enum Manager {
 }
 
 impl Manager {
+    pub const HELM_RELEASE: &str = "meta.helm.sh/release-name";
+
     /// GitOps comes before Helm: it is the one that acts by itself.
     pub fn of(meta: &Meta) -> Option<Self> {
         Self::gitops(meta).or_else(|| Self::helm(meta))
@@ -55,7 +59,7 @@ impl Manager {
     }
 
     fn helm(meta: &Meta) -> Option<Self> {
-        let release = match meta.annotation("meta.helm.sh/release-name") {
+        let release = match meta.annotation(Self::HELM_RELEASE) {
             Some(release) => release,
             None if meta.label("app.kubernetes.io/managed-by") == Some("Helm") => {
                 meta.label("app.kubernetes.io/instance").unwrap_or("<unknown>")

@@ -95,6 +95,10 @@ impl Owner {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
+    pub fn is_custom(&self) -> bool {
+        super::kinds::is_custom_group(self.group())
+    }
+
     pub fn is<K: k8s_openapi::Resource>(&self) -> bool {
         self.kind == K::KIND && self.group() == K::GROUP
     }

@@ -2,6 +2,7 @@
 
 mod data;
 mod definition;
+pub mod helm;
 mod incidental;
 mod key;
 mod kinds;
@@ -11,6 +12,7 @@ mod resource;
 pub mod selector;
 pub mod status;
 mod usage;
+pub mod webhooks;
 
 use std::fmt;
 
@@ -71,8 +73,8 @@ impl Object {
         Self { body: None, ..self }
     }
 
-    /// `managedFields` is often half of the body, and no backup holds it.
-    pub fn without_managed_fields(self) -> Self {
+    /// Which field manager set which field, as the server wrote it.
+    pub fn managed_fields(&self) -> Option<&RawValue> {
         #[derive(Deserialize)]
         struct Head<'a> {
             #[serde(borrow)]
@@ -81,14 +83,18 @@ impl Object {
         #[derive(Deserialize)]
         struct Managed<'a> {
             #[serde(borrow, rename = "managedFields")]
-            fields: &'a RawValue,
+            fields: Option<&'a RawValue>,
         }
-        let trimmed = self.body.as_ref().and_then(|body| {
-            let fields = serde_json::from_str::<Head>(body.get()).ok()?.metadata.fields.get();
+        serde_json::from_str::<Head>(self.body.as_ref()?.get()).ok()?.metadata.fields
+    }
+
+    /// They are often half of the body, and only a restore needs them.
+    pub fn without_managed_fields(self) -> Self {
+        let trimmed = self.body.as_ref().zip(self.managed_fields()).and_then(|(body, fields)| {
+            let (body, fields) = (body.get(), fields.get());
             // It was borrowed from the body, so its address gives its place.
-            let start = fields.as_ptr().addr() - body.get().as_ptr().addr();
-            let (before, after) =
-                (body.get().get(..start)?, body.get().get(start + fields.len()..)?);
+            let start = fields.as_ptr().addr() - body.as_ptr().addr();
+            let (before, after) = (body.get(..start)?, body.get(start + fields.len()..)?);
             RawValue::from_string([before, "[]", after].concat()).ok()
         });
         Self { body: trimmed.or(self.body), ..self }

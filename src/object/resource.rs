@@ -28,6 +28,11 @@ impl Resource {
         self.kind == K::KIND && self.group == K::GROUP
     }
 
+    /// Whether both are one kind in one version. A manifest does not give the plural.
+    pub fn is_version_of(&self, written: &Self) -> bool {
+        self.kind == written.kind && self.api_version == written.api_version
+    }
+
     pub fn api_version(&self) -> &str {
         &self.api_version
     }

@@ -1,7 +1,9 @@
 //! What pods, Jobs and nodes say about how they are doing.
 
-use k8s_openapi::api::core::v1::{ContainerStatus, PodCondition, PodStatus};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition, PodStatus};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Object;
 use crate::conditions::Conditions;
@@ -27,6 +29,34 @@ pub fn job_ending(Conditioned { conditions }: &Conditioned) -> Option<JobEnding>
         None if conditions.has("Complete") => Some(JobEnding::Complete),
         None => None,
     }
+}
+
+/// Whether it is work that runs to an end, as far as its kind tells.
+pub fn is_job(object: &Object) -> bool {
+    let kind = &object.resource.kind;
+    object.is::<Job>()
+        || (object.resource.is_custom()
+            && ["Job", "JobSet", "Run", "Workflow"].iter().any(|ending| kind.ends_with(ending)))
+}
+
+/// Whether it has run to its end, and would run again if it were made again. A custom resource
+/// says so in one of the usual ways.
+pub fn has_finished(object: &Object) -> bool {
+    if object.is::<Pod>() {
+        return object.status().is_ok_and(|status| pod_is_finished(&status));
+    }
+    let times =
+        ["completionTime", "completionTimestamp", "endTime", "finishedAt", "terminationTime"];
+    let has_end_time = || {
+        object
+            .status::<Value>()
+            .is_ok_and(|status| times.iter().any(|time| status[time].is_string()))
+    };
+    let has_ended = |Conditioned { conditions }| {
+        ["Complete", "Completed", "Succeeded", "Failed"].iter().any(|end| conditions.has(end))
+    };
+    (is_job(object) && object.status().is_ok_and(has_ended))
+        || (object.resource.is_custom() && has_end_time())
 }
 
 /// A node whose status cannot be read is not known to be down.

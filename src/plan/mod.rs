@@ -29,6 +29,8 @@ pub struct Plan<A> {
     pub overview: Vec<Table>,
     /// The names of what the user asked to remove. A lone one is what they type to confirm.
     pub targets: Vec<String>,
+    /// Says which job this is. A run and its reruns have the same, and share one backup.
+    pub identity: String,
     /// Machines or data would go, so "y" is not enough.
     pub irreversible: bool,
     /// Nothing was asked for by name, so an item that we lack the rights for is kept, not a blocker.
@@ -49,6 +51,7 @@ impl<A> Default for Plan<A> {
             warnings: Vec::new(),
             overview: Vec::new(),
             targets: Vec::new(),
+            identity: String::new(),
             irreversible: false,
             sweep: false,
             when_empty: None,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Lock;
 use crate::cluster::Right;
-use crate::object::{self, Object, Resource, Uid, Usage};
+use crate::object::{self, Key, Object, Resource, Uid, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StepId(pub(crate) usize);
@@ -63,6 +63,11 @@ impl Subject {
     /// Something that is no Kubernetes object.
     pub fn new(kind: &str, name: impl Into<String>) -> Self {
         Self { kind: kind.into(), name: name.into(), ..Self::default() }
+    }
+
+    pub fn key(&self) -> Key {
+        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
+        Key::new(group, &self.kind, self.namespace.as_deref(), &self.name)
     }
 
     /// An object that may not exist yet.

@@ -79,6 +79,8 @@ pub enum Outcome {
     Done,
     /// A guard, judging again, said to leave it. The rest of its item is left too.
     Spared(String),
+    /// It turned out to be needless, and what waits for it goes on.
+    Needless(String),
     /// Not now, as when a budget refuses an eviction. Only a rule can try again.
     Deferred(String),
 }

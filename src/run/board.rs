@@ -83,7 +83,7 @@ impl Board {
         let stalls = std::mem::take(&mut self.state.lock().rows[row].stalls);
         match result {
             Ok(Outcome::Done) => self.settle(row, StepResult::Done, Vec::new(), false),
-            Ok(Outcome::Spared(reason)) => {
+            Ok(Outcome::Spared(reason) | Outcome::Needless(reason)) => {
                 self.settle(row, StepResult::Skipped, vec![Notice::new(reason)], false)
             }
             Ok(Outcome::Deferred(reason)) => {

@@ -83,6 +83,10 @@ impl Context {
         if self.run.dry_run { Ok(()) } else { wait.await }
     }
 
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.run.dry_run
+    }
+
     /// Runs a step that the plan could not list, through the same backup and report.
     pub async fn issue(&self, step: Step) -> Result<Outcome> {
         ensure!(self.effect == Effect::Issues, "the step for {} may issue no others", self.subject);

@@ -213,7 +213,7 @@ async fn renew(cluster: Cluster, mut lease: Arc<Object>, stop: Stop) {
     loop {
         sleep(RENEW_EVERY).await;
         let renewal = |_: &Arc<Object>| Ok(Some(json!({"spec": {"renewTime": micro_time()}})));
-        match cluster.edited(&lease, None, renewal).await {
+        match cluster.edited(&lease, renewal).await {
             Ok(Some(renewed)) => lease = renewed.into(),
             Ok(None) => break,
             Err(_) => {}

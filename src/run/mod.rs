@@ -128,7 +128,7 @@ async fn run_steps(run: &Arc<Run>, plan: &Plan, stop: &Stop, clean_up: &Cancella
             biased;
             () = std::future::ready(()), if token.is_cancelled() => Ended::Left,
             result = Context::perform(run, id.0, step, token.clone()) => match result {
-                Ok(Outcome::Done) => Ended::Done,
+                Ok(Outcome::Done | Outcome::Needless(_)) => Ended::Done,
                 Ok(Outcome::Spared(_)) => Ended::Spared,
                 Ok(Outcome::Deferred(_)) | Err(_) => Ended::Left,
             },

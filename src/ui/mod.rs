@@ -113,6 +113,10 @@ impl Ui {
         question::ask(escape(prompt)).await
     }
 
+    pub async fn ask_unseen(&self, prompt: &str) -> Result<String> {
+        question::ask_unseen(escape(prompt)).await
+    }
+
     pub fn tables(&self, tables: &[Table]) -> Result<()> {
         let shown = tables.iter().filter(|table| !table.is_empty());
         let rendered: Vec<_> =
@@ -139,15 +143,15 @@ impl Ui {
     }
 
     /// What a run left undone, how to undo it, and last what it did.
-    pub fn summary(&self, report: &Report, restore: &[Kubectl]) {
+    pub fn summary(&self, report: &Report, restore: Option<&Kubectl>) {
         self.view.lock().clear();
         self.notices("Left", Color::Red, &summary::left(report));
         if let Some(folder) = &report.backup {
             self.say(&format!("Backup: {}", folder.display()));
         }
-        if !restore.is_empty() {
+        if let Some(command) = restore {
             self.say("To restore it:");
-            restore.iter().for_each(|command| self.say(&format!("  {command}")));
+            self.say(&format!("  {command}"));
         }
         let done = summary::done(report);
         if !report.dry_run && !done.is_empty() {

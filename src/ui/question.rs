@@ -3,19 +3,30 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use dialoguer::Input;
+use dialoguer::{Input, Password};
 
 /// With piped input the answer comes from the terminal itself, so `echo y |` confirms nothing.
 pub fn can_ask() -> bool {
     io::stderr().is_terminal() && (io::stdin().is_terminal() || terminal::open().is_some())
 }
 
-/// Reads one line. The future may be dropped: the terminal is then put back as it was.
 pub async fn ask(prompt: String) -> Result<String> {
-    let _restore = terminal::Saved::new();
-    let read = move || {
+    answer(move || {
         Input::<String>::new().with_prompt(prompt).allow_empty(true).report(true).interact()
-    };
+    })
+    .await
+}
+
+/// What is typed is not shown.
+pub async fn ask_unseen(prompt: String) -> Result<String> {
+    answer(move || Password::new().with_prompt(prompt).interact()).await
+}
+
+/// Reads one line. The future may be dropped: the terminal is then put back as it was.
+async fn answer(
+    read: impl FnOnce() -> dialoguer::Result<String> + Send + 'static,
+) -> Result<String> {
+    let _restore = terminal::Saved::new();
     match tokio::task::spawn_blocking(read).await? {
         // Ctrl-C also arrives as a signal, which ends the command with the right code.
         Err(dialoguer::Error::IO(error)) if error.kind() == io::ErrorKind::Interrupted => {

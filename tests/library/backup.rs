@@ -48,9 +48,10 @@ fn the_printed_command_restores_what_was_deleted() {
     assert_eq!([mode(folder), mode(&folder.join("objects.yaml"))], [0o700, 0o600]);
     assert!(fs::read_to_string(folder.join("finished.yaml")).unwrap().contains("name: tf-worker1"));
 
-    cluster.command("sh", "-c").arg(output.restore_commands()).succeeds();
+    cluster.command("sh", "-c").arg(output.restore_command()).succeeds();
     cluster.wait_for_ready_pods(3);
-    assert_eq!(cluster.names("Job"), ["tf-worker0"], "a finished job is not run again");
+    assert!(has_condition(&cluster.get("Job", "tf-worker1"), "Complete"));
+    assert_eq!(cluster.list("Pod").len(), 3, "a finished job is not run again");
     assert_eq!(cluster.get("Service", "tf-ps1")["spec"]["clusterIP"], "None");
     assert_eq!(
         cluster.get("Deployment", "tf-ps0")["spec"]["template"]["spec"]["containers"][0]["args"],
@@ -91,7 +92,7 @@ fn backups_go_to_the_state_folder() {
 }
 
 #[test]
-fn a_backup_of_the_first_release_still_restores() {
+fn kubectl_applies_a_backup_of_the_first_release() {
     let cluster = Cluster::exclusive();
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/0.1.0/backup");
     let apply = |file| cluster.kubectl("apply --server-side -f").arg(folder.join(file)).succeeds();

@@ -1,12 +1,14 @@
 //! What all plugins share, tried through `kubectl tfclean`.
 
 mod backup;
+mod backup_keys;
 mod credentials;
 mod faults;
 mod flow;
 mod kubeconfig;
 mod lock;
 mod question;
+mod restore;
 mod rights;
 mod under_faults;
 

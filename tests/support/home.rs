@@ -1,12 +1,15 @@
 //! A home folder, and commands that see nothing of the machine's own.
 
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::*;
+use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use super::command::Command;
 use super::users::User;
@@ -35,6 +38,16 @@ impl Home {
         self.write_with_mode(name, script.as_bytes(), 0o700)
     }
 
+    /// The files that hold `secret` as it is, in base64, or inside a record of Helm's.
+    pub fn files_revealing(&self, secret: &str) -> Vec<String> {
+        let files = WalkDir::new(self.path()).into_iter().flatten().map(|entry| entry.into_path());
+        let revealing =
+            files.filter(|file| fs::read(file).is_ok_and(|bytes| reveals(&bytes, secret)));
+        revealing
+            .filter_map(|file| Some(file.strip_prefix(self.path()).ok()?.display().to_string()))
+            .collect()
+    }
+
     /// `arguments` are split at whitespace; [`Command::arg`] adds one that has some.
     pub fn command(&self, program: impl Into<PathBuf>, arguments: &str) -> Command {
         Command::new(program.into(), self.path()).args(arguments.split_whitespace())
@@ -52,6 +65,18 @@ impl Home {
         fs::set_permissions(&path, fs::Permissions::from_mode(mode)).expect("set a file's mode");
         path
     }
+}
+
+fn reveals(bytes: &[u8], secret: &str) -> bool {
+    let (text, mut unpacked) = (String::from_utf8_lossy(bytes), Vec::new());
+    let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"+/=".contains(it));
+    let mut decoded = words
+        .filter(|word| word.len() > secret.len())
+        .flat_map(|word| BASE64_STANDARD.decode(word));
+    text.contains(secret)
+        || decoded.any(|bytes| reveals(&bytes, secret))
+        || (GzDecoder::new(bytes).read_to_end(&mut unpacked).is_ok_and(|size| size > 0)
+            && reveals(&unpacked, secret))
 }
 
 /// Its cluster, user and context are all called `test`.

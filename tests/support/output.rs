@@ -60,13 +60,14 @@ impl Output {
         }
     }
 
-    /// The commands that it printed for restoring its backup, as one line for a shell.
+    /// The command that it printed for restoring its backup, for a shell, and with no question.
     #[track_caller]
-    pub fn restore_commands(&self) -> String {
-        let after = self.stderr.lines().skip_while(|line| *line != "To restore it:").skip(1);
-        let commands = after.map_while(|line| line.strip_prefix("  ")).join(" && ");
-        assert!(!commands.is_empty(), "expected commands to restore with\n{self:?}");
-        commands
+    pub fn restore_command(&self) -> String {
+        let mut after = self.stderr.lines().skip_while(|line| *line != "To restore it:").skip(1);
+        let Some(command) = after.next() else {
+            panic!("expected a command to restore with\n{self:?}")
+        };
+        format!("{command} --yes")
     }
 
     fn contains(&self, text: &str) -> bool {

@@ -7,6 +7,7 @@ mod jobs;
 mod katib;
 mod logs;
 mod races;
+mod restore;
 mod rights;
 mod suggestion_controller;
 mod under_faults;

@@ -66,8 +66,6 @@ fn a_dry_run_shows_the_plan_and_writes_nothing() {
     delete   ns-NNNN     Secret                  sh.helm.release.v1.addon.v1   the release's record, once all else has gone
     keep     ns-NNNN     PersistentVolumeClaim   data                          it holds data; --delete-data deletes it
     --- stderr
-    Warning: the backup leaves out 2 Secrets
-      Hint: pass --backup-secrets to include them
     Dry run: nothing was changed.
     --- exit 0
     ");

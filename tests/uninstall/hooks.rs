@@ -34,7 +34,9 @@ fn hooks_run_by_weight_around_the_deletes_and_leave_nothing() {
     );
     cluster.create(hook(job("a-drain"), "pre-delete"));
 
-    uninstall(&cluster, "addon --yes").succeeds().stdout_has("a pre-delete hook: drain --all");
+    uninstall(&cluster, "addon --yes")
+        .succeeds()
+        .stdout_has("a pre-delete hook: drain in localhost/app:1");
 
     assert_eq!(creations(&cluster), ["z-helper", "a-drain", "farewell"]);
     assert_order(

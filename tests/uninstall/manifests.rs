@@ -194,7 +194,7 @@ fn manifests_do_not_take_what_a_release_owns() {
 }
 
 #[test]
-fn the_printed_commands_restore_the_add_on() {
+fn kubectl_alone_restores_the_add_on_from_a_backup_in_the_clear() {
     let cluster = Cluster::exclusive();
     nodes(&cluster, 1);
     let mut objects = vec![namespace("gizmo"), widget_crd(), secret("token").namespace("gizmo")];
@@ -207,13 +207,19 @@ fn the_printed_commands_restore_the_add_on() {
     let gizmo = cluster.within("gizmo");
     gizmo.wait_for_ready_pods(1);
 
-    let output =
-        uninstall(&cluster, "-f addon.yaml --yes --delete-custom-resources --backup-secrets")
-            .succeeds();
+    let output = uninstall(
+        &cluster,
+        "-f addon.yaml --yes --delete-custom-resources --backup-secrets -o json",
+    )
+    .succeeds();
 
     assert!(!cluster.exists("Namespace", "gizmo") && !cluster.exists(CRD, "widgets.gizmo.test"));
-    let restored = cluster.command("sh", "-c").arg(output.restore_commands()).succeeds();
-    restored.stdout_has("widgets.gizmo.test condition met");
+    let folder = output.json()["backup"].as_str().unwrap().to_owned();
+    let apply =
+        |file| cluster.kubectl("apply --server-side -f").arg(format!("{folder}/{file}")).succeeds();
+    apply("prerequisites.yaml");
+    cluster.kubectl("wait --for=condition=Established crd/widgets.gizmo.test").succeeds();
+    apply("objects.yaml");
     gizmo.wait_for_ready_pods(1);
     assert!(gizmo.exists("Secret", "token"));
     assert_eq!(cluster.get("Widget", "users")["spec"], json!({"size": 1, "note": "yes\n\t"}));

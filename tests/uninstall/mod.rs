@@ -16,6 +16,7 @@ mod order;
 mod owners;
 mod races;
 mod real_node;
+mod restore;
 mod rights;
 mod submariner;
 mod under_faults;

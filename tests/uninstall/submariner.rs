@@ -224,17 +224,18 @@ fn a_version_without_cleanup_is_removed_with_a_warning() {
 }
 
 #[test]
-fn the_printed_commands_also_undo_the_edit_to_coredns() {
+fn the_printed_command_also_undoes_the_edits_to_coredns_and_the_nodes() {
     let (cluster, _) = prepared();
     install_submariner(&cluster, 0, "v0.11.2");
     let corefile = || cluster.within("kube-system").get("ConfigMap", "coredns")["data"].take();
-    let before = corefile();
+    let labels = || cluster.get("Node", "node-1")["metadata"]["labels"].take();
+    let before = (corefile(), labels());
     let output = uninstall(&cluster, "submariner --yes").succeeds();
-    assert_ne!(corefile(), before);
+    assert!(corefile() != before.0 && labels() != before.1);
 
-    cluster.command("sh", "-c").arg(output.restore_commands()).succeeds();
+    cluster.command("sh", "-c").arg(output.restore_command()).succeeds();
 
-    assert_eq!(corefile(), before);
+    assert_eq!((corefile(), labels()), before);
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Uninstalling, with a mishap on the way.
 
 use super::fixtures::*;
+use super::restore::as_installed;
 use super::submariner;
 use crate::faults::{self, Trial};
-use crate::support::api::Api;
+use crate::support::api::{Api, has_condition};
 use crate::support::kubelet;
 use crate::support::objects::*;
 
@@ -90,6 +91,42 @@ fn a_recipe_in_a_dead_operators_place() {
         };
         let trial = Trial::new(uninstall(cluster, "submariner --yes --ignore-not-found"));
         leaving_no_helper(trial.also_comparing(marks), home, "submariner-agents")
+    });
+}
+
+#[test]
+fn a_restore() {
+    faults::survives(|cluster| {
+        nodes(cluster, 1);
+        let own = webhooks("own", [webhook("apps", "operator")]);
+        release(cluster, &[operator("apps"), vec![widget_crd(), own, job("migrate")]].concat());
+        cluster.install(widget_crd());
+        let owner = cluster.get("ServiceAccount", "operator");
+        let shared = webhooks("shared", [webhook("apps", "operator"), webhook("apps", "other")]);
+        let dependents =
+            [secret("login").set("/stringData/key", "value"), claim("data"), account("helper")];
+        cluster.create_all(
+            dependents.map(|it| it.owned_by(&owner)).into_iter().chain([widget("users"), shared]),
+        );
+        cluster.wait_for("Job", "migrate", |job| has_condition(job, "Complete"));
+        cluster.wait_for_ready_pods(1);
+        let kinds = ["ServiceAccount", "PersistentVolumeClaim", "Widget", "Service", WEBHOOKS];
+        let (api, before) = (cluster.api(), as_installed(cluster, &kinds));
+        uninstall(cluster, "addon --yes --delete-custom-resources").succeeds();
+        Trial::new(uninstall(cluster, "restore --yes --concurrency 4"))
+            .also_comparing(move || {
+                assert_eq!(as_installed(&api, &kinds), before);
+                let (job, login) = (api.get("Job", "migrate"), api.get("Secret", "login"));
+                assert!(has_condition(&job, "Complete") && job["spec"]["suspend"] == false);
+                vec![
+                    login["data"].to_string(),
+                    login["metadata"]["ownerReferences"][0]["name"].to_string(),
+                ]
+            })
+            .throughout(|api| {
+                let pods = api.names("Pod");
+                assert!(!pods.iter().any(|name| name.starts_with("migrate")), "the job ran again");
+            })
     });
 }
 

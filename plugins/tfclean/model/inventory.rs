@@ -40,15 +40,20 @@ impl View for Summary {
             let workload = BuiltInWorkload::of(object)?;
             Ok((workload.object.clone(), Some(Self::Workload(workload))))
         } else if object.is::<Service>() {
-            let service = SelectingService::of(object.without_managed_fields())?;
+            let service = SelectingService::of(object)?;
             Ok((service.object.clone(), Some(Self::Service(service))))
         } else if object.is::<PersistentVolumeClaim>() && object.meta.owner().is_none() {
             Ok((object.without_body().into(), None))
         } else {
-            let object = Arc::new(object.without_managed_fields());
-            let job = JobKind::of(&object.resource.group, &object.resource.kind).map(|kind| {
-                Self::Job(Job { kind, state: kind.state(&object), object: object.clone() })
-            });
+            let kind = JobKind::of(&object.resource.group, &object.resource.kind);
+            let state = kind.map(|kind| kind.state(&object));
+            // A finished job is never restored, and a cluster may hold thousands.
+            let is_finished = state.is_some_and(|state| state.phase.is_finished());
+            let object =
+                Arc::new(if is_finished { object.without_managed_fields() } else { object });
+            let job = kind
+                .zip(state)
+                .map(|(kind, state)| Self::Job(Job { kind, state, object: object.clone() }));
             Ok((object, job))
         }
     }

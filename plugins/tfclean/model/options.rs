@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use kube::core::{Selector, SelectorExt};
 use teardown::inventory::Policy;
 use teardown::object::Labels;
@@ -48,6 +49,13 @@ pub struct Selection {
 impl Selection {
     pub fn is_by_name(&self) -> bool {
         !self.targets.is_empty()
+    }
+
+    /// What it selects by, apart from ages and the flags that a rerun may have to add.
+    pub fn identity(&self) -> String {
+        let selector = self.selector.as_ref().map(Selector::to_string);
+        let targets = self.targets.iter().map(Target::to_string).sorted();
+        targets.chain(selector).chain(self.prefix.clone()).join(" ")
     }
 
     /// The user has named what goes, and said that it may still be at work.

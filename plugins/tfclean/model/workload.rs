@@ -140,7 +140,7 @@ impl LogSource {
 }
 
 fn trimmed(object: Object, needs_body: bool) -> Arc<Object> {
-    if needs_body { object.without_managed_fields() } else { object.without_body() }.into()
+    if needs_body { object } else { object.without_body() }.into()
 }
 
 fn has_ephemeral_volume(spec: &PodSpec) -> bool {

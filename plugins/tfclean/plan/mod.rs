@@ -90,6 +90,7 @@ pub fn plan(inventory: &TrainingInventory, options: &Options, now: Timestamp) ->
 
     let touched = entry::most_wasteful_first(std::mem::take(&mut planner.touched));
     let mut plan = planner.finish();
+    plan.identity = format!("{} {}", selection.identity(), inventory.place());
     plan.when_empty = Some(Notice::new(format!("Nothing to remove {}.", inventory.place())));
     plan.targets = touched.iter().map(|entry| entry.name.clone()).collect();
     plan.overview.push(entry::table(&touched, inventory.is_everywhere(), now));

@@ -57,9 +57,9 @@ impl HookTarget {
 
     /// `after_failure` are the hooks that go if this one fails.
     pub fn run(&self, hook: &Hook, event: Event, after_failure: Vec<Self>) -> Step {
-        let reason = match hook.command() {
-            command if command.is_empty() => format!("a {event} hook"),
-            command => format!("a {event} hook: {command}"),
+        let reason = match hook.programs() {
+            programs if programs.is_empty() => format!("a {event} hook"),
+            programs => format!("a {event} hook: {programs}"),
         };
         let verb = if event == Event::PreDelete {
             Verb("pre-hook", "ran")

@@ -9,12 +9,11 @@ use itertools::Itertools;
 use kube::core::Selector;
 use teardown::cluster::Query;
 use teardown::error::Notice;
+use teardown::inventory::by_name;
 use teardown::object::{Key, Labels, Object};
 use teardown::plan::Effect;
 use teardown::run::{Action, Context, Outcome};
 use teardown::text;
-
-use crate::survey::by_name;
 
 pub struct Verify(pub Vec<Arc<Object>>);
 

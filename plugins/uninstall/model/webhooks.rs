@@ -6,13 +6,11 @@ use std::sync::Arc;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::core::Expression;
-use serde::Deserialize;
-use serde_json::Value;
 use teardown::cluster::Query;
-use teardown::object::{Crd, Key, Malformed, Object};
+pub use teardown::object::webhooks::{backend_of_entry, backends, entries, is_webhook};
+use teardown::object::{Crd, Key, Object};
 
 use super::Inventory;
 
@@ -28,13 +26,6 @@ pub fn queries() -> [Query; 3] {
     ]
 }
 
-/// A webhook configuration, or an APIService, which is treated as one with a single entry.
-pub fn is_webhook(object: &Object) -> bool {
-    object.is::<ValidatingWebhookConfiguration>()
-        || object.is::<MutatingWebhookConfiguration>()
-        || object.is::<APIService>()
-}
-
 /// Those that were read in full, which the API server's own APIServices are not.
 pub fn among(inventory: &Inventory) -> impl Iterator<Item = &Arc<Object>> {
     let configurations = inventory
@@ -48,23 +39,6 @@ pub fn conversions(inventory: &Inventory) -> impl Iterator<Item = (&Arc<Object>,
     inventory.seen::<Crd>().filter_map(|crd| Some((crd, backends(crd).pop()??)))
 }
 
-/// The Service behind each entry. None for an entry that is not known to call a Service of this cluster.
-pub fn backends(object: &Object) -> Vec<Option<Key>> {
-    #[derive(Default, Deserialize)]
-    struct Converting {
-        #[serde(default)]
-        conversion: Value,
-    }
-    if object.is::<APIService>() {
-        vec![backend(&object.spec().unwrap_or_default())]
-    } else if object.is::<Crd>() {
-        let Converting { conversion } = object.spec().unwrap_or_default();
-        vec![backend_of_entry(&conversion["webhook"])]
-    } else {
-        entries(object).map_or(vec![None], |all| all.iter().map(backend_of_entry).collect())
-    }
-}
-
 /// Those of `services` that it calls.
 pub fn calls(object: &Object, services: &BTreeSet<Key>) -> Vec<Key> {
     backends(object).into_iter().flatten().filter(|service| services.contains(service)).collect()
@@ -72,42 +46,4 @@ pub fn calls(object: &Object, services: &BTreeSet<Key>) -> Vec<Key> {
 
 pub fn calls_only(object: &Object, services: &BTreeSet<Key>) -> bool {
     calls(object, services).len() == backends(object).len()
-}
-
-pub fn entries(configuration: &Object) -> Result<Vec<Value>, Malformed> {
-    #[derive(Deserialize)]
-    struct Configuration {
-        webhooks: Option<Vec<Value>>,
-    }
-    Ok(configuration.parse::<Configuration>()?.webhooks.unwrap_or_default())
-}
-
-pub fn backend_of_entry(webhook: &Value) -> Option<Key> {
-    backend(&webhook["clientConfig"])
-}
-
-fn backend(client: &Value) -> Option<Key> {
-    let service = &client["service"];
-    if let Some(name) = service["name"].as_str() {
-        return Some(Key::named::<Service>(service["namespace"].as_str(), name));
-    }
-    let url: http::Uri = client["url"].as_str()?.parse().ok()?;
-    let host = url.host()?.trim_end_matches('.').trim_end_matches(".cluster.local");
-    let (name, namespace) = host.strip_suffix(".svc")?.split_once('.')?;
-    Some(Key::named::<Service>(Some(namespace), name))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_url_counts_only_if_it_is_a_services_name() {
-        let called = |url| backend(&json!({"url": url})).map(|key| key.to_string());
-        assert_eq!(called("https://hook.edge.svc:8443/x").unwrap(), "Service edge/hook");
-        assert_eq!(called("https://hook.edge.svc.cluster.local/").unwrap(), "Service edge/hook");
-        assert_eq!(called("https://hook.edge.svc.example.test/"), None);
-    }
 }

@@ -180,6 +180,7 @@ pub fn plan(
     options: &Options,
 ) -> Result<Plan> {
     let mut plan = Plan::default();
+    plan.identity = "doctor".into();
     plan.warnings = warnings;
     plan.when_empty = Some(Notice::new("Nothing that --fix can fix."));
     // Dead webhooks may refuse whatever else is to be done.

@@ -15,6 +15,7 @@ use crate::model::{AddOn, Options};
 pub fn plan(add_on: &AddOn, options: &Options) -> Result<Plan> {
     let mut plan = Plan::default();
     plan.targets.extend(add_on.name.clone());
+    plan.identity = format!("{} in {}", add_on.identity, add_on.namespace);
     plan.when_empty = Some(Notice::new("Nothing to remove."));
     let start = plan.join([]);
     add_to(&mut plan, add_on, options, start)?;

@@ -6,9 +6,9 @@ use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
+use teardown::inventory::by_name;
 use teardown::object::Key;
 
-use super::by_name;
 use crate::model::cleanup::{CleanupTarget, helper_of, original_of};
 use crate::model::recipes::{Component, WorkloadName};
 use crate::model::{AddOn, CleanupOptions, Origin};

@@ -9,10 +9,11 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use teardown::cluster::{Cluster, Query};
+use teardown::inventory::by_name;
 use teardown::inventory::{self, Seen};
 use teardown::object::{Crd, Key, Object, Resource};
 
-use super::{by_name, outline, records};
+use super::{outline, records};
 use crate::model::helm::{self, ReleaseName};
 use crate::model::{Inventory, webhooks};
 

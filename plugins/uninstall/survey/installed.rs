@@ -26,7 +26,7 @@ pub async fn read(cluster: &Cluster, scope: Option<&str>, fallback: &str) -> Res
         tokio::try_join!(records::current(cluster, scope, fallback), recipes(cluster, scope))?;
     let newest = helm::newest(records.objects()).into_iter().cloned().collect_vec();
     if newest.is_empty() {
-        records::require_all(&records)?;
+        records.require_all()?;
         if recipes.is_empty()
             && let Some(gap) = gaps.first()
         {

@@ -1,6 +1,5 @@
 //! Reads what the planner needs in rounds: the cluster's outline, the add-on, then its surroundings.
 
-pub mod by_name;
 mod cleanup;
 pub mod doctor;
 mod files;
@@ -16,6 +15,7 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::Namespace;
 use teardown::cluster::Cluster;
+use teardown::inventory::by_name::{fetch, unread};
 use teardown::object::Key;
 
 pub use self::selection::{Selection, Target};
@@ -88,11 +88,17 @@ async fn add_journaled(cluster: &Cluster, add_on: &mut AddOn) -> Result<()> {
     let journaled = add_on.facts.found.clone();
     let keys = journaled.iter().map(|found| found.key.clone()).collect_vec();
     outline::define(cluster, &mut add_on.inventory, &keys).await?;
-    by_name::read(cluster, add_on, &keys).await?;
+    read_named(cluster, add_on, &keys).await?;
     for found in journaled {
         if add_on.inventory.by_uid(&found.uid).is_some() {
             add_on.add(&found.key, Origin::Found, &found.reason);
         }
     }
     Ok(())
+}
+
+/// Adds to the inventory those that it lacks. Returns the keys of what we may not read.
+async fn read_named(cluster: &Cluster, add_on: &mut AddOn, keys: &[Key]) -> Result<Vec<Key>> {
+    let located = keys.iter().filter_map(|key| add_on.locate(key));
+    fetch(cluster, unread(&add_on.inventory, located)).await?.add_to(&mut add_on.inventory)
 }

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use kube::core::Expression;
 use teardown::cluster::{Cluster, Query};
-use teardown::inventory::Gap;
 
 use crate::model::{Inventory, helm};
 
@@ -13,11 +12,6 @@ pub async fn current(cluster: &Cluster, scope: Option<&str>, fallback: &str) -> 
     let mut records = Inventory::listing(cluster, helm::queries(scope, filter.clone())).await?;
     records.read(cluster, helm::queries(scope.or(Some(fallback)), filter)).await?;
     Ok(records)
-}
-
-/// For a caller that has found nothing, which must not pass for "there is nothing".
-pub fn require_all(records: &Inventory) -> Result<(), Gap> {
-    records.gaps().first().map_or(Ok(()), |gap| Err((*gap).clone()))
 }
 
 /// The metadata of every record in `namespace`.

@@ -6,13 +6,10 @@ use kube::core::params::PostParams;
 use serde_json::Value;
 
 use crate::cluster::{Right, backoff};
+use crate::object::marks::ATTEMPT;
 use crate::object::{Object, Resource};
-
 use crate::plan::{Effect, Subject, Verb};
 use crate::run::{Action, Context, Outcome, Step};
-
-/// Tells the object that this step made from a namesake.
-const ATTEMPT: &str = "teardown/attempt";
 
 pub struct Create {
     resource: Resource,

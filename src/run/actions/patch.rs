@@ -1,4 +1,4 @@
-//! The step that edits an object.
+//! The step that edits an object. The backup records each edit, so that a restore can revert it.
 
 use std::sync::Arc;
 
@@ -6,10 +6,11 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::backup::{Saved, Section};
-use crate::cluster::Right;
+use crate::backup::{self, Saved, Section};
+use crate::cluster::{Patched, Right, Via};
 use crate::error::Notice;
 use crate::object::Object;
+use crate::object::marks::ATTEMPT;
 use crate::plan::{Effect, Verb};
 use crate::run::{Action, Context, Outcome, Step};
 
@@ -45,7 +46,7 @@ impl Patch {
         Self { subresource: Some(subresource), ..self }
     }
 
-    /// For an edit that removes something which the user could not work out again.
+    /// Saves the whole object beside the edit, for one that the user could not work out again.
     pub fn backed_up(self) -> Self {
         Self { backed_up: true, ..self }
     }
@@ -71,21 +72,31 @@ impl Action for Patch {
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let _slot = context.slot().await?;
-
-        let mut outcome = Outcome::Done;
-        let change = |current: &Arc<Object>| match (self.edit)(current)? {
-            Edit::Merge(patch) => Ok(Some(patch)),
-            Edit::Unneeded => Ok(None),
-            Edit::Spare(reason) => {
-                outcome = Outcome::Spared(reason);
-                Ok(None)
+        let (cluster, subresource) = (context.cluster(), self.subresource);
+        let (mut current, mut conflicts) = (self.object.clone(), 0);
+        loop {
+            let patch = match (self.edit)(&current)? {
+                Edit::Merge(patch) => patch,
+                Edit::Unneeded => return Ok(Outcome::Done),
+                Edit::Spare(reason) => return Ok(Outcome::Spared(reason)),
+                Edit::Block(blocker) => bail!(blocker),
+            };
+            // What we made ourselves is removed by a restore, not reverted.
+            if context.backup().is_enabled() && current.meta.annotation(ATTEMPT).is_none() {
+                let edit = backup::Edit::new(&current, &patch, subresource)?;
+                let edit = backup::Edit { is_retry: conflicts > 0, ..edit };
+                context.backup().save_edit(cluster, &current, edit).await?;
             }
-            Edit::Block(blocker) => bail!(blocker),
-        };
-        let changed = context.cluster().edited(&self.object, self.subresource, change).await?;
-        if let (Some(changed), None) = (changed, self.subresource) {
-            context.run.note_edit(changed);
+            let via = Via { subresource, manager: None };
+            match cluster.try_patch(&current, patch, via, &mut conflicts).await? {
+                Patched::Stale(fresh) => current = fresh.into(),
+                Patched::Done(changed) => {
+                    if let (Some(changed), None) = (changed, subresource) {
+                        context.run.note_edit(changed);
+                    }
+                    return Ok(Outcome::Done);
+                }
+            }
         }
-        Ok(outcome)
     }
 }

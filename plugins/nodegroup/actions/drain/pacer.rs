@@ -166,7 +166,7 @@ impl Pacer {
     pub fn answered(&mut self, pod: &Uid, answer: Result<Outcome>, now: Timestamp) {
         let Some(eviction) = self.evictions.get_mut(pod) else { return };
         eviction.attempt = match answer {
-            Ok(Outcome::Done) => Attempt::Accepted,
+            Ok(Outcome::Done | Outcome::Needless(_)) => Attempt::Accepted,
             Ok(Outcome::Deferred(why) | Outcome::Spared(why)) => {
                 let pause = SignedDuration::from_secs(1 << eviction.refusals.min(4));
                 eviction.refusals += 1;

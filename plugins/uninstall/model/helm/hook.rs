@@ -4,8 +4,6 @@ use std::fmt;
 
 use itertools::Itertools;
 use serde::Deserialize;
-use serde_json::Value;
-use teardown::object::Object;
 
 use crate::model::manifests::Manifest;
 
@@ -88,24 +86,21 @@ impl Hook {
         self.stored.delete_policies.iter().flatten().any(|given| given == policy)
     }
 
-    /// What its containers run, on one line. Empty if it is no Job or Pod.
-    pub fn command(&self) -> String {
-        fn list<'a>(value: &'a Value, fields: [&str; 2]) -> impl Iterator<Item = &'a Value> {
-            fields.map(|field| value[field].as_array()).into_iter().flatten().flatten()
-        }
+    /// The image and the program of each container. Empty if it is no Job or Pod. Charts render
+    /// passwords into arguments and scripts, so those are never shown.
+    pub fn programs(&self) -> String {
         let spec = &self.manifest.body().unwrap_or_default()["spec"];
         let pod = spec.pointer("/template/spec").unwrap_or(spec);
-        let mut commands = list(pod, ["initContainers", "containers"]).map(|container| {
-            let image =
-                if container["command"].is_null() { Some(&container["image"]) } else { None };
-            let words = image.into_iter().chain(list(container, ["command", "args"]));
-            words.filter_map(Value::as_str).flat_map(str::split_whitespace).join(" ")
+        let containers = ["initContainers", "containers"].map(|list| pod[list].as_array());
+        let mut programs = containers.into_iter().flatten().flatten().map(|container| {
+            let image = container["image"].as_str().unwrap_or_default();
+            let first_word =
+                container["command"][0].as_str().and_then(|it| it.split_whitespace().next());
+            match first_word.filter(|word| !word.contains(['=', ':'])) {
+                Some(program) => format!("{program} in {image}"),
+                None => image.into(),
+            }
         });
-        commands.join("; ")
+        programs.join("; ")
     }
-}
-
-/// Helm puts none of the release's marks on a hook, so this one must do.
-pub fn is_hook(object: &Object) -> bool {
-    object.meta.annotation("helm.sh/hook").is_some()
 }

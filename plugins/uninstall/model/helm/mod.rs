@@ -13,12 +13,14 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use kube::core::Expression;
 use teardown::cluster::Query;
-use teardown::object::{Meta, Object};
+pub use teardown::object::helm::{is_hook, is_record};
+use teardown::object::{Key, Meta, Object};
+use teardown::text::shell_word;
 
-pub use self::hook::{Event, Hook, is_hook};
+pub use self::hook::{Event, Hook};
 pub use self::others::OtherReleases;
 pub use self::record::{Record, Status, rewritten};
-pub use self::storage::{in_force, is_record, newest, queries, revision};
+pub use self::storage::{in_force, newest, queries, revision};
 use super::authors;
 use super::manifests::{Manifest, Part};
 
@@ -38,6 +40,10 @@ impl ReleaseName {
             name: meta.annotation("meta.helm.sh/release-name")?.into(),
             namespace: namespace.or(meta.namespace.as_deref()).unwrap_or_default().into(),
         })
+    }
+
+    pub fn show_hooks(&self) -> String {
+        format!("helm get hooks {} -n {}", shell_word(&self.name), shell_word(&self.namespace))
     }
 
     pub fn of_record(record: &Object) -> Self {
@@ -113,6 +119,11 @@ impl Release {
 
     pub fn has_delete_hooks(&self) -> bool {
         self.hooks.iter().any(|hook| Event::ALL.into_iter().any(|event| hook.runs_on(event)))
+    }
+
+    pub fn is_delete_hook(&self, object: &Object) -> bool {
+        let mut named = self.hooks.iter().filter(|hook| hook.manifest.key == Key::of(object));
+        named.any(|hook| Event::ALL.into_iter().any(|event| hook.runs_on(event)))
     }
 
     /// In the order in which Helm runs them. None are due if an earlier attempt got past them.

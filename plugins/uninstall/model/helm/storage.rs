@@ -16,6 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use teardown::cluster::Query;
 use teardown::object::Object;
+use teardown::object::helm::is_record;
 
 use super::ReleaseName;
 
@@ -31,12 +32,6 @@ pub fn queries(namespace: Option<&str>, filter: Expression) -> [Query; 2] {
     let labels = [Expression::Equal("owner".into(), "helm".into()), filter];
     [Query::of::<Secret>(namespace), Query::of::<ConfigMap>(namespace)]
         .map(|query| query.labels(Selector::from_iter(labels.clone())))
-}
-
-pub fn is_record(object: &Object) -> bool {
-    (object.is::<Secret>() || object.is::<ConfigMap>())
-        && object.meta.label("owner") == Some("helm")
-        && object.name().starts_with("sh.helm.release.")
 }
 
 pub fn revision(record: &Object) -> u64 {

@@ -146,7 +146,7 @@ proptest! {
         let release = release(&json!({"hooks": [{"manifest": body.to_string(), "events": ["post-delete"]}]})).unwrap();
         let due = release.hooks_due(Event::PostDelete);
         prop_assert_eq!(due.len() + release.unreadable_hooks.len(), 1);
-        prop_assert!(due.iter().all(|hook| !hook.command().contains('\n')));
+        prop_assert!(due.iter().all(|hook| !hook.programs().contains('\n')));
     }
 
     #[test]

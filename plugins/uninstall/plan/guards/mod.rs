@@ -26,6 +26,7 @@ pub const ALL: &[Guard] = &[
     data::stateful_claims,
     finalizers::without_controller,
     gitops::managed,
+    helm::hook_secrets,
     helm::hooks,
     helm::namespace,
     helm::subcharts,

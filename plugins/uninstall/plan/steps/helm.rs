@@ -128,8 +128,6 @@ fn remove_records(release: &Release, builder: &mut Builder, after: StepId) -> St
 fn remove_record(builder: &mut Builder, record: &Arc<Object>, is_newest: bool) -> Option<Step> {
     if !builder.draft.options.keep_history {
         let delete = builder.delete(record, &builder.draft.inventory.cascade([record]))?;
-        // Saved only as it was, so that a restored release is not an uninstalling one.
-        let delete = delete.backed_up_in(None).also_saving([record.clone()]);
         return Some(delete.step("the release's record, once all else has gone"));
     }
     builder.plan.keep(record, "--keep-history");

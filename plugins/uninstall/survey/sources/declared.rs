@@ -7,13 +7,13 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Namespace;
 use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
+use teardown::inventory::by_name::{fetch, fetch_among, unread};
 use teardown::kubectl::Kubectl;
 use teardown::object::{Crd, Key, Resource};
 use teardown::text;
 
 use crate::model::manifests::{Manifest, Part};
 use crate::model::{AddOn, Candidate, Origin, helm};
-use crate::survey::by_name::{fetch, fetch_among, unread};
 use crate::survey::{outline, surroundings};
 
 /// A manifest whose kind is served, and where its object would be.

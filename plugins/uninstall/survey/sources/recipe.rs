@@ -17,7 +17,7 @@ use super::{FromRelease, Search, Source, see_list};
 use crate::model::helm::{self, Record, ReleaseName};
 use crate::model::recipes::{KindName, Pattern, Recipe, Settings, Shared};
 use crate::model::{AddOn, Candidate, Inventory, Origin};
-use crate::survey::{by_name, outline};
+use crate::survey::{outline, read_named};
 
 pub struct FromRecipe {
     pub recipe: Recipe,
@@ -120,7 +120,7 @@ async fn read(cluster: &Cluster, recipe: &Recipe, add_on: &mut AddOn) -> Result<
         namespaces.iter().map(|name| Key::named::<Namespace>(None, name)).collect_vec();
     let edited = recipe.config_edits.iter().filter_map(|edit| edit.config_map(&add_on.settings));
     let keys = edited.chain(namespaces.clone()).collect_vec();
-    let forbidden = by_name::read(cluster, add_on, &keys).await?;
+    let forbidden = read_named(cluster, add_on, &keys).await?;
     if !forbidden.is_empty() {
         let message =
             format!("you may not read {}, so that is left as it is", text::some_of(forbidden));

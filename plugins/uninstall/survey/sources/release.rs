@@ -12,7 +12,6 @@ use teardown::text;
 use super::{Search, Source, declared, see_list};
 use crate::model::AddOn;
 use crate::model::helm::{self, Release, ReleaseName};
-use crate::survey::records;
 
 pub struct FromRelease {
     pub name: String,
@@ -48,7 +47,7 @@ impl FromRelease {
             records.cloned().sorted_by_key(|record| helm::revision(record)).collect_vec();
         // One driver's records are enough; none at all must not pass for "no such release".
         if history.is_empty() {
-            records::require_all(&search.history)?;
+            search.history.require_all()?;
         }
         for index in helm::in_force(&history) {
             let record = &history[index];

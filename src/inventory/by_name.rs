@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use anyhow::{Context, Result};
 use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
-use teardown::cluster::{Cluster, Query};
-use teardown::inventory::{self, Seen};
-use teardown::object::{Key, Object, Resource};
 
-use crate::model::{AddOn, Inventory};
+use super::{Inventory, Seen, View};
+use crate::cluster::{Cluster, Query};
+use crate::object::{Key, Object, Resource};
 
 /// Up to this many are fetched one by one, which spares listing a crowded namespace.
 const FEW: usize = 2;
@@ -32,7 +31,7 @@ impl Fetched {
     }
 
     /// Returns the keys of what we may not read.
-    pub fn add_to(self, inventory: &mut Inventory) -> Result<Vec<Key>> {
+    pub fn add_to(self, inventory: &mut Inventory<impl View>) -> Result<Vec<Key>> {
         for object in self.objects {
             inventory.insert(object)?;
         }
@@ -40,14 +39,11 @@ impl Fetched {
     }
 }
 
-/// Adds to the inventory those that it lacks. Returns the keys of what we may not read.
-pub async fn read(cluster: &Cluster, add_on: &mut AddOn, keys: &[Key]) -> Result<Vec<Key>> {
-    let located = keys.iter().filter_map(|key| add_on.locate(key));
-    fetch(cluster, unread(&add_on.inventory, located)).await?.add_to(&mut add_on.inventory)
-}
-
 /// Those that have been neither read nor ruled out by a list.
-pub fn unread(inventory: &Inventory, addresses: impl IntoIterator<Item = Address>) -> Vec<Address> {
+pub fn unread<V>(
+    inventory: &Inventory<V>,
+    addresses: impl IntoIterator<Item = Address>,
+) -> Vec<Address> {
     let is_known = |(resource, key): &Address| {
         inventory.gap_in(&Query::new(resource.clone(), key.namespace.as_deref())).is_none()
             || inventory.get(key).is_some_and(|object| object.has_body())
@@ -84,7 +80,7 @@ async fn fetch_group(
     if addresses.len() > FEW {
         let names: HashSet<_> = addresses.iter().map(|(_, key)| key.name.as_str()).collect();
         let keep = |object: Object| Ok(Some(object).filter(|object| names.contains(object.name())));
-        if let Seen::All(objects) = inventory::list(cluster, &query, keep).await? {
+        if let Seen::All(objects) = super::list(cluster, &query, keep).await? {
             let found: HashSet<_> = objects.iter().map(Object::name).collect();
             addresses.retain(|(_, key)| !found.contains(key.name.as_str()));
             return Ok(Fetched { objects, forbidden: Vec::new(), unlisted: addresses });
