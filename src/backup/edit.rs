@@ -1,11 +1,11 @@
 //! The record of a change to an object that may stay.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::is_confidential;
-use crate::object::{Key, Malformed, Object, Uid};
+use crate::object::{Key, Malformed, Object, Owner, Uid};
 
 /// It is written before the patch is sent, so the patch may never have been applied.
 #[derive(Clone, Deserialize, Serialize)]
@@ -22,7 +22,8 @@ pub struct Edit {
     pub after: Value,
     /// Confidential fields that the patch names too. Only the saved object has their values.
     pub withheld: Vec<String>,
-    pub managed_fields: Option<Box<RawValue>>,
+    /// Who had the fields that the patch names.
+    pub managers: Vec<ManagedFieldsEntry>,
 }
 
 impl Edit {
@@ -48,7 +49,7 @@ impl Edit {
                 "finalizers": meta.finalizers,
             }})
         };
-        Ok(Self {
+        let edit = Self {
             key: Key::of(object),
             uid: object.uid().clone(),
             is_of_status: subresource == Some("status"),
@@ -56,9 +57,39 @@ impl Edit {
             before: named_by(&after, &current),
             after,
             withheld,
-            managed_fields: object.managed_fields().map(RawValue::to_owned),
-        })
+            managers: Vec::new(),
+        };
+        Ok(edit.with_managers_of(object))
     }
+
+    /// What the garbage collector does to a dependent that outlives `owners`.
+    pub fn orphaning(saved: &Object, owners: &[&Owner]) -> Result<Self, Malformed> {
+        let edit = Self::new(saved, &json!({"metadata": {"ownerReferences": []}}), None)?;
+        Ok(Self { before: json!({"metadata": {"ownerReferences": owners}}), ..edit })
+    }
+
+    pub(super) fn with_managers_of(self, whole: &Object) -> Self {
+        let mut patch = self.after.clone();
+        self.withheld.iter().for_each(|field| patch[field] = Value::Null);
+        let managers = whole.managers().into_iter().filter_map(|entry| {
+            let fields = owned_among(&entry.fields_v1.as_ref()?.0, &patch)?;
+            Some(ManagedFieldsEntry { fields_v1: Some(FieldsV1(fields)), ..entry })
+        });
+        Self { managers: managers.collect(), ..self }
+    }
+}
+
+/// The part of a manager's set of fields that `patch` names. None if there is none.
+fn owned_among(fields: &Value, patch: &Value) -> Option<Value> {
+    let Some(names) = patch.as_object().filter(|_| *fields != json!({})) else {
+        return Some(fields.clone());
+    };
+    let below = names.iter().filter_map(|(name, patch)| {
+        let name = format!("f:{name}");
+        Some((name.clone(), owned_among(fields.get(name)?, patch)?))
+    });
+    let owned: Map<_, _> = below.collect();
+    (!owned.is_empty()).then(|| owned.into())
 }
 
 fn named_by(patch: &Value, current: &Value) -> Value {

@@ -40,9 +40,7 @@ impl Recipients {
 
     /// The public half of the key in this file.
     pub fn of_key(path: &Path) -> Result<Self> {
-        let recipients = identity_file(&read(path)?, path)?.to_recipients()?;
-        ensure!(!recipients.is_empty(), "{} holds no key", path.display());
-        Ok(Self(recipients))
+        Ok(Self(identity_file(&read(path)?, path)?.to_recipients()?))
     }
 
     /// Makes the file, unless another run is first.
@@ -122,6 +120,7 @@ impl Identities {
 }
 
 fn identity_file(text: &str, path: &Path) -> Result<IdentityFile<age::NoCallbacks>> {
+    ensure!(lines(text).next().is_some(), "{} holds no key", path.display());
     IdentityFile::from_buffer(lines(text).join("\n").as_bytes())
         .map_err(|_| anyhow!("{} is not a private key of age or SSH", path.display()))
 }

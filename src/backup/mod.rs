@@ -104,7 +104,7 @@ impl Backup {
         if !object.has_body()
             && let Ok(Some(whole)) = cluster.refresh(object).await
         {
-            edit.managed_fields = whole.managed_fields().map(ToOwned::to_owned);
+            edit = edit.with_managers_of(&whole);
         }
         self.record(vec![Record::Edit(edit)]).await
     }
@@ -129,7 +129,7 @@ impl Backup {
 
 impl Open {
     fn flush(&self) -> Result<()> {
-        let writer = self.writer.lock();
+        let mut writer = self.writer.lock();
         let batch = std::mem::take(&mut *self.queue.lock());
         if batch.is_empty() {
             return Ok(());

@@ -20,6 +20,23 @@ pub enum Secrets {
     InTheClear,
     /// With the reason.
     LeftOut(String),
+    /// They are encrypted to the key that this file is to hold.
+    AwaitingKey(PathBuf),
+}
+
+impl Secrets {
+    /// Returns the key's file, if it has made one.
+    pub fn make_key(&mut self) -> Option<PathBuf> {
+        let Self::AwaitingKey(path) = self else { return None };
+        let path = path.clone();
+        *self = match Recipients::of_new_key(&path) {
+            Ok(recipients) => Self::Encrypted(recipients),
+            Err(error) => {
+                Self::LeftOut(format!("no key can be made at {}: {error:#}", path.display()))
+            }
+        };
+        matches!(self, Self::Encrypted(_)).then_some(path)
+    }
 }
 
 pub enum Record {
@@ -39,7 +56,13 @@ pub struct Writer {
 
 impl Writer {
     /// Returns once `records` are on disk.
-    pub fn commit(&self, records: &[Record]) -> Result<()> {
+    pub fn commit(&mut self, records: &[Record]) -> Result<()> {
+        if records
+            .iter()
+            .any(|record| matches!(record, Record::Object((_, it)) if is_confidential(it)))
+        {
+            self.secrets.make_key();
+        }
         files::make_folder(&self.folder)?;
         let marker = files::open(&self.folder.join(&self.marker))?;
         // Some network file systems have no locks, and one run at a time needs none.

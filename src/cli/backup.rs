@@ -37,8 +37,7 @@ pub struct BackupFlags {
 pub(super) struct Pending {
     folder: Option<PathBuf>,
     plugin: &'static str,
-    /// None until the user's own key has been made.
-    secrets: Option<Secrets>,
+    secrets: Secrets,
 }
 
 impl BackupFlags {
@@ -52,45 +51,44 @@ impl BackupFlags {
             return Ok(None);
         }
         let usage = |error: anyhow::Error| Notice::of(&error).usage();
-        let secrets = match own_key().filter(|key| key.exists()) {
-            _ if self.backup_secrets => Some(Secrets::InTheClear),
+        let secrets = match own_key() {
+            _ if self.backup_secrets => Secrets::InTheClear,
             _ if !self.backup_recipient.is_empty() => {
                 let recipients =
                     Recipients::parse(&self.backup_recipient).context("--backup-recipient");
-                Some(Secrets::Encrypted(recipients.map_err(usage)?))
+                Secrets::Encrypted(recipients.map_err(usage)?)
             }
-            Some(key) => Some(Secrets::Encrypted(Recipients::of_key(&key).map_err(usage)?)),
-            None if inside_pod() => {
-                Some(Secrets::LeftOut("a key that is made here would be lost with the pod".into()))
+            Some(key) if key.exists() => {
+                Secrets::Encrypted(Recipients::of_key(&key).map_err(usage)?)
             }
-            None => None,
+            _ if inside_pod() => {
+                Secrets::LeftOut("a key that is made here would be lost with the pod".into())
+            }
+            Some(key) => Secrets::AwaitingKey(key),
+            None => Secrets::LeftOut("there is no home folder for a key".into()),
         };
         Ok(Some(Pending { folder: self.backup_dir.clone(), plugin, secrets }))
     }
 }
 
 impl Pending {
-    pub fn make_key(&mut self) {
-        self.secrets.get_or_insert_with(|| {
-            let key = own_key().context("there is no home folder");
-            match key.and_then(|key| {
-                Recipients::of_new_key(&key).with_context(|| key.display().to_string())
-            }) {
-                Ok(recipients) => Secrets::Encrypted(recipients),
-                Err(error) => Secrets::LeftOut(format!("no key can be made: {error:#}")),
-            }
-        });
+    /// Before the question, so that a failure can be named. Returns what to say of a new key.
+    pub fn make_key(&mut self, plan: &Plan) -> Option<String> {
+        confidential(plan).next()?;
+        let path = self.secrets.make_key()?;
+        Some(format!(
+            "Made the key {}. Keep it: a restore needs it for the Secrets.",
+            path.display()
+        ))
     }
 
     /// Names what has no key to be encrypted to.
     pub fn warning(&self, plan: &Plan) -> Option<Notice> {
-        let Some(Secrets::LeftOut(why)) = &self.secrets else { return None };
-        let saves = plan
-            .steps()
-            .flat_map(Step::saves)
-            .filter(|(_, object)| backup::is_confidential(object));
-        let hint = "pass --backup-recipient with a public key";
-        Some(unrecoverable(saves.map(|(_, object)| Key::of(&object)), why)?.hint(hint))
+        let Secrets::LeftOut(why) = &self.secrets else { return None };
+        Some(
+            unrecoverable(confidential(plan), why)?
+                .hint("pass --backup-recipient with a public key"),
+        )
     }
 
     /// There is nothing left to do, so a run that did not finish has no more to add to its backup.
@@ -119,9 +117,13 @@ impl Pending {
             command: command(self.plugin, arguments),
             cluster,
         };
-        let secrets = self.secrets.context("the backup has no key")?;
-        Ok(Backup::open(&shelf(self.folder, self.plugin)?, origin, secrets, job))
+        Ok(Backup::open(&shelf(self.folder, self.plugin)?, origin, self.secrets, job))
     }
+}
+
+fn confidential(plan: &Plan) -> impl Iterator<Item = Key> {
+    let saves = plan.steps().flat_map(Step::saves).map(|(_, object)| object);
+    saves.filter(|object| backup::is_confidential(object)).map(|object| Key::of(&object))
 }
 
 /// What the backup must read whole, and can do without.

@@ -35,18 +35,15 @@ impl Session {
             async { Ok(if is_backed_up { Some(ClusterId::of(cluster).await) } else { None }) };
         let prepared = try_join(prepare(cluster, backup.is_some(), &planner), identify);
         let (mut plan, cluster_id) = self.read(prepared).await?;
-        let is_empty = plan.steps().next().is_none();
-        if let Some(backup) = &mut backup {
-            if is_backed_up && !is_empty && plan.blockers.is_empty() {
-                backup.make_key();
-            }
-            plan.warnings.extend(backup.warning(&plan));
-        }
+        let may_run = is_backed_up && plan.blockers.is_empty();
+        let new_key = backup.as_mut().filter(|_| may_run).and_then(|backup| backup.make_key(&plan));
+        plan.warnings.extend(backup.as_ref().and_then(|backup| backup.warning(&plan)));
         let backup = backup.zip(cluster_id);
         self.ui.plan(&plan, &self.place(), asks && ui::can_ask())?;
         self.admit(&plan)?;
+        new_key.iter().for_each(|note| self.ui.say(note));
         let verdict = plan.shortfall.clone().map_or(Ok(()), |shortfall| Err(shortfall.into()));
-        if is_empty {
+        if plan.steps().next().is_none() {
             verdict?;
             if let Some((backup, cluster_id)) = backup {
                 backup.close_earlier(&plan, &cluster_id);

@@ -24,6 +24,11 @@ impl Object {
             || (self.is::<RoleBinding>() && has_name(&bindings))
     }
 
+    /// Kubernetes fills it in, and deletes it if its ServiceAccount does not exist.
+    pub fn is_account_token(&self) -> bool {
+        self.is::<Secret>() && self.meta.annotation(ACCOUNT_SECRET[0]).is_some()
+    }
+
     /// It may go with its namespace or its owner without a word. `on_openshift` is needed because
     /// elsewhere `builder` and `deployer` are names that people choose.
     pub fn is_incidental(&self, on_openshift: bool) -> bool {

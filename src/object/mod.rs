@@ -16,6 +16,7 @@ pub mod webhooks;
 
 use std::fmt;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::core::params::{DeleteParams, Preconditions};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -86,6 +87,13 @@ impl Object {
             fields: Option<&'a RawValue>,
         }
         serde_json::from_str::<Head>(self.body.as_ref()?.get()).ok()?.metadata.fields
+    }
+
+    /// [`Self::managed_fields`], with their types.
+    pub fn managers(&self) -> Vec<ManagedFieldsEntry> {
+        self.managed_fields()
+            .and_then(|all| serde_json::from_str(all.get()).ok())
+            .unwrap_or_default()
     }
 
     /// They are often half of the body, and only a restore needs them.

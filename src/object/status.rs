@@ -33,10 +33,10 @@ pub fn job_ending(Conditioned { conditions }: &Conditioned) -> Option<JobEnding>
 
 /// Whether it is work that runs to an end, as far as its kind tells.
 pub fn is_job(object: &Object) -> bool {
-    let kind = &object.resource.kind;
-    object.is::<Job>()
-        || (object.resource.is_custom()
-            && ["Job", "JobSet", "Run", "Workflow"].iter().any(|ending| kind.ends_with(ending)))
+    let (kind, endings) =
+        (&object.resource.kind, ["Job", "JobSet", "Run", "Workflow", "Experiment"]);
+    let is_named_so = endings.iter().any(|ending| kind.ends_with(ending)) && !kind.contains("Cron");
+    object.is::<Job>() || (object.resource.is_custom() && is_named_so)
 }
 
 /// Whether it has run to its end, and would run again if it were made again. A custom resource

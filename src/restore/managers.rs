@@ -10,25 +10,17 @@ use crate::object::marks::Manager;
 /// Our field manager. While an object has it, a restore has begun on it and is not done.
 pub const RESTORING: &str = "kubectl-teardown-restore";
 
-pub fn parse(text: &str) -> Vec<Entry> {
-    serde_json::from_str(text).unwrap_or_default()
-}
-
-fn of(object: &Object) -> Vec<Entry> {
-    object.managed_fields().map(|fields| parse(fields.get())).unwrap_or_default()
-}
-
 fn is_ours(entry: &Entry) -> bool {
     entry.manager.as_deref() == Some(RESTORING)
 }
 
 pub fn is_being_restored(object: &Object) -> bool {
-    of(object).iter().any(is_ours)
+    object.managers().iter().any(is_ours)
 }
 
 /// The patch that replaces our entry with `saved`. None if `live` has them so already.
 pub fn handing_back(live: &Object, saved: Vec<Entry>) -> Option<Value> {
-    let (current, mut entries) = (of(live), saved);
+    let (current, mut entries) = (live.managers(), saved);
     // No status comes back.
     entries.retain(|entry| entry.subresource.as_deref() != Some("status"));
     for entry in current.iter().filter(|entry| !is_ours(entry)) {
@@ -56,7 +48,7 @@ pub fn guess(live: &Object) -> Vec<Entry> {
         if live.meta.annotation(Manager::HELM_RELEASE).is_some() { "helm" } else { "kubectl" };
     let applied =
         |entry| Entry { manager: Some(manager.into()), operation: Some("Apply".into()), ..entry };
-    of(live).into_iter().filter(is_ours).take(1).map(applied).collect()
+    live.managers().into_iter().filter(is_ours).take(1).map(applied).collect()
 }
 
 fn replacing(entries: &[Entry]) -> Value {

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::object::{Key, Owner, Uid};
 
@@ -26,12 +28,25 @@ impl Successors {
     }
 
     /// Field managers name each reference by its UID.
-    pub fn rename(&self, owners: &[Owner], managed_fields: &str) -> String {
+    pub fn rename(&self, mut managers: Vec<ManagedFieldsEntry>) -> Vec<ManagedFieldsEntry> {
         let all = self.0.lock();
-        let known = owners.iter().filter_map(|owner| all.get_key_value(&owner.uid));
-        known.fold(managed_fields.into(), |text: String, (old, new)| {
-            text.replace(old.as_str(), new.as_str())
-        })
+        let renamed = |name: String| {
+            let old =
+                name.strip_prefix(r#"k:{"uid":""#).and_then(|rest| rest.strip_suffix(r#""}"#));
+            let new = old.and_then(|old| all.get(&old.into()));
+            new.map_or(name, |new| format!("k:{}", json!({"uid": new})))
+        };
+        for fields in managers.iter_mut().filter_map(|entry| entry.fields_v1.as_mut()) {
+            if let Some(Value::Object(names)) =
+                fields.0.pointer_mut("/f:metadata/f:ownerReferences")
+            {
+                *names = std::mem::take(names)
+                    .into_iter()
+                    .map(|(name, below)| (renamed(name), below))
+                    .collect();
+            }
+        }
+        managers
     }
 }
 
@@ -39,10 +54,7 @@ pub const REFERENCES: &str = "/metadata/ownerReferences";
 
 /// Those in an object or a patch.
 pub fn references(value: &Value) -> Vec<Owner> {
-    value
-        .pointer(REFERENCES)
-        .and_then(|list| serde::Deserialize::deserialize(list).ok())
-        .unwrap_or_default()
+    value.pointer(REFERENCES).and_then(|list| Vec::deserialize(list).ok()).unwrap_or_default()
 }
 
 /// As [`crate::inventory::Catalog::locate`] takes it.

@@ -43,6 +43,14 @@ pub fn delete(rest: &Rest, objects: &[Value]) {
     });
 }
 
+pub fn create(rest: &Rest, objects: &[Value]) {
+    for_all(objects, async |object| {
+        let path = path_of(object);
+        let (collection, _name) = path.rsplit_once('/').expect("a path");
+        send(rest, "POST", collection, object.clone()).await
+    });
+}
+
 /// The pods of a lane are evicted in turn, each as soon as the server allows.
 pub fn drain(rest: &Rest, nodes: &[Value], lanes: &[Vec<Value>]) {
     for_all(nodes, async |node| {

@@ -29,6 +29,8 @@ struct Course {
     bare_client: Box<dyn Fn(&Rest)>,
     /// Lists that are empty in the goal state.
     goal: Vec<String>,
+    /// How many pods are ready then. No entrant's clock stops before they are.
+    ready: Option<usize>,
 }
 
 const DRAIN: Race = Race {
@@ -56,7 +58,7 @@ const HELM: Race = Race {
     slow_peers: &[],
 };
 
-pub const ALL: [Race; 11] = [
+pub const ALL: [Race; 12] = [
     Race {
         name: "classic",
         prepare: |cluster, scale| classic(cluster, scale.of(200), &[cluster.api()]),
@@ -132,6 +134,13 @@ pub const ALL: [Race; 11] = [
         ..HELM
     },
     Race {
+        name: "restore",
+        prepare: removed_release,
+        plugin: "kubectl uninstall restore --yes",
+        peers: &["helm install big ./chart --wait"],
+        slow_peers: &[],
+    },
+    Race {
         name: "node-cleanup",
         prepare: agents,
         plugin: "kubectl uninstall -f agents.yaml --node-cleanup ds/a --node-cleanup ds/b --node-cleanup ds/c --cleanup-env CLEAN=1 --yes",
@@ -174,7 +183,7 @@ impl Race {
                 Some(line) => Cost::of_command(&cluster, &link.url(), line),
                 None => Cost::of(|| (course.bare_client)(&rest)),
             };
-            if !is_plugin {
+            if !is_plugin || course.ready.is_some() {
                 let finish = || wait::until("the goal state", || course.is_reached(&cluster));
                 cost.seconds += Cost::of(finish).seconds;
             }
@@ -191,13 +200,21 @@ impl Course {
             elements(&api.call("GET", &format!("{list}&limit=1"), Value::Null)["items"]).is_empty()
         };
         while self.goal.pop_if(is_empty).is_some() {}
-        self.goal.is_empty()
+        // Deployments are fewer to list than their pods, and are what Helm waits for.
+        let ready = || {
+            api.list("Deployment")
+                .iter()
+                .filter_map(|it| it["status"]["readyReplicas"].as_u64())
+                .sum::<u64>()
+        };
+        self.goal.is_empty() && self.ready.is_none_or(|wanted| ready() == wanted as u64)
     }
 
     fn deleting(objects: Vec<Value>, goal: &[&str]) -> Self {
         Self {
             bare_client: Box::new(move |rest| bare::delete(rest, &objects)),
             goal: goal.iter().map(|&list| list.into()).collect(),
+            ready: None,
         }
     }
 }
@@ -282,6 +299,7 @@ fn drain(
     let lanes = lanes.map(|pods| pods.into_iter().map(as_pod).collect_vec()).collect_vec();
     Course {
         goal: vec![format!("/api/v1/namespaces/{}/pods?labelSelector=moving", cluster.namespace())],
+        ready: None,
         bare_client: Box::new(move |rest| bare::drain(rest, &old, &lanes)),
     }
 }
@@ -343,6 +361,18 @@ fn release(cluster: &Cluster, scale: Scale) -> Course {
     )
 }
 
+fn removed_release(cluster: &Cluster, scale: Scale) -> Course {
+    add_nodes(cluster, "any", scale.of(50) / 25 + 1);
+    let objects = install_release(cluster, scale.of(50));
+    ready_pods(cluster, 2 * scale.of(50));
+    cluster.kubectl("uninstall helm/big --yes").succeeds();
+    Course {
+        bare_client: Box::new(move |rest| bare::create(rest, &objects)),
+        goal: Vec::new(),
+        ready: Some(2 * scale.of(50)),
+    }
+}
+
 /// Three components on 100 nodes.
 fn agents(cluster: &Cluster, scale: Scale) -> Course {
     let nodes = scale.of(100);
@@ -356,6 +386,7 @@ fn agents(cluster: &Cluster, scale: Scale) -> Course {
     Course {
         bare_client: Box::new(move |rest| bare::clean_nodes(rest, &agents, nodes)),
         goal: vec!["/api/v1/pods?".into()],
+        ready: None,
     }
 }
 

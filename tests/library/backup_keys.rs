@@ -22,7 +22,7 @@ fn prepared() -> Cluster {
 }
 
 fn folder_of(removal: Command) -> PathBuf {
-    removal.args(["-o", "json"]).succeeds().json()["backup"].as_str().unwrap().into()
+    removal.args(["-o", "json"]).succeeds().json()["backup"].as_str().expect("a folder").into()
 }
 
 fn program(cluster: &Cluster, name: &str, arguments: &str) -> Command {

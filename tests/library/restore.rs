@@ -20,11 +20,11 @@ fn remove(cluster: &Cluster, name: &str) -> PathBuf {
         .succeeds()
         .json();
     cluster.forget_requests();
-    report["backup"].as_str().unwrap().into()
+    report["backup"].as_str().expect("a folder").into()
 }
 
 fn rewrite(path: &Path, change: impl Fn(Vec<u8>) -> Vec<u8>) {
-    fs::write(path, change(fs::read(path).unwrap())).unwrap();
+    fs::write(path, change(fs::read(path).expect("a file"))).expect("a writable file");
 }
 
 #[test]
@@ -176,4 +176,34 @@ fn a_backup_of_the_first_release_is_restored_when_it_is_named() {
     assert_eq!(restored.list("Pod"), [Value::Null; 0]);
     restore().arg(name).succeeds().stderr_has("Nothing to restore");
     cluster.kubectl("diff --server-side -f").arg(objects).succeeds();
+}
+
+#[test]
+fn what_had_two_owners_gets_both_back_whether_it_went_or_stayed() {
+    let cluster = Cluster::shared();
+    let owners = cluster.create_all(["tf-ps0", "tf-ps1", "shop"].map(service));
+    let shared = |name, second: &Value| {
+        let second = Object::from(owner_reference(second)).set("/controller", false);
+        secret(name)
+            .set("/stringData/key", "value")
+            .owned_by(&owners[0])
+            .set("/metadata/ownerReferences/-", second)
+    };
+    cluster.create_all([shared("goes", &owners[1]), shared("stays", &owners[2])]);
+    let owners_of = |secret: &Value| {
+        elements(&secret["metadata"]["ownerReferences"])
+            .iter()
+            .map(|it| it["uid"].clone())
+            .collect_vec()
+    };
+    cluster.kubectl("tfclean --yes").succeeds();
+    cluster.wait_until_gone("Secret", "goes");
+    cluster.wait_for("Secret", "stays", |it| owners_of(it).len() == 1);
+
+    cluster.kubectl("tfclean restore --yes").succeeds();
+
+    for (name, owners) in [("goes", ["tf-ps0", "tf-ps1"]), ("stays", ["tf-ps0", "shop"])] {
+        let uids = owners.map(|owner| cluster.get("Service", owner)["metadata"]["uid"].take());
+        assert_eq!(owners_of(&cluster.get("Secret", name)), uids, "{name}");
+    }
 }

@@ -35,6 +35,20 @@ pub fn trial(experiment: &Value, condition: &str) -> Object {
 }
 
 #[test]
+fn a_restore_brings_a_released_suggestion_back() {
+    let cluster = training_cluster();
+    finished_experiment(&cluster, GOAL, "random");
+    let _katib = SuggestionController::start(&cluster);
+    cluster.kubectl("tfclean --yes").succeeds();
+    assert_eq!(cluster.names("Deployment"), NONE);
+
+    cluster.kubectl("tfclean restore --yes").succeeds().stderr_has("Reverted 1 Suggestion");
+
+    cluster.wait_for_ready_pods(1);
+    cluster.wait_for("Suggestion", "tune", |it| status_of(it).is_running());
+}
+
+#[test]
 fn an_idle_suggestion_is_released_and_katib_removes_its_deployment() {
     let cluster = training_cluster();
     let experiment = finished_experiment(&cluster, GOAL, "random");

@@ -448,3 +448,16 @@ fn the_secret_of_an_install_hook_stays_while_a_claim_does() {
         assert_eq!(cluster.exists("Secret", "key"), stays, "{flags}");
     }
 }
+
+#[test]
+fn a_secret_that_is_both_an_install_hook_and_a_delete_hook_comes_back_as_it_was() {
+    let cluster = Cluster::shared();
+    let key = secret("key").set("/stringData/key", "{{ randAlphaNum 9 }}");
+    release(&cluster, &[hook(key, "pre-install,pre-delete")]);
+    let before = cluster.get("Secret", "key")["data"].take();
+    uninstall(&cluster, "addon --yes").succeeds();
+
+    uninstall(&cluster, RESTORE).succeeds();
+
+    assert_eq!(cluster.get("Secret", "key")["data"], before);
+}

@@ -109,7 +109,13 @@ impl HookTarget {
         let mut inventory: Inventory = Inventory::new(Catalog::new(cluster.discover().await?));
         inventory.read_cascade(cluster, std::slice::from_ref(&hook)).await?;
         match Delete::new(&hook, &inventory.cascade([&hook]), &self.policy) {
-            Ok(delete) => delete.backed_up_in(None).perform(context).await,
+            Ok(delete) => {
+                // One that also runs at the install may hold a password from then.
+                if hook.meta.annotation(marks::ATTEMPT).is_none() {
+                    context.backup().save(cluster, delete.saves()).await?;
+                }
+                delete.backed_up_in(None).perform(context).await
+            }
             Err(objection) => Ok(Outcome::Spared(objection.to_string())),
         }
     }

@@ -26,14 +26,13 @@ pub struct Reversal {
 impl Reversal {
     pub const CLASH: &str = "what was edited has been changed again since";
 
-    /// `object` without the edits. None if that would overwrite someone's change. `relink` updates
-    /// the owner references in a patch.
-    pub fn apply(&self, object: &Value, relink: impl Fn(&Value) -> Value) -> Option<Value> {
+    /// `object` without the edits. None if that would overwrite someone's change. `before` gives
+    /// what an edit is to be reverted to.
+    fn apply(&self, object: &Value, before: impl Fn(&Edit) -> Value) -> Option<Value> {
         let (mut value, mut was_retried) = (object.clone(), false);
         for edit in self.edits.iter().rev() {
             let is_doubtful = std::mem::replace(&mut was_retried, edit.is_retry);
-            let reverted = match merge::revert(&relink(&edit.before), &relink(&edit.after), &value)
-            {
+            let reverted = match merge::revert(&before(edit), &edit.after, &value) {
                 None if is_doubtful => continue,
                 reverted => reverted?,
             };
@@ -47,16 +46,28 @@ impl Reversal {
         (controllers <= 1).then_some(value)
     }
 
+    /// The same, with the owners' old UIDs.
+    pub fn as_before(&self, object: &Object) -> Result<Object, Malformed> {
+        let value = object.to_value()?;
+        let reverted = self.apply(&value, |edit| edit.before.clone()).unwrap_or(value);
+        Object::from_value(object.resource.clone(), &reverted)
+    }
+
     /// The merge patch for `live`, which is empty if there is nothing left to revert.
     pub fn patch(
         &self,
         live: &Object,
         successors: &Successors,
     ) -> Result<Option<Value>, Malformed> {
-        let relink = |patch: &Value| {
-            let (owners, mut patch) = (successors.relink(&references(patch)), patch.clone());
-            patch.pointer_mut(REFERENCES).into_iter().for_each(|list| *list = json!(owners));
-            patch
+        let relink = |edit: &Edit| {
+            let (staying, mut before) = (references(&edit.after), edit.before.clone());
+            let owners = references(&before).into_iter().flat_map(|owner| {
+                if staying.contains(&owner) { vec![owner] } else { successors.relink(&[owner]) }
+            });
+            if let Some(list) = before.pointer_mut(REFERENCES) {
+                *list = json!(owners.collect::<Vec<_>>());
+            }
+            before
         };
         let now = live.to_value()?;
         Ok(self.apply(&now, relink).map(|reverted| merge::patch(&now, &reverted)))
@@ -116,11 +127,7 @@ impl Action for Revert {
 
 impl Revert {
     fn handing_back(&self, live: &Object) -> Option<Value> {
-        let first = self.reversal.edits.first().filter(|_| managers::is_being_restored(live))?;
-        let saved = first.managed_fields.as_ref().map_or("[]", |fields| fields.get());
-        managers::handing_back(
-            live,
-            managers::parse(&self.successors.rename(&references(&first.before), saved)),
-        )
+        let saved = self.reversal.edits.first().filter(|_| managers::is_being_restored(live))?;
+        managers::handing_back(live, self.successors.rename(saved.managers.clone()))
     }
 }

@@ -72,12 +72,10 @@ impl Revival {
             live = self.end_job(cluster, live).await?;
         }
         live = self.link(cluster, live).await?;
-        let saved = match self.saved.managed_fields() {
-            Some(fields) => managers::parse(
-                &self.successors.rename(&self.saved.meta.owner_references, fields.get()),
-            ),
-            None if self.knows_managers => Vec::new(),
-            None => managers::guess(&live),
+        let saved = if self.knows_managers {
+            self.successors.rename(self.saved.managers())
+        } else {
+            managers::guess(&live)
         };
         match managers::handing_back(&live, saved) {
             // Its time to live may be over already.

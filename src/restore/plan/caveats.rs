@@ -32,6 +32,10 @@ pub fn caveats(
             "the contents of a volume that was deleted do not come back",
             some(&|it| Data::of(it).is_some() && !is_reattached(it)),
         ),
+        (
+            "a ServiceAccount's token is issued anew, so copies of the old one no longer work",
+            some(&Object::is_account_token),
+        ),
         ("a load balancer may get another address", some(&is_balanced)),
         (
             "what was cleaned off the hosts does not come back, unless its pods make it again",

@@ -9,9 +9,11 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use serde_json::json;
 
-use crate::backup::{Contents, Stored, is_irreplaceable};
+use crate::backup::{Contents, Edit, Stored, is_irreplaceable};
 use crate::object::status::has_finished;
-use crate::object::{Crd, Definition, Key, Object, Owner, Resource, Uid, helm, marks, webhooks};
+use crate::object::{
+    Crd, Definition, Key, Malformed, Object, Owner, Resource, Uid, helm, marks, webhooks,
+};
 use crate::restore::Options;
 use crate::restore::actions::{Reversal, Revival};
 use crate::restore::owners::written_key;
@@ -46,15 +48,16 @@ impl<'a> Choice<'a> {
             saved: objects().map(|object| (Key::of(object), object)).collect(),
             by_old_uid: objects().map(|object| (object.uid(), Key::of(object))).collect(),
         };
-        let edits = backup.edits.iter().into_group_map_by(|edit| &edit.uid);
+        let mut edits = backup.edits.iter().cloned().into_group_map_by(|edit| edit.uid.clone());
         // A hook or a helper that a run made, and that its rerun found.
         for stored in
             backup.objects.iter().filter(|it| it.object.meta.annotation(marks::ATTEMPT).is_none())
         {
-            let edits =
-                edits.get(stored.object.uid()).into_iter().flatten().map(|&edit| edit.clone());
-            let object =
-                unedited(&stored.object, Reversal { edits: edits.collect(), saved: None })?;
+            // A version may have been saved after one of our own edits.
+            let object = match edits.remove(stored.object.uid()) {
+                Some(edits) => Reversal { edits, saved: None }.as_before(&stored.object)?,
+                None => stored.object.clone(),
+            };
             let unedited = Stored { object, assigned: stored.assigned.clone(), ..*stored };
             match choice.objection(&unedited) {
                 Some(reason) => choice.kept.push((&stored.object, reason)),
@@ -114,6 +117,20 @@ impl<'a> Choice<'a> {
         let service =
             services.into_iter().find(is_missing).filter(|_| !self.options.force_webhooks)?;
         Some(format!("it calls {service}, which does not exist; --force-webhooks restores it"))
+    }
+
+    /// The edits that the garbage collector has made: what stayed has lost the owners that went.
+    pub fn orphanings(&self) -> Result<Vec<Edit>, Malformed> {
+        let orphaned = self.saved.iter().filter_map(|(key, saved)| {
+            let live = self.live(key).filter(|live| live.uid() == saved.uid())?;
+            let is_lost = |owner: &&Owner| {
+                self.by_old_uid.contains_key(&owner.uid)
+                    && !live.meta.owner_references.contains(owner)
+            };
+            let lost = saved.meta.owner_references.iter().filter(is_lost).collect_vec();
+            (!lost.is_empty()).then(|| Edit::orphaning(saved, &lost))
+        });
+        orphaned.collect()
     }
 
     pub fn skips(&self, key: &Key) -> Option<String> {
@@ -212,16 +229,6 @@ impl<'a> Choice<'a> {
 }
 
 pub const DIFFERS: &str = "it exists, and differs from the backup";
-
-/// A version may have been saved after one of our own edits.
-fn unedited(saved: &Object, reversal: Reversal) -> Result<Object> {
-    if reversal.edits.is_empty() {
-        return Ok(saved.clone());
-    }
-    let value = saved.to_value()?;
-    let reverted = reversal.apply(&value, Clone::clone).unwrap_or(value);
-    Ok(Object::from_value(saved.resource.clone(), &reverted)?)
-}
 
 fn would_run_again(Stored { object, is_finished, .. }: &Stored) -> Option<String> {
     let is_work = object.is::<Job>() || object.is::<Pod>();

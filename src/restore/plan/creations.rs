@@ -88,6 +88,8 @@ impl Planner<'_> {
             || saved.is::<Pod>()
             || namespace.is_some_and(|key| choice.returning.contains_key(&key))
             || choice.survey.inventory.get(&key).is_some();
+        let is_ownerless =
+            saved.meta.owner().is_some_and(|owner| choice.successor(owner, &key).is_none());
         let reason = match choice.survey.inventory.get(&key) {
             Some(_) if choice.live(&key).is_some() => "an earlier restore began it",
             Some(_) => "once the old one has gone",
@@ -95,6 +97,7 @@ impl Planner<'_> {
             None if saved.uid().as_str().is_empty() && choice.backup.origin.is_some() => {
                 "for what was in it"
             }
+            None if is_ownerless => "without its owner, which does not come back",
             None if !waits.is_empty() => "once its pods are ready",
             None => "from the backup",
         };

@@ -25,12 +25,8 @@ impl Planner<'_> {
     /// Returns the objects that it has given a step, or a reason to keep them.
     pub(super) fn revert_all(&mut self) -> Result<HashSet<Key>> {
         let (choice, mut handled, mut clashes) = (self.choice, HashSet::new(), Vec::new());
-        let edits = choice
-            .backup
-            .edits
-            .iter()
-            .cloned()
-            .into_group_map_by(|it| (it.key.clone(), it.uid.clone(), it.is_of_status));
+        let edits = choice.backup.edits.iter().cloned().chain(choice.orphanings()?);
+        let edits = edits.into_group_map_by(|it| (it.key.clone(), it.uid.clone(), it.is_of_status));
         for ((key, uid, _), edits) in edits.into_iter().sorted_by(|a, b| a.0.cmp(&b.0)) {
             if choice.survey.forbidden.contains(&key) && choice.skips(&key).is_none() {
                 let hint = format!("ask for that right, or pass {}", Skip::of(&key));
@@ -79,8 +75,7 @@ impl Planner<'_> {
         if patch == json!({}) && !awaits_owner && !is_being_restored(live) {
             return Ok(Reverted::Already);
         }
-        let reverted = reversal.apply(&live.to_value()?, Clone::clone).unwrap_or(live.to_value()?);
-        let reverted = Object::from_value(live.resource.clone(), &reverted)?;
+        let reverted = reversal.as_before(live)?;
         let regained = webhooks::services(&reverted)
             .into_iter()
             .filter(|service| !webhooks::services(live).contains(service))

@@ -1,6 +1,6 @@
 //! The order in which objects come back.
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota, Secret};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceQuota};
 
 use crate::object::{Object, webhooks};
 
@@ -26,8 +26,6 @@ pub enum Tier {
 impl Tier {
     pub fn of(object: &Object, is_aggregated: bool) -> Self {
         let kind = &object.resource.kind;
-        let is_token = object.is::<Secret>()
-            && object.meta.annotation("kubernetes.io/service-account.name").is_some();
         if object.resource.is_container() {
             Self::Container
         } else if object.resource.is_custom() {
@@ -37,7 +35,9 @@ impl Tier {
             || object.is::<ResourceQuota>()
         {
             Self::Admission
-        } else if kind.ends_with("RoleBinding") || is_token || object.is::<PersistentVolumeClaim>()
+        } else if kind.ends_with("RoleBinding")
+            || object.is_account_token()
+            || object.is::<PersistentVolumeClaim>()
         {
             Self::Binding
         } else if object.is::<Pod>() || !object.resource.controlled_kinds().is_empty() {

@@ -67,6 +67,11 @@ impl Delete {
             policy: policy.clone(),
             ..Self::unsurveyed(object)
         };
+        // Their other owners may go in the same run.
+        let shared = cascade.shared().iter();
+        delete
+            .also_saved
+            .extend(shared.filter_map(|it| Some((Section::of_dependent(it)?, it.clone()))));
         if cascade.must_orphan(object, policy) {
             delete = delete.orphaning();
         }
