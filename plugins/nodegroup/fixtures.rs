@@ -13,7 +13,7 @@ use teardown::inventory::Seen;
 use teardown::object::{Object, Resource};
 
 use crate::args::{Args, Command};
-use crate::model::{DrainOptions, Groups, IndexEntry, NodeInventory};
+use crate::model::{DrainOptions, Groups, IndexEntry, NodeInventory, Surroundings};
 
 pub const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
 pub const POOL: &str = "eks.amazonaws.com/nodegroup";
@@ -117,8 +117,9 @@ pub fn budget(name: &str, app: &str, limit: Value) -> Draft {
 pub fn inventory(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
     let index = drafts.into_iter().map(|draft| IndexEntry::of(&draft.object()).unwrap()).collect();
     let groups = Groups::new(&index, None, Default::default(), Vec::new());
-    let local_services = Seen::All([].into());
-    NodeInventory { groups, local_services, read_at: NOW, ..NodeInventory::new(index) }
+    let surroundings =
+        Surroundings { local_services: Seen::All([].into()), ..Default::default() }.into();
+    NodeInventory { groups, surroundings, read_at: NOW, ..NodeInventory::new(index) }
 }
 
 /// From the real flags, so that a test can follow a hint.

@@ -15,7 +15,7 @@ mod survey;
 use std::process::ExitCode;
 
 use args::{Args, Command};
-use commands::{delete, describe, drain, list, remove_node, scale};
+use commands::{check, delete, describe, drain, list, remove_node, scale};
 
 fn main() -> ExitCode {
     teardown::cli::main(async |args: &Args, session| {
@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         match &args.command {
             Command::List(names) => list::run(session, survey, names.selection()).await,
             Command::Describe(names) => describe::run(session, survey, names.selection()).await,
+            Command::Check(args) => check::run(session, survey, args.command()).await,
             Command::Drain(args) => drain::run(session, survey, args.command()?).await,
             Command::Delete(args) => delete::run(session, survey, args.command()?).await,
             Command::Scale(args) => scale::run(session, survey, args.command()?).await,

@@ -42,6 +42,8 @@ pub struct Refusal {
     pub retry_after: Option<Duration>,
     /// False where a gateway has answered in the server's place.
     pub is_status: bool,
+    /// An admission webhook or policy said no. It may give any code, so that says nothing.
+    pub is_denial: bool,
 }
 
 impl ApiError {
@@ -55,8 +57,13 @@ impl ApiError {
         let seconds =
             head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let is_status = status.message.is_some();
+        let is_denial = status.message.as_ref().is_some_and(|message| {
+            (message.starts_with("admission webhook ") && message.contains(" denied the request"))
+                || (message.contains("ValidatingAdmissionPolicy ")
+                    && message.contains(" denied request"))
+        });
         let message = match status.message {
-            _ if head.status == StatusCode::UNAUTHORIZED => {
+            _ if head.status == StatusCode::UNAUTHORIZED && !is_denial => {
                 "the server refused our credentials (Unauthorized)".into()
             }
             Some(message) => message,
@@ -69,6 +76,7 @@ impl ApiError {
                 message,
                 details,
                 is_status,
+                is_denial,
                 retry_after: seconds.map(Duration::from_secs),
             }
             .into(),
@@ -105,6 +113,10 @@ impl ApiError {
         self.has_code(StatusCode::CONFLICT)
     }
 
+    pub fn is_denial(&self) -> bool {
+        self.refusal().is_some_and(|refusal| refusal.is_denial)
+    }
+
     /// Nothing can be made in the namespace any more.
     pub fn is_namespace_terminating(&self) -> bool {
         let mut causes =
@@ -130,13 +142,16 @@ impl ApiError {
     pub fn is_overload(&self) -> bool {
         self.has_code(StatusCode::TOO_MANY_REQUESTS)
             && !self.is_budget_refusal()
+            && !self.is_denial()
             && !self.is_cache_unready()
     }
 
     /// A write that failed this way may have happened all the same.
     pub fn may_have_applied(&self) -> bool {
         matches!(self, Self::Lost(_) | Self::Silent(_))
-            || self.refusal().is_some_and(|refusal| refusal.code.is_server_error())
+            || self
+                .refusal()
+                .is_some_and(|refusal| refusal.code.is_server_error() && !refusal.is_denial)
     }
 }
 

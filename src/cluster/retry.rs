@@ -32,7 +32,7 @@ pub fn delay(error: &ApiError, tries: &Tries) -> Option<Duration> {
     let retry_after = error.refusal().and_then(|refusal| refusal.retry_after);
     let is_warming_up = tries.since_outage.is_some_and(|since| since < WARM_UP);
     let worth_it = match error {
-        _ if error.may_have_applied() && !tries.idempotent => false,
+        _ if error.is_denial() || (error.may_have_applied() && !tries.idempotent) => false,
         ApiError::Unreachable { .. } | ApiError::Silent(_) => tries.server_known,
         ApiError::Lost(_) => tries.server_known || tries.failures <= 3,
         ApiError::Refused(refusal) => match refusal.code {
@@ -102,6 +102,15 @@ mod tests {
             assert_eq!(delay(&error, &FIRST), None, "{error}");
         }
         assert_eq!(delay(&answer(503, "", ""), &Tries { failures: 7, ..FIRST }), None);
+    }
+
+    #[test]
+    fn a_webhooks_denial_is_final_and_no_overload_whatever_its_code() {
+        for code in [401, 403, 429, 500] {
+            let denial = answer(code, "1", "admission webhook \"a.b\" denied the request: later");
+            assert!(denial.is_denial() && !denial.is_overload() && !denial.may_have_applied());
+            assert_eq!(delay(&denial, &FIRST), None);
+        }
     }
 
     #[test]

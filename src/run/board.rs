@@ -107,7 +107,10 @@ impl Board {
 
     fn settle(&self, row: usize, result: StepResult, causes: Vec<Notice>, left: bool) {
         let mut state = self.state.lock();
-        if result == StepResult::Done {
+        // A lock that is taken again and again gets no work done.
+        let is_bookkeeping =
+            [Verb::WRITE_JOURNAL, Verb::REMOVE_JOURNAL].contains(&state.rows[row].report.action);
+        if result == StepResult::Done && !is_bookkeeping {
             state.last_progress = Instant::now();
         }
         let row = &mut state.rows[row];

@@ -16,11 +16,11 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Action, Context, Event, Events, Outcome, Stop, StopCause};
+use super::{Action, Context, Event, Events, Outcome, Step, Stop, StopCause};
 use crate::cluster::{ApiError, Cluster, Mode, Right};
 use crate::error::Notice;
 use crate::object::{Object, Owner, Resource, marks};
-use crate::plan::{Effect, Lock};
+use crate::plan::{Effect, Lock, Subject, Verb};
 
 /// How long `kill -9` holds a rerun up.
 const DURATION: Duration = Duration::from_secs(10);
@@ -40,7 +40,7 @@ pub struct Locks {
 
 struct Held {
     lease: Arc<Object>,
-    _renewal: AbortOnDropHandle<()>,
+    renewal: AbortOnDropHandle<()>,
 }
 
 impl Locks {
@@ -91,6 +91,19 @@ impl Locks {
             .await;
     }
 
+    async fn release(&self, lock: &Lock) -> Result<(), ApiError> {
+        let Some(lease) = self.lease(&lock.namespace, &lock.name) else { return Ok(()) };
+        // Its renewal ends first, or it would take the next holder for a usurper.
+        let mut held = self
+            .held
+            .lock()
+            .extract_if(.., |held| held.lease.uid() == lease.uid())
+            .collect::<Vec<_>>();
+        held.iter().for_each(|held| held.renewal.abort());
+        let deleted = self.cluster.delete(&lease, DeleteParams::background()).await;
+        deleted.inspect_err(|_| self.held.lock().append(&mut held))
+    }
+
     fn lease(&self, namespace: &str, name: &str) -> Option<Arc<Object>> {
         let held = self.held.lock();
         let mut leases = held.iter().map(|held| &held.lease);
@@ -121,8 +134,8 @@ impl Locks {
                 Some(lease) if holder(&lease) == self.identity => {
                     let lease = Arc::new(lease);
                     let renewal = renew(self.cluster.clone(), lease.clone(), self.stop.clone());
-                    let _renewal = AbortOnDropHandle::new(tokio::spawn(renewal));
-                    self.held.lock().push(Held { lease, _renewal });
+                    let renewal = AbortOnDropHandle::new(tokio::spawn(renewal));
+                    self.held.lock().push(Held { lease, renewal });
                     return Ok(waited);
                 }
                 Some(lease) => self.outwait(lease).await?,
@@ -205,6 +218,45 @@ impl Action for Outwait {
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let outwait = async { context.wait(context.run.locks.outwait(self.0.clone())).await? };
         context.await_effect(outwait).await.map(|()| Outcome::Done)
+    }
+}
+
+/// For a lock that a rule needs only now and then. The end of the run releases it too.
+pub enum Turn {
+    Take(Lock),
+    Release(Lock),
+}
+
+impl Turn {
+    pub fn step(self, reason: &str) -> Step {
+        let (verb, lock) = match &self {
+            Self::Take(lock) => (Verb::WRITE_JOURNAL, lock),
+            Self::Release(lock) => (Verb::REMOVE_JOURNAL, lock),
+        };
+        Step::new(
+            verb,
+            Subject::named(&resource(), Some(&lock.namespace), &lock.name),
+            reason,
+            self,
+        )
+    }
+}
+
+#[async_trait]
+impl Action for Turn {
+    fn effect(&self) -> Effect {
+        Effect::Writes
+    }
+
+    async fn perform(&self, context: &Context) -> Result<Outcome> {
+        let locks = &context.run.locks;
+        let change = async {
+            match self {
+                Self::Take(lock) => context.wait(locks.acquire(&[lock])).await?.map(drop),
+                Self::Release(lock) => Ok(locks.release(lock).await?),
+            }
+        };
+        context.await_effect(change).await.map(|()| Outcome::Done)
     }
 }
 

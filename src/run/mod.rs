@@ -29,7 +29,7 @@ use self::board::Board;
 pub use self::context::{Context, EXPLAIN_EVERY, Slot};
 pub use self::event::{Event, Events, RunProgress};
 pub(crate) use self::lock::Locks;
-pub use self::lock::Outwait;
+pub use self::lock::{Outwait, Turn};
 pub use self::report::{Report, StepReport, StepResult};
 use self::schedule::{Ended, Next, Schedule};
 pub use self::stop::{Stop, StopCause};

@@ -58,7 +58,7 @@ const HELM: Race = Race {
     slow_peers: &[],
 };
 
-pub const ALL: [Race; 12] = [
+pub const ALL: [Race; 13] = [
     Race {
         name: "classic",
         prepare: |cluster, scale| classic(cluster, scale.of(200), &[cluster.api()]),
@@ -88,6 +88,17 @@ pub const ALL: [Race; 12] = [
                 (0..scale.of(5)).map(|app| deployment(&format!("app-{app}"), 8)),
                 Some(1),
             )
+        },
+        ..DRAIN
+    },
+    Race {
+        name: "drain-slow-start",
+        prepare: |cluster, scale| {
+            let app = |app| {
+                deployment(&format!("app-{app}"), 8).pod_annotation(kubelet::READY_AFTER, "3s")
+            };
+            let course = drain(cluster, scale.of(4), (0..scale.of(5)).map(app), Some(1));
+            Course { ready: Some(8 * scale.of(5)), ..course }
         },
         ..DRAIN
     },
@@ -272,7 +283,9 @@ fn drain(
     let old = add_nodes(cluster, "old", nodes);
     let start = if max_unavailable.is_some() { "500ms" } else { "0s" };
     let apps = cluster.create_all(apps.into_iter().map(|app| {
-        app.pod_annotation(kubelet::STOP_AFTER, "1s").pod_annotation(kubelet::READY_AFTER, start)
+        let own = app["spec"]["template"]["metadata"]["annotations"][kubelet::READY_AFTER].as_str();
+        let start = own.unwrap_or(start).to_owned();
+        app.pod_annotation(kubelet::STOP_AFTER, "1s").pod_annotation(kubelet::READY_AFTER, &start)
     }));
     let pods = ready_pods(
         cluster,

@@ -74,6 +74,7 @@ pub const ALL: [Reads; 5] = [
         prepare: many_nodes,
         commands: &[
             "kubectl nodegroup list",
+            "kubectl nodegroup check",
             "kubectl nodegroup describe pool-0",
             "kubectl nodegroup drain pool-0 --dry-run",
             ALL_PODS,

@@ -1,32 +1,12 @@
 //! Drains that go well.
 
-use std::sync::Arc;
-
 use itertools::Itertools;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::scene::*;
 use crate::support::api::{Api, is_ready};
 use crate::support::objects::*;
-use crate::support::relay::{Fault, Relay};
 use crate::support::{Cluster, kubelet, wait};
-
-/// A relay that notes what `look` sees just before each eviction.
-fn before_evictions<T: Send + 'static>(
-    cluster: &Cluster,
-    look: impl Fn(&Api) -> T + Send + Sync + 'static,
-) -> (Relay, Arc<Mutex<Vec<T>>>) {
-    let (api, seen) = (cluster.api(), Arc::<Mutex<Vec<T>>>::default());
-    let notes = seen.clone();
-    let relay = cluster.relay(move |request| {
-        if request.is("POST", "/eviction") {
-            notes.lock().push(look(&api));
-        }
-        Fault::Pass
-    });
-    (relay, seen)
-}
 
 #[test]
 fn the_plan_shows_what_paces_each_workload() {
@@ -59,7 +39,8 @@ fn the_plan_shows_what_paces_each_workload() {
     evict    apps        Pod         web-1   of StatefulSet web
     evict    apps        Pod         web-2   of StatefulSet web
     evict    apps        Pod         web-3   of StatefulSet web
-    drain    -           Node        old-1   until its pods have gone and their volumes are detached
+    drain    -           Node        old-1   until its pods and volumes have gone, and their apps are back
+    check    -           NodeGroup   old     after a failure, that no pod stays detached
     --- stderr
     Dry run: nothing was changed.
     --- exit 0
@@ -97,8 +78,8 @@ fn a_stock_cluster_drains_with_no_flag_and_critical_pods_go_last() {
         pods_on(&cluster, "old").iter().map(|it| app(it)).collect_vec(),
         ["cni", "cni", "static"]
     );
-    let writes = cluster.writes();
-    let (cordons, evicted) = writes.split_at(2);
+    let writes = cluster.writes().into_iter().filter(|it| it.resource != "leases").collect_vec();
+    let (cordons, evicted) = (&writes[..2], evictions(&cluster));
     assert!(cordons.iter().all(|it| it.resource == "nodes"));
     let is_critical = evicted.iter().map(|it| ["coredns", "metrics"].contains(&&*app(&it.name)));
     assert_eq!(is_critical.dedup().collect_vec(), [false, true]);
@@ -112,17 +93,16 @@ fn an_app_with_no_budget_keeps_half_of_its_replicas_ready() {
     let cluster = old_and_new([deployment("web", 4)], 4);
 
     let set = name_of(&cluster.list("ReplicaSet")[0]).to_owned();
-    // Replacements do not start while this annotation is there.
-    cluster.patch("Node", "new-1", json!({"metadata": {"annotations": {kubelet::DEAD: "true"}}}));
+    freeze(&cluster, "new-1", true);
 
-    let mut drain = cluster.kubectl("nodegroup drain old --yes").spawn();
+    let mut drain = cluster.kubectl("nodegroup drain old --yes --start-first=false").spawn();
     drain
         .expect("so that Deployment apps/web keeps 2 of 4 ready")
         .expect(&set)
         .expect("has not started");
     assert_eq!((evictions(&cluster).len(), pods_on(&cluster, "old").len()), (2, 2));
 
-    cluster.patch("Node", "new-1", json!({"metadata": {"annotations": {kubelet::DEAD: null}}}));
+    freeze(&cluster, "new-1", false);
     drain.wait().success();
     assert_eq!((evictions(&cluster).len(), pods_on(&cluster, "old").len()), (4, 0));
 }
@@ -130,10 +110,11 @@ fn an_app_with_no_budget_keeps_half_of_its_replicas_ready() {
 #[test]
 fn pacing_can_be_turned_off() {
     let cluster = old_and_new([deployment("web", 4)], 4);
-    // Replacements do not start while this annotation is there.
-    cluster.patch("Node", "new-1", json!({"metadata": {"annotations": {kubelet::DEAD: "true"}}}));
+    freeze(&cluster, "new-1", true);
 
-    cluster.kubectl("nodegroup drain old --yes --max-unavailable 100%").succeeds();
+    cluster
+        .kubectl("nodegroup drain old --yes --max-unavailable 100% --wait-for-apps=false")
+        .succeeds();
 
     assert_eq!(pods_on(&cluster, "old"), [""; 0]);
 }
@@ -143,10 +124,11 @@ fn a_budget_is_followed_without_a_storm_of_refusals() {
     let web = deployment("web", 6).pod_annotation(kubelet::READY_AFTER, "150ms");
     let cluster = old_and_new([web, pdb("web", "minAvailable", 5)], 6);
     wait_for_budget(&cluster, "web", 1);
-    let (relay, ready) =
-        before_evictions(&cluster, |api| api.list("Pod").iter().filter(|it| is_ready(it)).count());
+    let (relay, ready) = before_evictions(&cluster, |api, _| {
+        api.list("Pod").iter().filter(|it| is_ready(it)).count()
+    });
 
-    cluster.kubectl("nodegroup drain old --yes").via(&relay).succeeds();
+    cluster.kubectl("nodegroup drain old --yes --start-first=false").via(&relay).succeeds();
 
     assert_eq!(*ready.lock(), [6; 6]);
     assert_eq!(pods_on(&cluster, "old"), [""; 0]);
@@ -227,7 +209,7 @@ fn nodes_leave_load_balancers_first_except_the_last_that_serve_a_local_service()
     let cluster = old_and_new([local, edge, deployment("web", 1)], 2);
     let excluded =
         |api: &Api| nodes_where(api, |node: &Value| node["metadata"]["labels"][EXCLUDED] == "true");
-    let (relay, seen) = before_evictions(&cluster, excluded);
+    let (relay, seen) = before_evictions(&cluster, move |api, _| excluded(api));
 
     let drain = cluster.kubectl("nodegroup drain old --yes").via(&relay);
     drain.succeeds().stderr_has("only selected nodes serve Service apps/edge");

@@ -16,7 +16,7 @@ fn every_blocker_is_found_at_once_and_each_has_its_flag() {
             stateful_set("db", 1).pod_set("/spec/volumes", scratch),
             deployment("pinned", 2).pod_set("/spec/nodeSelector", json!({POOL: "old"})),
             deployment("fragile", 1).pod_annotation("karpenter.sh/do-not-disrupt", "true"),
-            deployment("lonely", 1),
+            stateful_set("lonely", 1),
             pdb("lonely", "minAvailable", 1),
             deployment("twice", 2),
             pdb("twice", "maxUnavailable", 1),

@@ -71,19 +71,22 @@ fn a_namesake_on_another_node_is_never_evicted() {
 
 #[test]
 fn a_stall_names_the_pod_the_budget_and_why_the_replacement_is_not_ready() {
-    let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}}]);
-    let anti_affinity =
-        "/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
-    let cluster = old_and_new(
-        [deployment("web", 2).pod_set(anti_affinity, apart), pdb("web", "maxUnavailable", 1)],
-        2,
-    );
-    cluster.create(
-        pod("rival").label("app", "web").on_node("new-1").annotation(kubelet::NEVER_READY, ""),
-    );
+    let cluster = old_and_new([replica_set("web", 2), pdb("web", "maxUnavailable", 1)], 2);
     wait_for_budget(&cluster, "web", 1);
+    // The room that the plan has seen is gone when it is needed.
+    let api = cluster.api();
+    let relay = cluster.relay(move |request| {
+        if is_eviction(request) {
+            api.patch(
+                "Node",
+                "new-1",
+                json!({"spec": {"taints": [{"key": "late", "effect": "NoSchedule"}]}}),
+            );
+        }
+        Fault::Pass
+    });
 
-    let mut drain = cluster.kubectl("nodegroup drain old --yes").spawn();
+    let mut drain = cluster.kubectl("nodegroup drain old --yes").via(&relay).spawn();
     drain.expect("Waiting: Pod apps/web-").expect("waits for PodDisruptionBudget apps/web");
     let report = drain.expect("is Pending and cannot be scheduled").interrupt().wait().exits(130);
 

@@ -37,6 +37,10 @@ fn groups_are_listed_with_what_is_requested_of_them() {
     ocid1    oci         1/1     <none>         <none>   <none>     0/64      0/256Gi     0/0    [time]
     spot     karpenter   1/1     <none>         <none>   <none>     0/64      0/256Gi     0/0    [time]
     system   aks         1/1     <none>         <none>   <none>     0/64      0/256Gi     0/0    [time]
+    <none>   <none>      1/1     <none>         <none>   <none>     0/64      0/256Gi     0/0    [time]
+    --- stderr
+    Warning: no group has 1 node: stray
+      Hint: check judges them too, and drain takes node/NAME
     --- exit 0
     ");
     let listed = cluster.kubectl("nodegroup get gpu --no-cloud -o json").succeeds().json();

@@ -1,7 +1,9 @@
 //! `kubectl nodegroup`.
 
+mod apps_back;
 #[cfg(feature = "aws")]
 pub mod aws;
+mod check;
 mod controllers;
 mod drain;
 mod drain_blockers;
@@ -11,4 +13,6 @@ mod gcp;
 mod list;
 pub mod providers;
 mod scene;
+mod scheduler;
+mod start_first;
 mod under_faults;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::scene::*;
 use crate::faults::{self, Trial};
 use crate::support::api::{Api, is_ready};
@@ -43,6 +45,31 @@ fn drain() {
         Trial::new(cluster.kubectl("nodegroup drain old --yes").deadline(DEADLINE))
             .throughout(both_apps_stay_up)
             .also_comparing(move || [cordoned(&api), pods_on(&api, "old")].concat())
+    });
+}
+
+#[test]
+fn drain_with_replacements_first() {
+    faults::survives(|cluster| {
+        cluster.create(member("old-1"));
+        let app = |name, replicas| {
+            deployment(name, replicas).pod_annotation(kubelet::READY_AFTER, "100ms")
+        };
+        cluster.create_all([app("api", 1), pdb("api", "minAvailable", 1), app("web", 2)]);
+        cluster.wait_for_ready_pods(3);
+        wait_for_budget(cluster, "api", 0);
+        cluster.create(member("new-1"));
+        let api = cluster.api();
+        Trial::new(cluster.kubectl("nodegroup drain old --yes").deadline(DEADLINE))
+            .throughout(|api| {
+                let ready = api
+                    .list("Pod")
+                    .into_iter()
+                    .filter(is_ready)
+                    .counts_by(|pod| name_of(&pod)[..3].to_owned());
+                assert!(ready.get("api") >= Some(&1) && ready.get("web") >= Some(&2), "{ready:?}");
+            })
+            .also_comparing(move || [cordoned(&api), pods_on(&api, "old"), detached(&api)].concat())
     });
 }
 

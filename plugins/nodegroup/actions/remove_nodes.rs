@@ -11,7 +11,7 @@ use crate::survey;
 pub fn action(machines: MachinesToDelete) -> Issue {
     Issue::found_by(move |cluster| {
         let machines = machines.clone();
-        async move { Ok(steps(&survey::cluster::nodes(&cluster).await?.index, &machines)) }
+        async move { Ok(steps(&survey::cluster::nodes(&cluster).await?, &machines)) }
     })
 }
 

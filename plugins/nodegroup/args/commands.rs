@@ -10,18 +10,45 @@ use teardown::object::selector;
 
 use super::drain::DrainFlags;
 use super::selection::{ConfigFlags, MissingFlag, Names};
-use crate::commands::{delete, drain, remove_node, scale};
+use crate::commands::{check, delete, drain, remove_node, scale};
 use crate::model::DrainOptions;
 use crate::plan::delete::DeleteOptions;
 use crate::plan::remove_node::RemoveOptions;
 use crate::plan::scale::ScaleOptions;
 use crate::plan::size::SizeRequest;
 
+/// Say what would block an upgrade or go down in it, taking the nodes one at a time
+///
+/// It only reads, and exits with 3 if there is a blocker.
+///
+/// Examples:
+///   kubectl nodegroup check                  # every node, those in no group too
+///   kubectl nodegroup check old -o json      # each problem with a stable code
+///   kubectl nodegroup check --start-first    # as if this plugin drained each node
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    names: Names,
+    #[command(flatten)]
+    draining: DrainFlags,
+}
+
+impl CheckArgs {
+    pub fn command(&self) -> check::Command {
+        // A cloud's own upgrade only evicts.
+        let start_first = self.draining.start_first.unwrap_or(false);
+        let options = DrainOptions { start_first, ..self.draining.options() };
+        check::Command { selection: self.names.selection(), options }
+    }
+}
+
 /// Cordon groups and move their pods away, without taking an app down
 ///
 /// Examples:
 ///   kubectl nodegroup drain old --dry-run          # the plan, and every blocker
 ///   kubectl nodegroup drain gpu --wait-for-jobs    # let training finish first
+///   kubectl nodegroup drain node/worker-3          # one node
 ///   kubectl nodegroup drain -l zone=a              # any nodes, by label
 ///   kubectl nodegroup drain old --undo             # put the nodes back in service
 #[derive(clap::Args)]

@@ -9,9 +9,15 @@ use crate::model::{Amount, DrainOptions, Pacing};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Draining")]
 pub struct DrainFlags {
-    /// How much of a workload with no budget may be down at once; 100% turns pacing off
-    #[arg(long, value_name = "N|N%", default_value_t = Pacing::default().max_unavailable, value_parser = positive)]
-    max_unavailable: Amount,
+    /// Start each replacement before its pod goes, where the Deployment rolls with a surge [default: true, and false for check]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", hide_possible_values = true)]
+    pub start_first: Option<bool>,
+    /// Wait until each moved workload has as many ready replicas as before
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
+    wait_for_apps: bool,
+    /// How much of a workload with no budget may be down at once; 100% turns pacing off [default: none where replacements start first, else 50%]
+    #[arg(long, value_name = "N|N%", value_parser = positive)]
+    max_unavailable: Option<Amount>,
     /// How many nodes to empty at once
     #[arg(long, value_name = "N|N%", default_value_t = Pacing::default().parallel, value_parser = positive)]
     parallel: Amount,
@@ -24,7 +30,7 @@ pub struct DrainFlags {
     /// Wait for running jobs to finish on the cordoned nodes
     #[arg(long, conflicts_with = "evict_jobs")]
     wait_for_jobs: bool,
-    /// How long to wait for pods on a dead node [default: 30s] and for volumes to detach [default: 2m]
+    /// How long to wait for pods on a dead node, for volumes to detach, and for a replacement that does not come [default: 30s to 15m, by the cause]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     give_up_after: Option<Duration>,
 
@@ -44,7 +50,7 @@ pub struct DrainFlags {
     /// Evict pods that are annotated not to be disrupted
     #[arg(long, help_heading = OVERRIDES)]
     ignore_do_not_disrupt: bool,
-    /// Evict pods that fit on no remaining node, without pacing them
+    /// Evict pods that fit on no remaining node, without pacing them, and succeed although an app does not come back
     #[arg(long, help_heading = OVERRIDES)]
     allow_pending: bool,
     /// Delete pods instead of evicting them, which bypasses their budgets
@@ -61,6 +67,8 @@ impl DrainFlags {
     pub fn options(&self) -> DrainOptions {
         DrainOptions {
             pacing: Pacing { max_unavailable: self.max_unavailable, parallel: self.parallel },
+            start_first: self.start_first.unwrap_or(true),
+            wait_for_apps: self.wait_for_apps,
             grace_seconds: self.grace_period.try_into().ok(),
             max_grace_period: self.max_grace_period,
             wait_for_jobs: self.wait_for_jobs,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use teardown::cli::{CommonFlags, Plugin};
 
-use self::commands::{DeleteArgs, DrainArgs, RemoveNodeArgs, ScaleArgs};
+use self::commands::{CheckArgs, DeleteArgs, DrainArgs, RemoveNodeArgs, ScaleArgs};
 use self::finding::FindingFlags;
 use self::selection::Names;
 
@@ -18,6 +18,7 @@ use self::selection::Names;
 /// Examples:
 ///   kubectl nodegroup list                   # the groups, and what runs on them
 ///   kubectl nodegroup describe old           # its nodes, and what would block a drain
+///   kubectl nodegroup check                  # what would block an upgrade, or go down
 ///   kubectl nodegroup drain old --dry-run    # the plan alone
 ///   kubectl nodegroup drain old              # move its pods without taking an app down
 ///   kubectl nodegroup delete old             # drain it, then delete its machines
@@ -56,6 +57,7 @@ pub enum Command {
     /// Show a group's nodes and workloads, and what would block a drain
     #[command(group = clap::ArgGroup::new("which").args(["groups", "name"]).required(true).multiple(true))]
     Describe(Names),
+    Check(CheckArgs),
     Drain(DrainArgs),
     Delete(DeleteArgs),
     Scale(ScaleArgs),

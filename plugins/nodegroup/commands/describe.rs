@@ -42,7 +42,12 @@ struct Description {
 fn describe(group: &Group, inventory: &NodeInventory) -> (Description, Vec<Table>) {
     let (mut plan, now) = (Plan::default(), inventory.read_at);
     let scope = Scope::of_groups(&[group], &inventory.groups);
-    drain::add(&mut plan, inventory, scope, DrainOptions::default());
+    drain::add(
+        &mut plan,
+        inventory,
+        scope,
+        DrainOptions { start_first: true, ..DrainOptions::default() },
+    );
     let description = Description {
         group: Entry::new(group, &inventory.index),
         nodes: group.nodes.iter().map(|node| NodeEntry::new(node, &inventory.index)).collect(),

@@ -8,6 +8,7 @@ use kube::core::Selector;
 use teardown::cli::{ChangeFlags, Session};
 use teardown::error::Notice;
 
+use crate::actions::drain::turns;
 use crate::model::{DrainOptions, Purpose, Scope};
 use crate::plan::select::Selection;
 use crate::plan::{drain, undo};
@@ -22,20 +23,27 @@ pub struct Command {
     pub change: ChangeFlags,
 }
 
-pub async fn run(session: &mut Session, survey: SurveyOptions, command: Command) -> Result<()> {
+pub async fn run(session: &mut Session, survey: SurveyOptions, mut command: Command) -> Result<()> {
     let purpose = if command.undo { Purpose::Undo } else { Purpose::Drain };
     let surveyor = Surveyor::connect(session, survey, command.selection.config(), purpose).await?;
+    let node_names = command.selection.take_nodes();
     let shown = OnceCell::new();
     let planner = async || {
         let inventory = &surveyor.read().await?;
+        let nodes = node_names.find(&inventory.index)?;
         let (mut plan, selected) =
             super::start_plan(inventory, &command.selection, purpose, &shown)?;
+        plan.targets.extend(nodes.iter().map(|node| format!("node/{node}")));
         let scope = match &command.selector {
             Some(selector) => Scope::Labelled(selector.clone()),
-            None => Scope::of_groups(&selected, &inventory.groups),
+            None => Scope::named(&selected, &inventory.groups, nodes),
         };
         if command.undo {
-            let leases = try_join_all(selected.iter().map(|group| surveyor.lease(group)));
+            let locks = selected
+                .iter()
+                .filter_map(|group| undo::unrecorded_lock(group))
+                .chain([turns::lock()]);
+            let leases = try_join_all(locks.map(|lock| surveyor.lease(lock)));
             let (reviewers, leases) = futures::try_join!(surveyor.reviewers(&selected), leases)?;
             plan.when_empty = Some(Notice::new("No drain has left anything to undo."));
             undo::nodes(&mut plan, &inventory.index, &scope)?;

@@ -1,10 +1,13 @@
 //! `kubectl nodegroup list`.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::Serialize;
 use teardown::cli::{Listing, Session};
+use teardown::error::Notice;
 use teardown::object::Usage;
 use teardown::plan::Table;
 use teardown::text;
@@ -21,11 +24,34 @@ pub async fn run(session: &mut Session, survey: SurveyOptions, selection: Select
         [] => groups.all.iter().collect(),
         names => groups.named(names, selection.ignore_not_found)?,
     };
-    let items = selected.iter().map(|group| Entry::new(group, &inventory.index)).collect_vec();
+    let mut items = selected.iter().map(|group| Entry::new(group, &inventory.index)).collect_vec();
+    let is_ungrouped = |node: &&Arc<Node>| {
+        selection.names.is_empty() && groups.membership.groups_of(node).next().is_none()
+    };
+    let nodes = inventory.index.nodes.values().filter(is_ungrouped).cloned().collect_vec();
+    let mut ungrouped = None;
+    if !nodes.is_empty() {
+        let (count, names) =
+            (text::count(nodes.len(), "node"), text::some_of(nodes.iter().map(|node| node.name())));
+        ungrouped = Some(
+            Notice::new(format!("no group has {count}: {names}"))
+                .hint("check judges them too, and drain takes node/NAME"),
+        );
+        items.push(Entry::of_nodes(&nodes, &inventory.index));
+    }
+    let tables = vec![table(&items, inventory.read_at)];
+    // Scripts take every item for a group.
+    items.truncate(selected.len());
     session.list(Listing {
-        tables: vec![table(&items, inventory.read_at)],
+        tables,
         items,
-        warnings: [&inventory.warnings[..], &groups.refusals].concat(),
+        warnings: inventory
+            .warnings
+            .iter()
+            .chain(&groups.refusals)
+            .cloned()
+            .chain(ungrouped)
+            .collect(),
         when_empty: "No node groups. If yours have a label of their own, pass --group-label KEY."
             .into(),
     })
@@ -52,30 +78,38 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(group: &Group, index: &ClusterIndex) -> Self {
-        let nodes = || group.nodes.iter().map(AsRef::as_ref);
-        let backing = group.backing.as_ref();
+        let (name, provider) = (group.id.name.clone(), group.id.provider.clone());
+        let mut entry = Self { name, provider, ..Self::of_nodes(&group.nodes, index) };
+        if let Some(backing) = &group.backing {
+            (entry.size, entry.status) = (backing.state.size, Some(backing.state.status.clone()));
+            entry.created = backing.created.or(entry.created);
+            if entry.instance_types.is_empty() {
+                entry.instance_types.clone_from(&backing.instance_types);
+            }
+        }
+        entry
+    }
+
+    fn of_nodes(members: &[Arc<Node>], index: &ClusterIndex) -> Self {
+        let nodes = || members.iter().map(AsRef::as_ref);
         let distinct = |read: fn(&Node) -> Option<&str>| -> Vec<String> {
             let values = nodes().filter_map(read).filter(|value| !value.is_empty());
             values.sorted().dedup().map_into().collect()
         };
-        let oldest = nodes().filter_map(|node| node.object.meta.creation_timestamp).min();
         Self {
-            name: group.id.name.clone(),
-            provider: group.id.provider.clone(),
+            name: String::new(),
+            provider: String::new(),
             ready_nodes: nodes().filter(|node| node.is_ready()).count(),
-            total_nodes: group.nodes.len(),
+            total_nodes: members.len(),
             cordoned_nodes: nodes().filter(|node| node.cordoned).count(),
-            size: backing.and_then(|backing| backing.state.size),
-            status: backing.map(|backing| backing.state.status.clone()),
-            instance_types: match (distinct(Node::instance_type), backing) {
-                (seen, Some(backing)) if seen.is_empty() => backing.instance_types.clone(),
-                (seen, _) => seen,
-            },
+            size: None,
+            status: None,
+            instance_types: distinct(Node::instance_type),
             zones: distinct(Node::zone),
             kubelet_versions: distinct(|node| Some(&node.version)),
             requested: nodes().map(|node| requested(node, index)).collect_vec().iter().sum(),
             allocatable: nodes().map(|node| &node.allocatable).sum(),
-            created: backing.and_then(|backing| backing.created).or(oldest),
+            created: nodes().filter_map(|node| node.object.meta.creation_timestamp).min(),
         }
     }
 }

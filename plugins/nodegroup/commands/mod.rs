@@ -1,5 +1,6 @@
 //! One file for each command: survey, plan, hand over.
 
+pub mod check;
 pub mod delete;
 pub mod describe;
 pub mod drain;

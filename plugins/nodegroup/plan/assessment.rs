@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::fit::{self, Unschedulable};
+use super::fit::{self, Fit};
+use crate::model::scheduler::Scheduler;
 use crate::model::{Drain, DrainOptions, Node, NodeInventory, Pod, PodVerdict, Scope};
 
 pub struct Assessment<'a> {
@@ -10,23 +11,39 @@ pub struct Assessment<'a> {
     pub drain: Drain,
     pub nodes: Vec<&'a Arc<Node>>,
     pub pods: Vec<(&'a Arc<Pod>, PodVerdict)>,
-    pub unschedulable: Vec<Unschedulable<'a>>,
+    pub fit: Fit<'a>,
 }
 
 impl<'a> Assessment<'a> {
     pub fn new(inventory: &'a NodeInventory, scope: Scope, options: DrainOptions) -> Self {
+        let nodes = inventory.index.nodes.values().filter(|node| scope.has(node)).collect();
+        let scheduler = Scheduler::new(&inventory.index, &inventory.surroundings);
+        Self::of_nodes(inventory, &scheduler, Drain::new(inventory, scope, options), nodes)
+    }
+
+    /// `nodes` are those in the drain's scope.
+    pub fn of_nodes(
+        inventory: &'a NodeInventory,
+        scheduler: &Scheduler<'a>,
+        mut drain: Drain,
+        nodes: Vec<&'a Arc<Node>>,
+    ) -> Self {
         let index = &inventory.index;
-        let drain = Drain::new(index, scope, options);
-        let nodes: Vec<_> = index.nodes.values().filter(|node| drain.scope.has(node)).collect();
         let pods =
             nodes.iter().filter(|node| !drain.skips(node)).flat_map(|node| index.pods_on(node));
-        let judge = |pod: &Pod| drain.options.judge(index, pod, inventory.read_at);
-        let pods = pods.map(|pod| (pod, judge(pod))).collect();
-        let mut new = Self { inventory, drain, nodes, pods, unschedulable: Vec::new() };
-        new.unschedulable = fit::unschedulable(inventory, &new.drain.scope, new.moving());
-        if new.drain.options.allow_pending {
-            let for_good = new.unschedulable.iter().filter(|pending| pending.autoscaler.is_none());
-            new.drain.unpaced.extend(for_good.filter_map(|pending| pending.pod.owner()).cloned());
+        let pods: Vec<_> =
+            pods.map(|pod| (pod, drain.options.judge(index, pod, inventory.read_at))).collect();
+        pods.iter().for_each(|(pod, _)| drain.measure(index, pod));
+        let mut new = Self { inventory, drain, nodes, pods, fit: Fit::default() };
+        let moving = new.moving().collect();
+        new.fit = fit::judge(inventory, scheduler, &mut new.drain, &new.nodes, moving);
+        for pending in &new.fit.unschedulable {
+            let owner = pending.pod.owner().cloned();
+            if pending.autoscaler.is_some() {
+                new.drain.autoscaled.extend(owner);
+            } else if new.drain.options.allow_pending {
+                new.drain.unpaced.extend(owner);
+            }
         }
         new
     }
@@ -42,5 +59,15 @@ impl<'a> Assessment<'a> {
     /// Those of them that still run.
     pub fn moving(&self) -> impl Iterator<Item = &'a Arc<Pod>> {
         self.evicted().filter(|pod| !pod.finished)
+    }
+
+    pub fn moving_if(&self, holds: impl Fn(&Pod) -> bool) -> Vec<&'a Arc<Pod>> {
+        self.moving().filter(|pod| holds(pod)).collect()
+    }
+
+    /// Whether its replacement is ready before it goes.
+    pub fn starts_first(&self, pod: &Pod) -> bool {
+        let index = &self.inventory.index;
+        index.is_serving(pod) && self.drain.surge_of(index, pod).is_some()
     }
 }

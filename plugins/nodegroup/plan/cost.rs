@@ -18,8 +18,15 @@ pub fn cost(node: &Node, inventory: &NodeInventory, options: &DrainOptions) -> C
     let running = index.pods_on(node).filter(|pod| !pod.finished);
     let verdicts = running.map(|pod| (pod, options.judge(index, pod, inventory.read_at)));
     let verdicts: Vec<_> = verdicts.filter(|(_, verdict)| !verdict.stays()).collect();
+    let starts_first = |pod| {
+        options.starts_first() && index.settled_rollout_of(pod).is_some_and(|it| it.max_surge > 0)
+    };
     let closed = |pod| {
-        index.budgets_of(pod).iter().any(|budget| budgets::max_disruptions(index, budget) == 0)
+        !starts_first(pod)
+            && index
+                .budgets_of(pod)
+                .iter()
+                .any(|budget| budgets::max_disruptions(index, budget) == 0)
     };
     let blocks = |pod, verdict: &_| matches!(verdict, PodVerdict::Block(_)) || closed(pod);
     Cost {

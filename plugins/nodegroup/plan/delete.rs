@@ -125,7 +125,8 @@ impl Deletion<'_> {
         let mut options = DrainOptions { removes_machines: true, ..self.options.draining.clone() };
         if going.iter().any(|node| node.is_ready()) && !staying.iter().any(|node| is_worker(node)) {
             (options.disable_eviction, options.allow_pending) = (true, true);
-            options.pacing.max_unavailable = Amount::Percent(100);
+            (options.stops_everything, options.wait_for_apps) = (true, false);
+            options.pacing.max_unavailable = Some(Amount::Percent(100));
             if !self.options.last_group {
                 let why = "no schedulable node would remain, so every workload would stop";
                 let hint =

@@ -9,16 +9,14 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::plan::{StepId, Subject, Verb};
+use teardown::plan::{Start, StepId, Subject, Verb};
 use teardown::run::actions::RunRule;
 use teardown::{Plan, Step, text};
 
 use super::assessment::Assessment;
 use super::{guards, issuing, overview};
-use crate::actions::drain::{DrainRule, cordon, evict};
-use crate::model::{
-    ClusterIndex, Drain, DrainOptions, LoadBalancers, NodeInventory, Pod, PodVerdict, Scope,
-};
+use crate::actions::drain::{DrainRule, cordon, detach, evict};
+use crate::model::{Drain, DrainOptions, LoadBalancers, NodeInventory, Pod, PodVerdict, Scope};
 
 /// Adds the drain, its blockers and its warnings. Returns the step that ends with it, and the drain
 /// itself, for a later step to check its result by.
@@ -29,13 +27,15 @@ pub fn add(
     options: DrainOptions,
 ) -> (StepId, Drain) {
     let assessment = Assessment::new(inventory, scope, options);
-    guards::ALL.iter().for_each(|guard| guard(&assessment, plan));
+    guards::check(&assessment, plan);
     plan.overview.push(overview::table(&assessment));
 
     let rule = DrainRule::new(assessment.drain.clone(), inventory);
     let (subject, reason) = describe(&assessment.drain.scope);
-    let step = Step::new(Verb::WAIT, subject, reason, RunRule::new(rule));
+    let step = Step::new(Verb::WAIT, subject.clone(), reason, RunRule::new(rule));
     let drained = issuing(plan, step, forecast(&assessment));
+    let put_back = detach::put_all_back(subject, assessment.drain.scope.clone());
+    plan.add(put_back.after([drained]).start(Start::OnFailure));
     for (pod, verdict) in &assessment.pods {
         if let PodVerdict::Stay(reason) = verdict {
             plan.keep(&pod.object, *reason);
@@ -61,8 +61,11 @@ pub fn skip(plan: &mut Plan, inventory: &NodeInventory, scope: Scope, options: D
 fn describe(scope: &Scope) -> (Subject, &'static str) {
     let joiners = "until all are drained; a node that joins is cordoned and drained too";
     match scope {
-        Scope::Groups(ids, _) => {
-            (Subject::new("NodeGroup", text::some_of(ids.iter().map(|id| &id.name))), joiners)
+        Scope::Named { groups, nodes, .. } if groups.is_empty() => {
+            (Subject::new("Nodes", text::some_of(nodes)), "until they are drained")
+        }
+        Scope::Named { groups, .. } => {
+            (Subject::new("NodeGroup", text::some_of(groups.iter().map(|id| &id.name))), joiners)
         }
         Scope::Labelled(selector) => (Subject::new("Nodes", selector.to_string()), joiners),
         Scope::Machines(machines) => {
@@ -73,24 +76,26 @@ fn describe(scope: &Scope) -> (Subject, &'static str) {
 
 fn forecast(assessment: &Assessment) -> Vec<Step> {
     let Assessment { inventory, drain, nodes, .. } = assessment;
-    let (index, services) = (&inventory.index, &inventory.local_services);
-    let balancers = LoadBalancers::new(index, services, &drain.scope);
+    let balancers = LoadBalancers::new(&inventory.index, drain);
     let uncordoned = nodes.iter().filter(|node| cordon::is_needed(node, balancers.can_lose(node)));
-    let cordons = uncordoned.map(|node| cordon::cordon(node, balancers.can_lose(node)));
-    let pods = assessment.evicted().map(|pod| (pod, why_evicted(index, pod)));
+    let cordons =
+        uncordoned.map(|node| cordon::cordon(node, balancers.can_lose(node), Default::default()));
+    let pods = assessment.evicted().map(|pod| (pod, why_evicted(assessment, pod)));
     let evictions = pods.map(|(pod, why)| evict::step(pod, &drain.options, Duration::ZERO, &why));
     let drained = nodes.iter().filter(|node| !drain.skips(node));
     cordons.chain(evictions).chain(drained.map(|node| cordon::drained(node, false))).collect()
 }
 
-fn why_evicted(index: &ClusterIndex, pod: &Pod) -> String {
-    let workload = index.workload_of(pod);
+fn why_evicted(assessment: &Assessment, pod: &Pod) -> String {
+    let workload = assessment.inventory.index.workload_of(pod);
     if pod.finished {
         "it has finished".into()
     } else if pod.owner().is_none() {
         "it has no controller, and will not come back".into()
     } else if pod.critical {
         format!("of {} {}; system-critical, so last", workload.kind_name, workload.name)
+    } else if assessment.starts_first(pod) {
+        format!("of {} {}, once its replacement is ready", workload.kind_name, workload.name)
     } else {
         format!("of {} {}", workload.kind_name, workload.name)
     }

@@ -2,6 +2,7 @@
 
 mod assessment;
 pub mod change;
+pub mod check;
 mod cost;
 pub mod delete;
 pub mod drain;

@@ -29,8 +29,25 @@ pub fn table(assessment: &Assessment) -> Table {
             (_, 0) => "never".into(),
             (queued, at_once) => queued.map_or(1, |queued| queued.div_ceil(at_once)).to_string(),
         };
+        let surging = pods.iter().filter(|pod| assessment.starts_first(pod));
+        let surge = surging
+            .filter_map(|pod| assessment.drain.surge_of(index, pod))
+            .next()
+            .map_or(0, |it| it.max_surge);
         let (paced_by, rounds) = match limit {
             _ if awaited => ("left to finish".into(), "0".into()),
+            _ if surge > 0 => {
+                let (beside, may_be_down) = match limit {
+                    Limit::Budget(budget) => (
+                        format!(", budget {} ({})", budget.name(), budget.limit()),
+                        budgets::max_disruptions(index, budget),
+                    ),
+                    _ => (String::new(), 0),
+                };
+                // The first round is the surge alone.
+                let rounds = 1 + pods.len().saturating_sub(surge).div_ceil(surge + may_be_down);
+                (format!("{surge} new first{beside}"), rounds.to_string())
+            }
             Limit::Unlimited => (String::new(), "1".into()),
             Limit::Replicas { replicas, keep_ready, .. } => {
                 (format!("{} at a time", replicas - keep_ready), rounds(replicas - keep_ready))

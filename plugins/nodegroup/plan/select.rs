@@ -1,12 +1,14 @@
 //! Which groups a command is about: by name, or by eksctl's config file and its filters.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
 use globset::GlobMatcher;
 use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::{Plan, text};
 
-use crate::model::{ClusterConfig, Group, GroupId, Groups, Purpose};
+use crate::model::{ClusterConfig, ClusterIndex, Group, GroupId, Groups, Purpose};
 
 pub struct Selection {
     pub names: Vec<String>,
@@ -22,9 +24,35 @@ pub struct FileSelection {
     pub only_missing: bool,
 }
 
+pub struct NodeNames {
+    names: BTreeSet<String>,
+    ignore_not_found: bool,
+}
+
+impl NodeNames {
+    pub fn find(&self, index: &ClusterIndex) -> Result<BTreeSet<String>> {
+        match self.names.iter().find(|name| !index.nodes.contains_key(*name)) {
+            Some(name) if !self.ignore_not_found => bail!("there is no node {name:?}"),
+            _ => Ok(self.names.clone()),
+        }
+    }
+}
+
 impl Selection {
     pub fn config(&self) -> Option<&ClusterConfig> {
         self.file.as_ref().map(|file| &file.config)
+    }
+
+    /// Splits off the names that are a node's, as in `node/NAME`.
+    pub fn take_nodes(&mut self) -> NodeNames {
+        let node_in = |name: &str| {
+            ["node/", "nodes/", "no/"]
+                .iter()
+                .find_map(|kind| Some(name.strip_prefix(kind)?.to_owned()))
+        };
+        let names = self.names.iter().filter_map(|name| node_in(name)).collect();
+        self.names.retain(|name| node_in(name).is_none());
+        NodeNames { names, ignore_not_found: self.ignore_not_found }
     }
 
     /// What stands in the way goes into `plan`. A file selects no more than the groups that the

@@ -8,13 +8,13 @@ use anyhow::Result;
 
 use teardown::error::Notice;
 use teardown::object::Object;
-use teardown::plan::{Subject, Verb};
+use teardown::plan::{Lock, Subject, Verb};
 use teardown::run::Outwait;
 use teardown::{Plan, Step};
 
 use super::machines;
 use crate::actions::MachineChange;
-use crate::actions::drain::cordon;
+use crate::actions::drain::{cordon, detach};
 use crate::model::{ClusterIndex, Group, Intent, Launches, Reviewers, Scope, journal};
 
 pub fn nodes(plan: &mut Plan, index: &ClusterIndex, scope: &Scope) -> Result<()> {
@@ -25,6 +25,9 @@ pub fn nodes(plan: &mut Plan, index: &ClusterIndex, scope: &Scope) -> Result<()>
         if node.cordoned && !cordon::is_our_cordon(&node.object)? {
             plan.keep(&node.object, "somebody else cordoned it, so it stays cordoned");
         }
+    }
+    for pod in detach::detached_in(index, scope) {
+        plan.add(detach::put_back(pod));
     }
     Ok(())
 }
@@ -52,6 +55,12 @@ pub fn groups(plan: &mut Plan, selected: &[&Group], reviewers: &Reviewers) -> Re
         }
     }
     Ok(())
+}
+
+/// The lock of a run that may have been killed before it wrote its journal.
+pub fn unrecorded_lock(group: &Group) -> Option<Lock> {
+    let Group { backing: Some(_), record: None, id, .. } = group else { return None };
+    Some(journal::lock(&id.to_string()))
 }
 
 /// A run that is killed during its drain leaves its Lease. Taking the lock first instead would let

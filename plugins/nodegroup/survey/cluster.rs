@@ -1,24 +1,19 @@
 //! Reads the cluster's objects: one list for each kind, all at once.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{
-    ConfigMap, Node, PersistentVolume, Pod, ReplicationController, Service,
-};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, ReplicationController};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
+use kube::core::Expression;
 use teardown::cluster::{Cluster, Query};
 use teardown::error::Notice;
 use teardown::inventory::{Seen, list};
 
-use crate::model::{
-    Autoscalers, ClusterIndex, IndexEntry, KarpenterPool, LocalService, NodeInventory, Volume,
-    Volumes,
-};
+use super::surroundings::Lists;
+use crate::model::{Autoscalers, ClusterIndex, DETACHED, IndexEntry, KarpenterPool, NodeInventory};
 
 /// What a drain cannot be paced without.
 pub fn drain_queries() -> Vec<Query> {
@@ -41,17 +36,22 @@ pub async fn index(cluster: &Cluster, queries: Vec<Query>) -> Result<ClusterInde
     Ok(lists.await?.into_iter().flatten().collect())
 }
 
-pub async fn nodes(cluster: &Cluster) -> Result<NodeInventory> {
-    Ok(NodeInventory::new(index(cluster, vec![Query::of::<Node>(None)]).await?))
+pub async fn nodes(cluster: &Cluster) -> Result<ClusterIndex> {
+    index(cluster, vec![Query::of::<Node>(None)]).await
 }
 
 /// Nodes, and the pods that hold something on them.
 pub async fn for_listing(cluster: &Cluster) -> Result<NodeInventory> {
     let live = Query::of::<Pod>(None).field_not("status.phase", "Succeeded");
     let live = live.field_not("status.phase", "Failed");
-    let pods = list(cluster, &live, IndexEntry::digest);
-    let (mut inventory, pods) = futures::try_join!(nodes(cluster), pods)?;
-    inventory.warnings.extend(warning(&pods, "their requests are not counted"));
+    with_pods(cluster, &live, "their requests are not counted").await
+}
+
+async fn with_pods(cluster: &Cluster, pods: &Query, otherwise: &str) -> Result<NodeInventory> {
+    let (nodes, pods) =
+        futures::try_join!(nodes(cluster), list(cluster, pods, IndexEntry::digest))?;
+    let mut inventory = NodeInventory::new(nodes);
+    inventory.warnings.extend(warning(&pods, otherwise));
     if let Seen::All(pods) = pods {
         pods.into_iter().for_each(|pod| inventory.index.insert(pod));
     }
@@ -59,30 +59,29 @@ pub async fn for_listing(cluster: &Cluster) -> Result<NodeInventory> {
 }
 
 pub async fn for_draining(cluster: &Cluster) -> Result<NodeInventory> {
-    let volumes = Query::of::<PersistentVolume>(None);
     let attachments = Query::of::<VolumeAttachment>(None);
-    let services = Query::of::<Service>(None);
-    let (index, volumes, attachments, services, autoscalers) = futures::try_join!(
+    let (mut index, lists, attachments, autoscalers) = futures::try_join!(
         index(cluster, drain_queries()),
-        list(cluster, &volumes, Volume::of),
+        Lists::read(cluster),
         list(cluster, &attachments, IndexEntry::digest),
-        list(cluster, &services, LocalService::of),
         autoscalers(cluster),
     )?;
-    let warnings = [
-        warning(&volumes, "volumes are not checked or awaited"),
-        warning(&attachments, "volumes are not awaited"),
-        warning(&services, "nodes stay in their load balancers"),
-    ];
+    let mut warnings = Vec::from_iter(warning(&attachments, "volumes are not awaited"));
+    let surroundings = lists.complete(cluster, &mut index, &mut warnings).await?;
     Ok(NodeInventory {
-        volumes: Volumes(volumes.map(HashMap::from_iter)).into(),
+        surroundings: surroundings.into(),
         attachments: attachments.map(drop),
-        local_services: services.map(Into::into),
         autoscalers,
         host: super::host::find(),
-        warnings: warnings.into_iter().flatten().collect(),
+        warnings,
         ..NodeInventory::new(index)
     })
+}
+
+/// Nodes, and the pods that a drain has detached from their ReplicaSets.
+pub async fn for_undoing(cluster: &Cluster) -> Result<NodeInventory> {
+    let detached = Query::of::<Pod>(None).labels(Expression::Exists(DETACHED.into()));
+    with_pods(cluster, &detached, "pods that a drain has detached are not put back").await
 }
 
 /// Only an autoscaler that is seen lifts a blocker, so a gap here errs on the safe side.
@@ -93,9 +92,9 @@ async fn autoscalers(cluster: &Cluster) -> Result<Autoscalers> {
     let status = list(cluster, &status, |_| Ok(Some(())));
     let (status, pools) = futures::try_join!(status, list(cluster, &pools, KarpenterPool::of))?;
     let has_status_map = status.all().is_some_and(|maps| !maps.is_empty());
-    Ok(Autoscalers { has_status_map, pools: pools.required().unwrap_or_default() })
+    Ok(Autoscalers::new(has_status_map, pools.required().unwrap_or_default()))
 }
 
-fn warning<T>(seen: &Seen<T>, consequence: &str) -> Option<Notice> {
+pub(super) fn warning<T>(seen: &Seen<T>, consequence: &str) -> Option<Notice> {
     Some(Notice::new(format!("{}, so {consequence}", seen.gap()?)))
 }

@@ -11,7 +11,7 @@ pub fn find() -> Host {
     let file = |path| fs::read_to_string(path).ok().map(|text| text.trim().to_owned());
     let name = variable("POD_NAME").or(variable("HOSTNAME"));
     Host {
-        name: name.or_else(|| file("/proc/sys/kernel/hostname")).unwrap_or_default(),
+        name: name.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into()),
         in_pod: inside_pod(),
         node: if inside_pod() { variable("NODE_NAME") } else { None },
         namespace: variable("POD_NAMESPACE")

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod host;
+mod surroundings;
 
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
@@ -66,8 +67,8 @@ impl Surveyor {
         let objects = async {
             match self.purpose {
                 Purpose::List => cluster::for_listing(&self.cluster).await,
-                Purpose::Undo => cluster::nodes(&self.cluster).await,
-                _ => cluster::for_draining(&self.cluster).await,
+                Purpose::Undo => cluster::for_undoing(&self.cluster).await,
+                _ => Box::pin(cluster::for_draining(&self.cluster)).await,
             }
         };
         let (mut inventory, records) = futures::try_join!(objects, self.records())?;
@@ -107,10 +108,8 @@ impl Surveyor {
         Ok(try_join_all(reads).await?.into_iter().flatten().collect())
     }
 
-    /// The Lease of a run that has written no journal. A user who may not read it has taken none.
-    pub async fn lease(&self, group: &Group) -> Result<Option<Object>> {
-        let Group { backing: Some(_), record: None, id, .. } = group else { return Ok(None) };
-        let lock = Lock::new(Record::PLUGIN, journal::NAMESPACE, &id.to_string());
+    /// A user who may not read it has taken none.
+    pub async fn lease(&self, lock: Lock) -> Result<Option<Object>> {
         match self.cluster.get(&Resource::of::<Lease>(), Some(&lock.namespace), &lock.name).await {
             Err(error) if error.is_forbidden() => Ok(None),
             found => Ok(found?),

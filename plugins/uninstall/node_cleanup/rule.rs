@@ -293,7 +293,7 @@ impl Rule for CleanupRule {
         let mut progress = self.component.progress.lock();
         (progress.begun, progress.done) = (true, done);
         // It has a deadline of its own, which may be longer than the run's patience.
-        Ok(Decision { steps, done, progressed: true })
+        Ok(Decision { steps, done, progressed: true, ..Decision::default() })
     }
 
     fn stalls(&self, now: Timestamp) -> Vec<Notice> {

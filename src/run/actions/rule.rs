@@ -57,11 +57,12 @@ pub struct Decision<Ticket> {
     pub done: bool,
     /// Something moved besides its own steps, or the user chose to wait: the run is not idle.
     pub progressed: bool,
+    pub warnings: Vec<Notice>,
 }
 
 impl<Ticket> Default for Decision<Ticket> {
     fn default() -> Self {
-        Self { steps: Vec::new(), done: false, progressed: false }
+        Self { steps: Vec::new(), done: false, progressed: false, warnings: Vec::new() }
     }
 }
 
@@ -116,6 +117,7 @@ impl<R: Rule> Action for RunRule<R> {
                     let decision = rule.decide(Timestamp::now())?;
                     rested = Instant::now() + rests.after(now.elapsed());
                     running.extend(decision.steps.into_iter().map(issue));
+                    decision.warnings.into_iter().for_each(|warning| context.warn(warning));
                     if decision.progressed {
                         context.progressed();
                     }

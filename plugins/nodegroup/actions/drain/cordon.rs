@@ -10,11 +10,14 @@ use teardown::object::Object;
 use teardown::plan::Verb;
 use teardown::run::actions::{Edit, Patch};
 
+use super::apps::AppsBefore;
 use crate::model::{EXCLUDED, Node};
 
 /// Annotations that say which of the two marks are ours.
 const WE_CORDONED: &str = "teardown/cordoned";
 const WE_EXCLUDED: &str = "teardown/excluded-from-load-balancers";
+/// The apps that its drain still waits for, so that a rerun does too.
+const AWAITED: &str = "teardown/awaited-apps";
 /// The field manager that the API server derives from our user agent.
 const MANAGER: &str = "kubectl-nodegroup";
 
@@ -22,22 +25,36 @@ pub fn is_needed(node: &Node, exclude: bool) -> bool {
     !node.cordoned || (exclude && !node.is_excluded())
 }
 
-pub fn cordon(node: &Node, exclude: bool) -> Step {
+pub fn cordon(node: &Node, exclude: bool, awaited: AppsBefore) -> Step {
     let reason = match (node.cordoned, exclude && !node.is_excluded()) {
         (false, false) => "so that no pod moves twice",
         (false, true) => "so that no pod moves twice; it leaves external load balancers",
         (true, _) => "already cordoned; it leaves external load balancers",
     };
-    mark(node, true, exclude).step(Verb("cordon", "cordoned"), reason)
+    mark(node, true, exclude, awaited).step(Verb("cordon", "cordoned"), reason)
+}
+
+/// For a node that is cordoned already. None if there is nothing to record.
+pub fn record(node: &Node, awaited: AppsBefore) -> Option<Step> {
+    let step = |awaited| {
+        mark(node, false, false, awaited).step(Verb::WRITE_JOURNAL, "the apps to wait for")
+    };
+    (!awaited.is_empty()).then(|| step(awaited).optional("a rerun would not wait for its apps"))
+}
+
+/// Whoever has opened the node again has ended its drain.
+pub fn awaited_apps(node: &Node) -> AppsBefore {
+    let written = node.object.meta.annotation(AWAITED).filter(|_| node.cordoned);
+    written.and_then(|written| serde_json::from_str(written).ok()).unwrap_or_default()
 }
 
 /// Records that a node is empty. One that was the last to serve a Service may leave its balancers now.
 pub fn drained(node: &Node, exclude: bool) -> Step {
-    let reason = "until its pods have gone and their volumes are detached";
-    mark(node, false, exclude).step(Verb("drain", "drained"), reason)
+    let reason = "until its pods and volumes have gone, and their apps are back";
+    mark(node, false, exclude, AppsBefore::new()).step(Verb("drain", "drained"), reason)
 }
 
-fn mark(node: &Node, cordon: bool, exclude: bool) -> Patch {
+fn mark(node: &Node, cordon: bool, exclude: bool, awaited: AppsBefore) -> Patch {
     Patch::new(&node.object, move |object| {
         let node = Node::of(&Arc::new(object.clone()))?;
         let mut patch = Value::Null;
@@ -48,6 +65,11 @@ fn mark(node: &Node, cordon: bool, exclude: bool) -> Patch {
         if exclude && !node.is_excluded() {
             patch["metadata"]["labels"][EXCLUDED] = "true".into();
             patch["metadata"]["annotations"][WE_EXCLUDED] = "true".into();
+        }
+        let awaited =
+            if awaited.is_empty() { None } else { Some(serde_json::to_string(&awaited)?) };
+        if object.meta.annotation(AWAITED) != awaited.as_deref() {
+            patch["metadata"]["annotations"][AWAITED] = awaited.into();
         }
         Ok(if patch.is_null() { Edit::Unneeded } else { Edit::Merge(patch) })
     })
@@ -68,10 +90,11 @@ pub fn undo(node: &Node) -> Result<Option<Step>> {
 
 fn unmark(node: &Object) -> Result<Edit> {
     let marked = |key| node.meta.annotation(key).is_some();
-    if !marked(WE_CORDONED) && !marked(WE_EXCLUDED) {
+    if ![WE_CORDONED, WE_EXCLUDED, AWAITED].into_iter().any(marked) {
         return Ok(Edit::Unneeded);
     }
-    let mut patch = json!({"metadata": {"annotations": {WE_CORDONED: null, WE_EXCLUDED: null}}});
+    let mut patch =
+        json!({"metadata": {"annotations": {WE_CORDONED: null, WE_EXCLUDED: null, AWAITED: null}}});
     if marked(WE_EXCLUDED) {
         patch["metadata"]["labels"] = json!({EXCLUDED: null});
     }

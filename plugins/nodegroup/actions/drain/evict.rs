@@ -66,7 +66,7 @@ impl Action for Evict {
         let mut tries = 0;
         loop {
             let error = match context.cluster().send_once(self.request()?).await {
-                Err(error) if !error.is_gone() => error,
+                Err(error) if !error.is_gone() || error.is_denial() => error,
                 _ => return Ok(Outcome::Done),
             };
             if means_not_now(&error) {
@@ -91,10 +91,11 @@ impl Action for Evict {
 
 /// A budget or a webhook asks us to come back, or the namespace is taking the pod along anyway.
 fn means_not_now(error: &ApiError) -> bool {
-    let passing = error.refusal().is_some_and(|refusal| {
-        let mut causes = refusal.details.causes.iter().flatten();
-        refusal.details.kind.as_deref() == Some("poddisruptionbudget")
-            || causes.any(|cause| cause.reason.as_deref() == Some("NamespaceTerminating"))
-    });
-    error.has_code(StatusCode::TOO_MANY_REQUESTS) || (error.is_forbidden() && passing)
+    let is_budget = error
+        .refusal()
+        .is_some_and(|refusal| refusal.details.kind.as_deref() == Some("poddisruptionbudget"));
+    error.has_code(StatusCode::TOO_MANY_REQUESTS)
+        || error.is_denial()
+        || error.is_namespace_terminating()
+        || (error.is_forbidden() && is_budget)
 }

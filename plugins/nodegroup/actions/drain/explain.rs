@@ -15,6 +15,7 @@ use crate::model::{Budget, ClusterIndex, Limit, Pod, PodVerdict, budgets, verdic
 
 /// The progress view has few lines, and the nodes should get some of them.
 const BUDGETS_FIRST: usize = 4;
+const MOST_CAUSES: usize = 20;
 
 pub fn status(drain: &DrainState, states: &[NodeState]) -> Vec<String> {
     let mut budgets = queues(drain, states).into_iter().filter_map(|(limit, pods)| {
@@ -37,7 +38,11 @@ pub fn status(drain: &DrainState, states: &[NodeState]) -> Vec<String> {
         let said = parts.map(say).join(", ");
         if said.is_empty() { None } else { Some(format!("{}: {said}", state.node.object)) }
     });
-    first.into_iter().chain(nodes).chain(budgets).collect()
+    let apps = drain.awaited_apps().filter_map(|(app, shortfall)| {
+        let missing = text::count(shortfall.wanted - shortfall.ready, "replacement");
+        Some(format!("{}: {missing} to come", drain.apps.before.get(app)?.name))
+    });
+    first.into_iter().chain(nodes).chain(budgets).chain(apps).collect()
 }
 
 pub fn stalls(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
@@ -52,7 +57,29 @@ pub fn stalls(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
         });
         leaving.chain(awaited).chain(volumes(state))
     });
-    obstacles(drain, states).into_iter().chain(queued).chain(waits).collect()
+    let webhook = drain.admitter_down().map(|(admitter, _)| {
+        Notice::new(format!(
+            "nothing else moves until webhook {} has a ready pod again",
+            admitter.webhook
+        ))
+    });
+    // A queue names the replacement that it waits for.
+    let is_queued = |app| {
+        let mut due = states.iter().flat_map(|state| state.pods(PodState::Due));
+        due.any(|pod| {
+            drain.index.app_of(pod) == Some(app)
+                && drain.drain.surge_of(&drain.index, pod).is_none()
+        })
+    };
+    let apps = drain.awaited_apps().take(MOST_CAUSES).filter(|(app, _)| !is_queued(app));
+    let apps = apps.map(|(app, shortfall)| drain.describe(app, shortfall));
+    obstacles(drain, states)
+        .into_iter()
+        .chain(webhook)
+        .chain(apps)
+        .chain(queued)
+        .chain(waits)
+        .collect()
 }
 
 /// Everything that could move has moved.
@@ -61,9 +88,17 @@ pub fn failure(drain: &DrainState, states: &[NodeState]) -> Notice {
     let causes = obstacles(drain, states).into_iter().chain(left.clone().filter_map(volumes));
     let causes = causes.collect_vec();
     let nodes = text::some_of(left.map(|state| state.node.name()));
-    let hints = causes.iter().map(|cause| &cause.hint).filter(|hint| !hint.is_empty());
-    Notice::new(format!("cannot drain {nodes}:\n{}", causes.iter().take(20).join("\n")))
-        .hint(hints.unique().take(3).join("\n"))
+    let lead = if nodes.is_empty() {
+        "the nodes are empty, but not every app is back".into()
+    } else {
+        format!("cannot drain {nodes}")
+    };
+    let hints = causes.iter().map(|cause| cause.hint.as_str()).filter(|hint| !hint.is_empty());
+    let way_out = (!drain.latecomers.given_up.is_empty()).then_some(
+        "--give-up-after waits longer, and --allow-pending goes on without the replacements",
+    );
+    Notice::new(format!("{lead}:\n{}", causes.iter().take(MOST_CAUSES).join("\n")))
+        .hint(hints.unique().take(3).chain(way_out).join("\n"))
 }
 
 type Queue<'a> = (Limit<'a>, Vec<&'a Arc<Pod>>);
@@ -87,7 +122,9 @@ fn queue(drain: &DrainState, (limit, pods): Queue) -> Option<Notice> {
         count => format!("Pod {first} and {} more wait", count - 1),
     };
     match limit {
-        Limit::Budget(budget) if budget.allowed == 0 => {
+        Limit::Budget(budget)
+            if budget.allowed == 0 && !pods.iter().any(|pod| drain.surges.is_detached(pod)) =>
+        {
             let limit = || (budget.limit(), Kubectl::on("describe", &budget.object).into());
             let cause = not_ready(index, index.pods_under(budget));
             let (why, hint) =
@@ -173,6 +210,17 @@ fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
                     format!("{} keeps placing pods on cordoned nodes", index.workload_of(pod));
                 notices.push(Notice::new(why).hint("point it at other nodes, or scale it down"));
             }
+            Obstacle::AppIsShort => notices.extend(
+                index.app_of(pod).and_then(|app| drain.latecomers.given_up.get(app)).cloned(),
+            ),
+            Obstacle::ClosedBudget => {
+                let (workload, budgets) = (index.workload_of(pod), index.budgets_of(pod));
+                let budget = text::some_of(budgets.iter().map(|budget| &budget.object));
+                let cause =
+                    pod.owner().and_then(|owner| drain.surges.abandoned.get(owner)).unwrap_or(&"");
+                let why = format!("{budget} allows no eviction of {workload}, and {cause}");
+                notices.push(Notice::new(why).hint("add a replica or relax the budget"));
+            }
             Obstacle::EvictionFailed => {
                 if let Some(Attempt::Failed(cause)) = drain.pacer.attempt(pod) {
                     notices.push(Notice::new(format!("Pod {pod} could not be evicted: {cause}")));
@@ -180,6 +228,9 @@ fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
             }
         }
     }
-    let blocked = blocked.iter().map(|(pod, objections)| (*pod, &objections[..]));
-    verdict::blockers(index, blocked, drain.now).into_iter().chain(notices).unique().collect()
+    let short = drain.apps.short.keys().filter_map(|app| drain.latecomers.given_up.get(app));
+    notices.extend(short.filter(|_| !drain.drain.options.allow_pending).cloned());
+    let blockers =
+        verdict::blockers(index, blocked, drain.now).into_iter().map(|(.., notice)| notice);
+    blockers.chain(notices).unique().collect()
 }

@@ -1,6 +1,6 @@
 //! The eviction scheduler: which of the pods that are due may go now.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use teardown::error::Notice;
 use teardown::object::Uid;
 use teardown::run::Outcome;
 
-use crate::model::{Budget, ClusterIndex, Drain, Limit, Pod};
+use crate::model::{Budget, ClusterIndex, Drain, Limit, Pod, budgets};
 
 /// An eviction that its budget has not shown after this long drew nothing from it, or we missed
 /// the event. Being wrong costs one refusal.
@@ -78,7 +78,7 @@ impl Pacer {
     pub fn admit<'a>(
         &mut self,
         drain: &Drain,
-        index: &'a ClusterIndex,
+        index: &ClusterIndex,
         due: impl IntoIterator<Item = &'a Arc<Pod>>,
         now: Timestamp,
     ) -> Vec<(&'a Arc<Pod>, Duration)> {
@@ -86,11 +86,7 @@ impl Pacer {
         let mut admitted = Vec::new();
         for pod in due {
             let limit = drain.limit_of(index, pod);
-            let draws = match limit {
-                Limit::Unlimited => false,
-                Limit::Budget(_) => pod.ready,
-                Limit::Replicas { .. } => index.is_serving(pod),
-            };
+            let draws = draws(index, pod, limit);
             let pause = self.wait_for_turn(limit, now);
             if pause > BOOKED_AHEAD || self.is_held_back(pod, limit, now) {
                 continue;
@@ -108,6 +104,28 @@ impl Pacer {
             admitted.push((pod, pause.unsigned_abs()));
         }
         admitted
+    }
+
+    /// Whether [`Self::admit`] would pick any of them.
+    pub fn could_admit(
+        &mut self,
+        drain: &Drain,
+        index: &ClusterIndex,
+        due: Vec<&Arc<Pod>>,
+        now: Timestamp,
+    ) -> bool {
+        let mut spent = HashSet::new();
+        due.into_iter().any(|pod| {
+            let limit = drain.limit_of(index, pod);
+            !self.is_held_back(pod, limit, now)
+                && (!draws(index, pod, limit)
+                    || (spent.insert(limit.key().cloned())
+                        && self.allowance(index, limit, now) > 0))
+        })
+    }
+
+    pub fn is_sending(&self) -> bool {
+        self.evictions.values().any(|eviction| matches!(eviction.attempt, Attempt::Sent))
     }
 
     fn wait_for_turn(&self, limit: Limit, now: Timestamp) -> SignedDuration {
@@ -142,9 +160,13 @@ impl Pacer {
     fn is_held_back(&self, pod: &Pod, limit: Limit, now: Timestamp) -> bool {
         let Some(eviction) = self.evictions.get(pod.uid()) else { return false };
         let Attempt::Refused { retry_at, .. } = eviction.attempt else { return false };
-        let reopened = matches!(limit, Limit::Budget(budget)
-            if eviction.budget_version.as_ref() != Some(&budget.object.meta.resource_version)
-                && (budget.allowed > 0 || (!pod.ready && budget.waives_unready())));
+        let reopened = match limit {
+            Limit::Budget(budget) => {
+                eviction.budget_version.as_ref() != Some(&budget.object.meta.resource_version)
+                    && (budget.allowed > 0 || (!pod.ready && budget.waives_unready()))
+            }
+            _ => eviction.budget_version.is_some(),
+        };
         now < retry_at && !reopened
     }
 
@@ -174,5 +196,20 @@ impl Pacer {
             }
             Err(error) => Attempt::Failed(Notice::of(&error)),
         };
+    }
+}
+
+/// Whether its eviction takes from what `limit` allows.
+fn draws(index: &ClusterIndex, pod: &Pod, limit: Limit) -> bool {
+    match limit {
+        Limit::Unlimited => false,
+        // The refused eviction may be what its operator waits for.
+        Limit::Budget(budget)
+            if budget.allowed == 0 && budgets::may_be_lifted(index, budget, pod) =>
+        {
+            pod.ready && budgets::max_disruptions(index, budget) > 0
+        }
+        Limit::Budget(_) => pod.ready,
+        Limit::Replicas { .. } => index.is_serving(pod),
     }
 }

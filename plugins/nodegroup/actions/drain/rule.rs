@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use teardown::Step;
 use teardown::cluster::{Change, Query};
@@ -17,19 +18,13 @@ use teardown::run::actions::{Decision, Rule};
 
 use super::pacer::Attempt;
 use super::state::{DrainState, NodeState, PodState};
-use super::{cordon, evict, explain};
-use crate::model::{Drain, IndexEntry, LoadBalancers, LocalServices, Node, NodeInventory, Pod};
+use super::ticket::{Steps, Ticket};
+use super::{cordon, evict, explain, inquiry};
+use crate::model::{Drain, IndexEntry, LoadBalancers, Node, NodeInventory, Pod};
 use crate::survey::cluster::drain_queries;
 
 /// Informers are not in step with each other: a pod may show before the CronJob's Job that owns it.
 const BEFORE_GIVING_UP: SignedDuration = SignedDuration::from_secs(1);
-
-#[derive(Debug)]
-pub enum Ticket {
-    Cordon(Uid),
-    Eviction(Uid),
-    Note,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Cordon {
@@ -41,16 +36,12 @@ enum Cordon {
 
 pub struct DrainRule {
     state: DrainState,
-    services: LocalServices,
-
     /// Only if it can tell the volumes of pods that stay from the others.
     awaits_volumes: bool,
     cordons: HashMap<Uid, Cordon>,
     /// Nodes that hold one of the `--parallel` turns, or held one.
     begun: HashSet<Uid>,
     drained: HashSet<Uid>,
-    /// Controllers that have lost a pod to us, and how many of their new pods came back since.
-    evicted_from: HashMap<Uid, usize>,
     stuck_since: Option<Timestamp>,
     failure: Option<String>,
     progressed: bool,
@@ -60,13 +51,15 @@ pub struct DrainRule {
 impl DrainRule {
     pub fn new(drain: Drain, inventory: &NodeInventory) -> Self {
         Self {
-            state: DrainState::new(drain, inventory),
-            services: inventory.local_services.clone(),
-            awaits_volumes: inventory.attachments.all().and(inventory.volumes.0.all()).is_some(),
+            state: DrainState::new(drain, inventory.read_at),
+            awaits_volumes: inventory
+                .attachments
+                .all()
+                .and(inventory.surroundings.volumes.0.all())
+                .is_some(),
             cordons: HashMap::new(),
             begun: HashSet::new(),
             drained: HashSet::new(),
-            evicted_from: HashMap::new(),
             stuck_since: None,
             failure: None,
             progressed: false,
@@ -89,42 +82,59 @@ impl DrainRule {
         }
     }
 
-    /// Notices a replacement that lands on a node which is already cordoned.
     fn saw_pod(&mut self, pod: &Pod) {
         let index = &self.state.index;
+        self.state.surges.saw(pod);
+        let has_begun = !self.cordons.is_empty();
+        if has_begun && pod.ready && index.pod(pod.uid()).is_none_or(|known| !known.ready) {
+            self.state.surges.became_ready(pod);
+        }
+        // A replacement may land on a node that is already cordoned.
         let newly_bound = index.pod(pod.uid()).is_none_or(|known| known.node.is_none());
         let cordon = index.node_of(pod).and_then(|node| self.cordons.get(node.object.uid()));
         let has_returned = newly_bound && cordon.is_some_and(|cordon| *cordon != Cordon::Sent);
-        let count = pod.owner().and_then(|owner| self.evicted_from.get_mut(owner));
+        let count = pod.owner().and_then(|owner| self.state.evicted_from.get_mut(owner));
         if has_returned && let Some(count) = count {
             *count += 1;
             self.state.returned.insert(pod.uid().clone(), *count);
         }
     }
 
-    fn cordon_newcomers(&mut self) -> Vec<(Ticket, Step)> {
+    fn cordon_newcomers(&mut self) -> Steps {
         let is_new = |node: &&Arc<Node>| !self.cordons.contains_key(node.object.uid());
         let newcomers: Vec<_> = self.state.nodes().filter(is_new).cloned().collect();
         if newcomers.is_empty() {
             return Vec::new();
         }
-        let DrainState { index, drain, .. } = &self.state;
-        let balancers = LoadBalancers::new(index, &self.services, &drain.scope);
+        for node in &newcomers {
+            self.state.apps.inherit(node.name(), cordon::awaited_apps(node));
+        }
+        let pods = newcomers.iter().flat_map(|node| self.state.index.pods_on(node));
+        pods.cloned().collect::<Vec<_>>().iter().for_each(|pod| self.state.note_app(pod));
+
+        let DrainState { index, drain, apps, .. } = &self.state;
+        let balancers = LoadBalancers::new(index, drain);
         let mut steps = Vec::new();
         for node in newcomers {
             let (uid, exclude) = (node.object.uid(), balancers.can_lose(&node));
+            let awaited = if drain.options.wait_for_apps {
+                apps.record_for(node.name())
+            } else {
+                Default::default()
+            };
             if cordon::is_needed(&node, exclude) {
                 self.cordons.insert(uid.clone(), Cordon::Sent);
-                steps.push((Ticket::Cordon(uid.clone()), cordon::cordon(&node, exclude)));
+                steps.push((Ticket::Cordon(uid.clone()), cordon::cordon(&node, exclude, awaited)));
             } else {
                 self.cordons.insert(uid.clone(), Cordon::Seen);
+                steps.extend(cordon::record(&node, awaited).map(|step| (Ticket::Note, step)));
             }
         }
         steps
     }
 
     /// The nodes whose turn it is. One that only waits for a job or a volume gives its turn up.
-    fn take_turns<'a>(&mut self, states: &'a [NodeState]) -> Vec<&'a NodeState> {
+    fn choose_nodes<'a>(&mut self, states: &'a [NodeState]) -> Vec<&'a NodeState> {
         let mut busy: Vec<_> = states.iter().filter(|state| state.is_busy()).collect();
         busy.sort_by_key(|state| !self.begun.contains(state.node.object.uid()));
         let parallel = self.state.drain.options.pacing.parallel;
@@ -133,27 +143,18 @@ impl DrainRule {
         busy
     }
 
-    fn evict(&mut self, states: &[NodeState]) -> Vec<(Ticket, Step)> {
-        let active = self.take_turns(states);
+    fn move_pods(&mut self, states: &[NodeState]) -> Steps {
+        let active = self.choose_nodes(states);
         let critical_may_go = !active.iter().any(|state| state.has_ordinary_pods());
         let due = active.iter().flat_map(|state| state.pods(PodState::Due));
-        let due = due.filter(|pod| critical_may_go || !pod.critical);
-        let mut steps = Vec::new();
-        let DrainState { drain, index, pacer, now, .. } = &mut self.state;
-        for (pod, pause) in pacer.admit(drain, index, due, *now) {
-            if let Some(owner) = pod.owner() {
-                self.evicted_from.entry(owner.clone()).or_default();
-            }
-            let step =
-                evict::step(pod, &drain.options, pause, "it arrived after the plan was made");
-            steps.push((Ticket::Eviction(pod.uid().clone()), step));
-        }
-        steps
+        self.state.move_pods(states, due.filter(|pod| critical_may_go || !pod.critical))
     }
 
-    fn record_drained(&mut self, states: &[NodeState]) -> Vec<(Ticket, Step)> {
+    fn record_drained(&mut self, states: &[NodeState]) -> Steps {
         let is_news = |state: &&NodeState| {
-            state.is_drained() && !self.drained.contains(state.node.object.uid())
+            state.is_drained()
+                && !self.drained.contains(state.node.object.uid())
+                && self.state.are_apps_back(&state.node)
         };
         let empty: Vec<_> = states.iter().filter(is_news).map(|state| &state.node).collect();
         self.drained.extend(empty.iter().map(|node| node.object.uid().clone()));
@@ -161,13 +162,13 @@ impl DrainRule {
             return Vec::new();
         }
         let DrainState { index, drain, .. } = &self.state;
-        let balancers = LoadBalancers::new(index, &self.services, &drain.scope);
+        let balancers = LoadBalancers::new(index, drain);
         let steps = empty.iter().map(|node| cordon::drained(node, balancers.can_lose(node)));
         steps.map(|step| (Ticket::Note, step)).collect()
     }
 
     /// Settles the account of pods that went without us, and of those that came back to stay.
-    fn closing_notes(&self, states: &[NodeState]) -> Vec<(Ticket, Step)> {
+    fn closing_notes(&self, states: &[NodeState]) -> Steps {
         let refused = self.state.pacer.evictions.values().filter(|eviction| {
             matches!(eviction.attempt, Attempt::Refused { .. } | Attempt::Failed(_))
         });
@@ -187,6 +188,11 @@ impl Rule for DrainRule {
 
     fn watches(&self) -> Vec<Query> {
         let mut queries = drain_queries();
+        if self.state.drain.options.starts_first()
+            && self.state.drain.surroundings.surge.obstacle.is_none()
+        {
+            queries.push(Query::of::<Deployment>(None));
+        }
         if self.awaits_volumes {
             queries.push(Query::of::<VolumeAttachment>(None));
         }
@@ -211,7 +217,7 @@ impl Rule for DrainRule {
     }
 
     fn ended(&mut self, ticket: Ticket, result: Result<Outcome>) {
-        let DrainState { pacer, now, .. } = &mut self.state;
+        let now = self.state.now;
         match (ticket, result) {
             (Ticket::Cordon(uid), Ok(_)) => {
                 let seen =
@@ -221,8 +227,23 @@ impl Rule for DrainRule {
             (Ticket::Cordon(_), Err(_)) => {
                 self.failure = Some("a node could not be cordoned, so no eviction follows".into());
             }
-            (Ticket::Eviction(pod), result) => pacer.answered(&pod, result, *now),
-            (Ticket::Note, _) => {}
+            (Ticket::Eviction(pod), result) => self.state.pacer.answered(&pod, result, now),
+            (Ticket::Turn, Ok(_)) => self.state.turns.ended(now),
+            (Ticket::Detach(_), Ok(Outcome::Done))
+            | (Ticket::PutBack, Ok(_))
+            | (Ticket::Note, _) => {}
+            (Ticket::Detach(pod), Ok(_)) => {
+                self.state.surges.not_edited(&pod);
+                if let Some(pod) = self.state.index.pod(&pod).cloned() {
+                    self.state.abandon_surge(&pod, "its pods may not be edited");
+                }
+            }
+            (Ticket::Turn | Ticket::Detach(_) | Ticket::PutBack, Err(_)) => {
+                self.failure = Some("a request has failed, so no eviction follows".into());
+            }
+            (Ticket::Inquiry(question), answer) => {
+                self.state.latecomers.affirmed.extend(inquiry::is_yes(&answer).then_some(question));
+            }
         }
     }
 
@@ -233,19 +254,42 @@ impl Rule for DrainRule {
         }
         let mut steps = self.cordon_newcomers();
         if self.cordons.values().any(|cordon| *cordon == Cordon::Sent) {
+            steps.extend(self.state.turns.next(true, now).map(|step| (Ticket::Turn, step)));
             return Ok(Decision { steps, ..Decision::default() });
         }
         let states = self.state.node_states();
         self.state.start_clocks(&states);
-        steps.extend(self.evict(&states));
+        let due = states.iter().flat_map(|state| state.pods(PodState::Due));
+        let unnoted = due.filter(|pod| {
+            self.state
+                .index
+                .app_of(pod)
+                .is_some_and(|app| !self.state.apps.before.contains_key(app))
+        });
+        unnoted.collect::<Vec<_>>().into_iter().for_each(|pod| self.state.note_app(pod));
+        self.state.count_apps(&states);
+        let questions = self.state.review_latecomers();
+        steps.extend(
+            questions.into_iter().map(|(question, step)| (Ticket::Inquiry(question), step)),
+        );
+        steps.extend(self.move_pods(&states));
         steps.extend(self.record_drained(&states));
 
-        let done = states.iter().all(NodeState::is_drained);
+        let done =
+            states.iter().all(|state| state.is_drained() && self.state.are_apps_back(&state.node));
+        let mut warnings = std::mem::take(&mut self.state.surges.news);
         if done && !self.closed {
             self.closed = true;
             steps.extend(self.closing_notes(&states));
+            let short = self.state.apps.short.keys();
+            warnings
+                .extend(short.filter_map(|app| self.state.latecomers.given_up.get(app)).cloned());
         }
-        if done || states.iter().any(NodeState::can_progress) {
+        let is_cut_off =
+            self.state.admitter_down().is_some_and(|(_, pod)| self.state.is_app_given_up(pod));
+        let can_progress = states.iter().any(NodeState::can_progress)
+            || self.state.awaited_apps().next().is_some();
+        if done || (can_progress && !is_cut_off) {
             self.stuck_since = None;
         } else if now.duration_since(*self.stuck_since.get_or_insert(now)) >= BEFORE_GIVING_UP {
             bail!(explain::failure(&self.state, &states));
@@ -253,7 +297,7 @@ impl Rule for DrainRule {
         let chose_to_wait = self.state.drain.options.wait_for_jobs
             && states.iter().any(|state| state.pods(PodState::Awaited).next().is_some());
         let progressed = std::mem::take(&mut self.progressed) || chose_to_wait;
-        Ok(Decision { steps, done, progressed })
+        Ok(Decision { steps, done, progressed, warnings })
     }
 
     fn stalls(&self, _: Timestamp) -> Vec<Notice> {

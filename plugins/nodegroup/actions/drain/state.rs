@@ -7,8 +7,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use teardown::object::Uid;
 
+use super::apps::{Apps, Shortfall};
+use super::latecomers::Latecomers;
 use super::pacer::{Attempt, Pacer};
-use crate::model::{ClusterIndex, Drain, Node, NodeInventory, Pod, PodVerdict, Volumes, placement};
+use super::surges::Surges;
+use super::turns::Turns;
+use crate::model::{ClusterIndex, Drain, Limit, Node, Pod, PodVerdict, budgets, placement};
 
 const DEAD_NODE_WAIT: Duration = Duration::from_secs(30);
 const DETACH_WAIT: Duration = Duration::from_secs(2 * 60);
@@ -34,6 +38,10 @@ pub enum Obstacle {
     EvictionFailed,
     KeepsReturning,
     DeadNode,
+    /// A replacement in its app has not come.
+    AppIsShort,
+    /// Only a replacement that starts first could have opened it.
+    ClosedBudget,
 }
 
 pub struct NodeState {
@@ -86,7 +94,14 @@ pub struct DrainState {
     pub drain: Drain,
     pub index: ClusterIndex,
     pub pacer: Pacer,
-    pub volumes: Arc<Volumes>,
+    pub surges: Surges,
+    pub apps: Apps,
+    pub latecomers: Latecomers,
+    pub turns: Turns,
+    /// The latest pod to have left a webhook without any.
+    pub moved_alone: Option<Arc<Pod>>,
+    /// Controllers that have lost a pod to us, and how many of their new pods came back since.
+    pub evicted_from: HashMap<Uid, usize>,
     /// The names of the nodes in its scope.
     pub members: BTreeSet<String>,
     /// Replacements that came back to a cordoned node, each with how many of its controller's had.
@@ -97,10 +112,68 @@ pub struct DrainState {
 }
 
 impl DrainState {
-    pub fn new(drain: Drain, inventory: &NodeInventory) -> Self {
-        let (volumes, now) = (inventory.volumes.clone(), inventory.read_at);
-        let (index, pacer, members, returned, waiting_since) = Default::default();
-        Self { drain, index, pacer, volumes, members, returned, waiting_since, now }
+    pub fn new(drain: Drain, now: Timestamp) -> Self {
+        let (index, pacer, surges, apps, latecomers, turns) = Default::default();
+        let (moved_alone, evicted_from, members, returned, waiting_since) = Default::default();
+        Self {
+            drain,
+            index,
+            pacer,
+            surges,
+            apps,
+            latecomers,
+            turns,
+            moved_alone,
+            evicted_from,
+            members,
+            returned,
+            waiting_since,
+            now,
+        }
+    }
+
+    pub fn is_member(&self, pod: &Pod) -> bool {
+        pod.node.as_ref().is_some_and(|node| self.members.contains(node))
+    }
+
+    /// Notes how the app of a pod that is to move stands now.
+    pub fn note_app(&mut self, pod: &Pod) {
+        let is_given_up = pod.owner().is_some_and(|owner| self.drain.unpaced.contains(owner));
+        if self.index.is_serving(pod)
+            && !is_given_up
+            && !self.drain.options.judge(&self.index, pod, self.now).stays()
+        {
+            self.drain.measure(&self.index, pod);
+            self.apps.note(&self.index, pod);
+        }
+    }
+
+    pub fn count_apps(&mut self, states: &[NodeState]) {
+        let Self { index, pacer, surges, members, .. } = self;
+        let stopping = states.iter().flat_map(|state| state.pods(PodState::Leaving));
+        let stopping: HashSet<_> = stopping.map(|pod| pod.uid()).collect();
+        let is_ours = |pod: &Pod| pod.node.as_ref().is_some_and(|node| members.contains(node));
+        let is_old = |pod: &Pod| pacer.is_leaving(pod) || (surges.is_detached(pod) && is_ours(pod));
+        self.apps.count(index, is_old, |pod| stopping.contains(pod.uid()), self.now);
+    }
+
+    /// Those that are short, and may still come back.
+    pub fn awaited_apps(&self) -> impl Iterator<Item = (&Uid, &Shortfall)> {
+        self.apps.short.iter().filter(|(app, _)| !self.latecomers.given_up.contains_key(*app))
+    }
+
+    pub fn are_apps_back(&self, node: &Node) -> bool {
+        let options = &self.drain.options;
+        let is_excused = |app| options.allow_pending && self.latecomers.given_up.contains_key(app);
+        !options.wait_for_apps
+            || self
+                .apps
+                .of_node(node.name())
+                .all(|app| !self.apps.short.contains_key(app) || is_excused(app))
+    }
+
+    pub fn since(&self, then: Timestamp) -> Duration {
+        self.now.duration_since(then).try_into().unwrap_or_default()
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -113,6 +186,7 @@ impl DrainState {
     }
 
     pub fn start_clocks(&mut self, states: &[NodeState]) {
+        self.surges.start_clocks(self.now);
         for state in states {
             let node = state.node.object.uid();
             if state.attached.is_empty() {
@@ -161,8 +235,25 @@ impl DrainState {
             (PodVerdict::Block(_), _) => PodState::Stuck(Obstacle::Guard),
             _ if has_failed => PodState::Stuck(Obstacle::EvictionFailed),
             _ if budgets().len() > 1 => PodState::Stuck(Obstacle::TwoBudgets),
+            _ if self.is_app_given_up(pod) => PodState::Stuck(Obstacle::AppIsShort),
+            _ if self.is_shut_in(pod) => PodState::Stuck(Obstacle::ClosedBudget),
             _ => PodState::Due,
         }
+    }
+
+    pub fn is_app_given_up(&self, pod: &Pod) -> bool {
+        let given_up = &self.latecomers.given_up;
+        !given_up.is_empty()
+            && !self.drain.options.allow_pending
+            && self.index.app_of(pod).is_some_and(|app| given_up.contains_key(app))
+    }
+
+    fn is_shut_in(&self, pod: &Pod) -> bool {
+        let index = &self.index;
+        pod.ready
+            && pod.owner().is_some_and(|owner| self.surges.abandoned.contains_key(owner))
+            && matches!(self.drain.limit_of(index, pod), Limit::Budget(budget)
+                if budgets::max_disruptions(index, budget) == 0 && !budgets::may_be_lifted(index, budget, pod))
     }
 
     /// It finished by itself and has been deleted, but a finalizer keeps it. It holds nothing.
@@ -178,7 +269,7 @@ impl DrainState {
         let staying = self.index.pods_on(node).filter(|pod| !pod.finished);
         let in_use = staying.flat_map(|pod| {
             let claims = pod.claims.iter().chain(&pod.ephemeral_claims);
-            claims.filter_map(|claim| self.volumes.of_claim(pod, claim))
+            claims.filter_map(|claim| self.drain.surroundings.volumes.of_claim(pod, claim))
         });
         let in_use: HashSet<_> = in_use.map(|volume| &volume.name).collect();
         let attached = self.index.attachments_of(node).flat_map(|attachment| &attachment.volume);
@@ -187,7 +278,6 @@ impl DrainState {
 
     fn is_overdue(&self, what: &Uid, default: Duration) -> bool {
         let limit = self.drain.options.give_up_after.unwrap_or(default);
-        let since = self.waiting_since.get(what);
-        since.is_some_and(|since| self.now.duration_since(*since).unsigned_abs() >= limit)
+        self.waiting_since.get(what).is_some_and(|since| self.since(*since) >= limit)
     }
 }

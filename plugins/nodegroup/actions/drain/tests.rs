@@ -11,7 +11,8 @@ use teardown::run::Outcome;
 use teardown::run::actions::Rule;
 
 use super::pacer::Pacer;
-use super::rule::{DrainRule, Ticket};
+use super::rule::DrainRule;
+use super::ticket::Ticket;
 use crate::fixtures::*;
 use crate::model::{Drain, DrainOptions, Scope};
 
@@ -214,7 +215,7 @@ fn start(apps: Vec<App>, nodes: usize, parallel: usize, seed: u64) -> (Simulatio
     let options = drain_options(&format!("--parallel {parallel}"));
     let scope = Scope::Labelled([(POOL, "old")].into_iter().collect());
     let empty = inventory([]);
-    let mut rule = DrainRule::new(Drain::new(&empty.index, scope, options), &empty);
+    let mut rule = DrainRule::new(Drain::new(&empty, scope, options), &empty);
     let workloads = simulation.apps.iter().enumerate().flat_map(|(index, app)| {
         let budget = app.budget.map(|_| simulation.budget_draft(index));
         budget.into_iter().chain([replica_set(&format!("app{index}"), app.replicas)])
@@ -259,8 +260,9 @@ fn evictions_under_one_budget_are_spaced_out_and_booked_a_second_ahead() {
     let allows = json!({"status": {"disruptionsAllowed": 100}});
     let budget = budget("db", "db", json!({"maxUnavailable": 100})).with(allows);
     let apps = [app("db", 100, "old-0", |pod| pod), app("web", 4, "old-0", |pod| pod)].concat();
-    let index = inventory(apps.into_iter().chain([budget, node("old-0")])).index;
-    let drain = Drain::new(&index, Scope::Machines([].into()), DrainOptions::default());
+    let inventory = inventory(apps.into_iter().chain([budget, node("old-0")]));
+    let drain = Drain::new(&inventory, Scope::Machines([].into()), DrainOptions::default());
+    let index = inventory.index;
     let mut pacer = Pacer::default();
     let mut pauses = |app: &str, millis| {
         let due = index.pods_of(&app.into()).filter(|pod| !pacer.is_leaving(pod)).collect_vec();

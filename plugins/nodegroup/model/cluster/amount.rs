@@ -15,7 +15,10 @@ impl Amount {
     pub fn of(value: IntOrString) -> Option<Self> {
         match value {
             IntOrString::Int(count) => count.try_into().ok().map(Self::Count),
-            IntOrString::String(text) => text.parse().ok(),
+            // A surge may be more than 100%.
+            IntOrString::String(text) => {
+                text.strip_suffix('%')?.parse::<u16>().ok().map(|share| Self::Percent(share.into()))
+            }
         }
     }
 
@@ -27,12 +30,16 @@ impl Amount {
         }
     }
 
+    pub fn of_rounding_down(self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => total * percent / 100,
+        }
+    }
+
     /// As our own limits count: rounded down, but never to a standstill.
     pub fn at_least_one_of(self, total: usize) -> usize {
-        match self {
-            Self::Count(count) => count.max(1),
-            Self::Percent(percent) => (total * percent / 100).max(1),
-        }
+        self.of_rounding_down(total).max(1)
     }
 }
 

@@ -7,12 +7,13 @@ use k8s_openapi::api::policy::v1::{PodDisruptionBudgetSpec, PodDisruptionBudgetS
 use kube::core::{Selector, SelectorExt};
 use teardown::object::{Malformed, Object};
 
-use super::{Amount, Pod};
+use super::{Amount, Pod, names_hash};
 
 pub struct Budget {
     pub object: Arc<Object>,
     /// Without one it covers no pod; an empty one covers the namespace.
     pub(super) selector: Option<Selector>,
+    names_hash: bool,
     pub min_available: Option<Amount>,
     pub max_unavailable: Option<Amount>,
     always_evicts_unready: bool,
@@ -36,9 +37,11 @@ impl Budget {
         let current = status.observed_generation >= object.meta.generation;
         let mut conditions = status.conditions.into_iter().flatten();
         let failed = conditions.find(|condition| condition.reason == "SyncFailed");
+        let selector = selector.map_err(|_| Malformed(format!("the selector of {object}")))?;
         Ok(Self {
             object: object.clone(),
-            selector: selector.map_err(|_| Malformed(format!("the selector of {object}")))?,
+            names_hash: selector.as_ref().is_some_and(names_hash),
+            selector,
             min_available: spec.min_available.and_then(Amount::of),
             max_unavailable: spec.max_unavailable.and_then(Amount::of),
             always_evicts_unready: spec.unhealthy_pod_eviction_policy.as_deref()
@@ -64,6 +67,11 @@ impl Budget {
         self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.meta().labels))
     }
 
+    /// Its selector, if that tells the revisions of a Deployment apart.
+    pub fn by_revision(&self) -> Option<&Selector> {
+        self.selector.as_ref().filter(|_| self.names_hash)
+    }
+
     /// Whether the eviction API would evict an unready pod without drawing on the budget.
     pub fn waives_unready(&self) -> bool {
         self.always_evicts_unready || (self.needed > 0 && self.healthy >= self.needed)
@@ -71,10 +79,14 @@ impl Budget {
 
     /// How many of `expected` pods may be down at once.
     pub fn max_disruptions(&self, expected: usize) -> usize {
+        self.needed_of(expected).map_or(0, |needed| expected.saturating_sub(needed))
+    }
+
+    /// How many of `expected` pods must be healthy. None if no number would do.
+    pub fn needed_of(&self, expected: usize) -> Option<usize> {
         match (self.max_unavailable, self.min_available) {
-            (Some(most), _) => most.of_rounding_up(expected),
-            (None, Some(least)) => expected.saturating_sub(least.of_rounding_up(expected)),
-            (None, None) => 0,
+            (Some(most), _) => Some(expected.saturating_sub(most.of_rounding_up(expected))),
+            (None, least) => Some(least?.of_rounding_up(expected)),
         }
     }
 

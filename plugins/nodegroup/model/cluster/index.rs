@@ -1,14 +1,15 @@
 //! Objects by what refers to them. A survey fills it once; a running drain keeps its own current.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use teardown::object::{Malformed, Object, Uid};
 
-use super::{Attachment, Budget, Controller, Node, Pod, WorkloadRef};
+use super::{Attachment, Budget, Controller, Node, Pod, Rollout, WorkloadKind, WorkloadRef};
 
 /// A namespace and a name.
 type Key = (String, String);
@@ -26,11 +27,15 @@ pub struct ClusterIndex {
     pods_by_owner: HashMap<Uid, Pods>,
     pods_by_namespace: HashMap<String, Pods>,
     controllers: HashMap<Uid, Controller>,
+    /// The ReplicaSets of each Deployment.
+    revisions: HashMap<Uid, BTreeSet<Uid>>,
     /// By namespace, then by name.
     budgets: HashMap<String, BTreeMap<String, Budget>>,
     /// Which budgets cover which pods, both ways. Selectors are matched only when something changes.
     pods_by_budget: HashMap<Key, Pods>,
     budgets_by_pod: HashMap<Uid, BTreeSet<String>>,
+    /// The pods that a budget has covered at any time. An operator lifts its budget to let a pod go.
+    once_budgeted: HashSet<Uid>,
     /// By node, then by name.
     attachments: HashMap<String, BTreeMap<String, Attachment>>,
 }
@@ -83,7 +88,12 @@ impl ClusterIndex {
                 let node = self.attachments.entry(attachment.node.clone()).or_default();
                 node.insert(attachment.name.clone(), attachment);
             }
-            IndexEntry::Controller(uid, kept) => drop(self.controllers.insert(uid, kept)),
+            IndexEntry::Controller(uid, kept) => {
+                if let Some(owner) = kept.revision_of() {
+                    self.revisions.entry(owner.uid.clone()).or_default().insert(uid.clone());
+                }
+                self.controllers.insert(uid, kept);
+            }
         }
     }
 
@@ -101,9 +111,9 @@ impl ClusterIndex {
 
     fn insert_pod(&mut self, pod: Arc<Pod>) {
         self.remove_pod(pod.uid());
-        let budgets = self.budgets.get(pod.namespace()).into_iter().flat_map(BTreeMap::values);
-        let covering = budgets.filter(|budget| budget.covers(&pod)).map(Budget::name);
-        self.budgets_by_pod.insert(pod.uid().clone(), covering.map(Into::into).collect());
+        let covering = self.budgets_in(pod.namespace()).filter(|budget| budget.covers(&pod));
+        let covering = covering.map(|budget| budget.name().into()).collect();
+        self.budgets_by_pod.insert(pod.uid().clone(), covering);
         self.edit_lists(&pod, |pods, key| drop(pods.insert(key, pod.clone())));
         self.pods.insert(pod.uid().clone(), pod);
     }
@@ -136,6 +146,7 @@ impl ClusterIndex {
         self.budgets.entry(budget.namespace().into()).or_default().remove(budget.name());
         let covered = self.pods_by_budget.remove(&key_of(&budget.object));
         for pod in covered.unwrap_or_default().values() {
+            self.once_budgeted.insert(pod.uid().clone());
             self.budgets_by_pod.entry(pod.uid().clone()).or_default().remove(budget.name());
         }
     }
@@ -193,12 +204,64 @@ impl ClusterIndex {
         self.controller_of(pod)?.pinned_to.as_deref()
     }
 
-    fn controller_of(&self, pod: &Pod) -> Option<&Controller> {
+    pub fn controller_of(&self, pod: &Pod) -> Option<&Controller> {
         self.controllers.get(pod.owner()?)
     }
 
     pub fn workload_of<'a>(&'a self, pod: &'a Pod) -> WorkloadRef<'a> {
         WorkloadRef::of(pod, self.controller_of(pod))
+    }
+
+    /// What keeps up the number of pods like this one, across revisions. None if nothing does.
+    pub fn app_of<'a>(&'a self, pod: &'a Pod) -> Option<&'a Uid> {
+        let owner = pod.meta().owner()?;
+        match self.workload_of(pod).kind {
+            WorkloadKind::Replicated | WorkloadKind::Stateful => {}
+            WorkloadKind::Operated if owner.is_custom() && !pod.runs_once => {}
+            _ => return None,
+        }
+        Some(&self.controller_of(pod).and_then(Controller::revision_of).unwrap_or(owner).uid)
+    }
+
+    /// The app itself, and its revisions.
+    fn makers_of<'a>(&'a self, app: &'a Uid) -> impl Iterator<Item = &'a Uid> {
+        self.revisions.get(app).into_iter().flatten().chain([app])
+    }
+
+    pub fn pods_of_app<'a>(&'a self, app: &'a Uid) -> impl Iterator<Item = &'a Arc<Pod>> {
+        self.makers_of(app).flat_map(|maker| self.pods_of(maker))
+    }
+
+    /// Those that make its pods. There are none if it has gone, or is of a kind that we do not know.
+    pub fn controllers_of_app<'a>(&'a self, app: &'a Uid) -> impl Iterator<Item = &'a Controller> {
+        let has_revisions = self.revisions.contains_key(app);
+        let makers = self.makers_of(app).filter(move |maker| !has_revisions || *maker != app);
+        makers.filter_map(|maker| self.controllers.get(maker))
+    }
+
+    /// How the pod's Deployment rolls, unless it is rolling now.
+    pub fn settled_rollout_of(&self, pod: &Pod) -> Option<Rollout> {
+        let own = self.controller_of(pod)?;
+        let deployment = &own.revision_of()?.uid;
+        let rollout = self.controllers.get(deployment)?.rollout?;
+        let mut active = self.controllers_of_app(deployment).filter(|set| set.replicas > Some(0));
+        (active.next().is_some_and(|set| std::ptr::eq(set, own)) && active.next().is_none())
+            .then_some(rollout)
+    }
+
+    pub fn is_of_unseen_deployment(&self, pod: &Pod) -> bool {
+        let owner = self.controller_of(pod).and_then(Controller::revision_of);
+        owner.is_some_and(|owner| {
+            owner.is::<Deployment>() && !self.controllers.contains_key(&owner.uid)
+        })
+    }
+
+    pub fn budgets_in(&self, namespace: &str) -> impl Iterator<Item = &Budget> + use<'_> {
+        self.budgets.get(namespace).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn has_had_budget(&self, pod: &Pod) -> bool {
+        self.once_budgeted.contains(pod.uid()) || !self.budgets_of(pod).is_empty()
     }
 
     pub fn budgets_of(&self, pod: &Pod) -> Vec<&Budget> {

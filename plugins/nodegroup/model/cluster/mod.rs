@@ -2,18 +2,24 @@
 
 mod amount;
 mod budget;
+mod controller;
 mod host;
 mod index;
 mod node;
+mod peers;
 mod pod;
+mod slots;
 mod volume;
 mod workload;
 
 pub use self::amount::Amount;
 pub use self::budget::Budget;
+pub use self::controller::{Controller, Rollout};
 pub use self::host::Host;
 pub use self::index::{ClusterIndex, IndexEntry};
 pub use self::node::{EXCLUDED, Health, Node};
-pub use self::pod::{Placement, Pod};
+pub use self::peers::{HostPort, Namespaces, PeerRules, Spread, Term, selector};
+pub use self::pod::{DETACHED, HASH, Placement, Pod, names_hash};
+pub use self::slots::{Slot, Slots};
 pub use self::volume::{Attachment, Volume, Volumes};
-pub use self::workload::{Controller, WorkloadKind, WorkloadRef};
+pub use self::workload::{WorkloadKind, WorkloadRef};

@@ -4,9 +4,21 @@ use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{NodeSelector, PodSpec, PodStatus, Toleration};
-use teardown::object::status::{pod_is_finished, pod_is_ready, why_pending};
+use k8s_openapi::api::core::v1::{ContainerStatus, NodeSelector, PodSpec, PodStatus, Toleration};
+use kube::core::Selector;
+use teardown::object::status::{containers, pod_is_finished, pod_is_ready, why_pending};
 use teardown::object::{Malformed, Meta, Object, Uid, Usage};
+
+use super::{HostPort, PeerRules};
+
+/// The label by which a Deployment's ReplicaSet tells its pods from those of other revisions.
+pub const HASH: &str = "pod-template-hash";
+/// Takes the place of [`HASH`], with its value, on a pod that waits for its replacement.
+pub const DETACHED: &str = "teardown/detached";
+
+pub fn names_hash(selector: &Selector) -> bool {
+    selector.to_string().contains(HASH)
+}
 
 pub struct Pod {
     /// With its body only while it terminates, when a stall may have to be explained.
@@ -17,7 +29,17 @@ pub struct Pod {
     pub ready: bool,
     /// Why it is not ready, to follow its name in a sentence.
     pub why_not_ready: String,
+    /// When it last became ready or ceased to be.
+    pub ready_changed: Option<Timestamp>,
+    /// The scheduler has found no node for it, and is not making room on one.
+    pub unschedulable: bool,
+    /// A container crashes, or cannot be pulled or made.
+    pub failing: bool,
+    /// It is meant to run to an end.
+    pub runs_once: bool,
     pub critical: bool,
+    pub priority: i32,
+    pub preempts: bool,
     pub started: Option<Timestamp>,
     pub grace_seconds: Option<u32>,
     pub requests: Usage,
@@ -27,6 +49,9 @@ pub struct Pod {
     pub claims: Vec<String>,
     /// Claims that are made for this pod alone.
     pub ephemeral_claims: Vec<String>,
+    pub has_devices: bool,
+    /// Its replacement would use the very same ResourceClaim.
+    pub shares_devices: bool,
     pub placement: Placement,
 }
 
@@ -36,6 +61,8 @@ pub struct Placement {
     pub selector: teardown::object::Labels,
     pub affinity: Option<NodeSelector>,
     pub tolerations: Vec<Toleration>,
+    pub host_ports: Vec<HostPort>,
+    pub peers: Option<Box<PeerRules>>,
 }
 
 impl Pod {
@@ -53,12 +80,28 @@ impl Pod {
         let grace = spec.termination_grace_period_seconds;
         let without_body = || Object::clone(object).without_body().into();
         let ready = pod_is_ready(&status);
+        let condition = |name| status.conditions.iter().flatten().find(|it| it.type_ == name);
+        let is_refused = condition("PodScheduled")
+            .is_some_and(|it| it.reason.as_deref() == Some("Unschedulable"));
+        let mut devices = spec.resource_claims.iter().flatten();
+        let (host_ports, peers) = (HostPort::all_of(&spec), PeerRules::of(&object.meta, &spec));
         Ok(Self {
             object: if object.meta.is_terminating() { object.clone() } else { without_body() },
             pending: status.phase.as_deref().is_none_or(|phase| phase == "Pending"),
             finished: pod_is_finished(&status),
             ready,
             why_not_ready: if ready { String::new() } else { why_not_ready(&status) },
+            ready_changed: condition("Ready")
+                .and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
+            unschedulable: is_refused
+                && spec.node_name.is_none()
+                && status.nominated_node_name.is_none(),
+            failing: !ready && containers(&status).any(is_failing),
+            runs_once: matches!(spec.restart_policy.as_deref(), Some("Never" | "OnFailure")),
+            priority: spec.priority.unwrap_or_default(),
+            preempts: spec.preemption_policy.as_deref() != Some("Never"),
+            has_devices: devices.clone().next().is_some(),
+            shares_devices: devices.any(|claim| claim.resource_claim_name.is_some()),
             critical: matches!(class, Some("system-cluster-critical" | "system-node-critical")),
             started: status.start_time.map(|time| time.0).or(object.meta.creation_timestamp),
             grace_seconds: grace.and_then(|grace| grace.try_into().ok()),
@@ -73,6 +116,8 @@ impl Pod {
                     affinity.node_affinity?.required_during_scheduling_ignored_during_execution
                 }),
                 tolerations: spec.tolerations.unwrap_or_default(),
+                host_ports,
+                peers,
             },
         })
     }
@@ -101,6 +146,10 @@ impl Pod {
         self.meta().is_terminating()
     }
 
+    pub fn is_detached(&self) -> bool {
+        self.meta().label(DETACHED).is_some()
+    }
+
     /// The eviction API consults budgets for no other pod.
     pub fn is_running(&self) -> bool {
         !self.pending && !self.finished && !self.is_terminating()
@@ -112,6 +161,15 @@ impl fmt::Display for Pod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace(), self.name())
     }
+}
+
+/// Between two crashes it may run for a moment.
+fn is_failing(container: &ContainerStatus) -> bool {
+    let reason =
+        container.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+    let is_stuck =
+        reason.is_some_and(|reason| !["ContainerCreating", "PodInitializing"].contains(&reason));
+    is_stuck || (!container.ready && container.restart_count >= 3)
 }
 
 fn why_not_ready(status: &PodStatus) -> String {

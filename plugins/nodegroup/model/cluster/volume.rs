@@ -26,6 +26,9 @@ pub struct Volume {
     pub name: String,
     /// The nodes that can reach it.
     pub affinity: Option<NodeSelector>,
+    pub driver: Option<String>,
+    /// Pods on several nodes can mount it at once.
+    pub is_shareable: bool,
 }
 
 impl Volume {
@@ -33,7 +36,12 @@ impl Volume {
         let spec: PersistentVolumeSpec = object.spec()?;
         let claim = spec.claim_ref.and_then(|claim| claim.namespace.zip(claim.name));
         let affinity = spec.node_affinity.and_then(|affinity| affinity.required);
-        Ok(claim.map(|claim| (claim, Self { name: object.meta.name, affinity })))
+        let modes = spec.access_modes.unwrap_or_default();
+        let is_shareable =
+            modes == ["ReadOnlyMany"] || modes.iter().any(|mode| mode == "ReadWriteMany");
+        let driver = spec.csi.map(|csi| csi.driver);
+        Ok(claim
+            .map(|claim| (claim, Self { name: object.meta.name, affinity, driver, is_shareable })))
     }
 }
 

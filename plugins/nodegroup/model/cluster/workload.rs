@@ -3,47 +3,12 @@
 use std::fmt;
 
 use k8s_openapi::api::batch::v1::Job;
-use serde::Deserialize;
-use teardown::object::{Malformed, Object, Owner};
+use teardown::object::Owner;
 
-use super::Pod;
+use super::{Controller, Pod};
 
 /// Besides every kind that ends in `Job`, these run work that an eviction can ruin.
 const JOB_KINDS: [&str; 5] = ["JobSet", "RayCluster", "SparkApplication", "TaskRun", "Workflow"];
-
-/// A ReplicaSet, ReplicationController, StatefulSet or Job.
-#[derive(Default)]
-pub struct Controller {
-    /// None for a Job.
-    pub replicas: Option<usize>,
-    /// The node that its template names, past the scheduler.
-    pub pinned_to: Option<String>,
-    owner: Option<Owner>,
-}
-
-impl Controller {
-    pub fn of(object: &Object) -> Result<Self, Malformed> {
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Spec {
-            replicas: Option<usize>,
-            template: Option<Box<Template>>,
-            node_name: Option<String>,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Template {
-            spec: Spec,
-        }
-        let owner = object.meta.owner().cloned();
-        if object.is::<Job>() {
-            return Ok(Self { owner, ..Self::default() });
-        }
-        let spec: Spec = object.spec()?;
-        let pinned_to = spec.template.and_then(|template| template.spec.node_name);
-        Ok(Self { replicas: Some(spec.replicas.unwrap_or(1)), pinned_to, owner })
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WorkloadKind {
@@ -56,8 +21,10 @@ pub enum WorkloadKind {
     /// A job that an operator follows by counting its pods.
     OperatorJob,
     CronJob,
-    /// A Deployment, or any other controller that replaces its pods.
+    /// By a ReplicaSet or a ReplicationController.
     Replicated,
+    /// By a controller that we do not know.
+    Operated,
 }
 
 /// A pod's workload as users know it: the Deployment, not its ReplicaSet.
@@ -85,9 +52,10 @@ impl<'a> WorkloadRef<'a> {
             // A Spark driver owns its executors.
             "Pod" => WorkloadKind::OperatorJob,
             _ if is_job(direct) || is_job(kind_name) => WorkloadKind::OperatorJob,
-            _ if pod.meta().controller().is_none() => WorkloadKind::Bare,
+            _ if pod.meta().controller().is_none() && !pod.is_detached() => WorkloadKind::Bare,
             "StatefulSet" => WorkloadKind::Stateful,
-            _ => WorkloadKind::Replicated,
+            "ReplicaSet" | "ReplicationController" => WorkloadKind::Replicated,
+            _ => WorkloadKind::Operated,
         };
         Self { namespace: pod.namespace(), kind_name, name, kind }
     }

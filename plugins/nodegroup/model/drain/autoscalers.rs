@@ -1,5 +1,7 @@
 //! Whether something would add a node for a pod that fits nowhere.
 
+use std::sync::{Arc, OnceLock};
+
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Taint};
 use serde::Deserialize;
 use teardown::object::{Labels, Malformed, Object, Resource};
@@ -15,36 +17,52 @@ pub struct Autoscalers {
     /// cluster-autoscaler keeps it even where it runs out of sight, as on GKE and AKS.
     pub has_status_map: bool,
     pub pools: Vec<KarpenterPool>,
+    /// Found once, as a check asks for every node.
+    pods: OnceLock<[Vec<Arc<Pod>>; 2]>,
 }
 
 impl Autoscalers {
+    pub fn new(has_status_map: bool, pools: Vec<KarpenterPool>) -> Self {
+        Self { has_status_map, pools, pods: OnceLock::new() }
+    }
+
     /// One that runs on the selected nodes may be evicted before it has added anything.
     pub fn cluster_autoscaler_runs(&self, index: &ClusterIndex, scope: &Scope) -> bool {
-        runs_outside(index, scope, "cluster-autoscaler").unwrap_or(self.has_status_map)
+        let [pods, _] = self.pods(index);
+        runs_outside(index, scope, pods).unwrap_or(self.has_status_map)
     }
 
     /// The pools in which Karpenter would launch a node that the drain leaves alone.
     pub fn open_pools(&self, index: &ClusterIndex, scope: &Scope) -> Vec<&KarpenterPool> {
-        let runs = runs_outside(index, scope, "karpenter");
-        let drained = if let Scope::Groups(ids, _) = scope { &ids[..] } else { &[] };
+        let [_, pods] = self.pods(index);
+        let runs = runs_outside(index, scope, pods);
+        let drained = if let Scope::Named { groups, .. } = scope { &groups[..] } else { &[] };
         let selected = |name| drained.contains(&GroupId::new("karpenter", name));
         self.pools
             .iter()
             .filter(|pool| runs.unwrap_or(pool.hosted) && !selected(&pool.name))
             .collect()
     }
+
+    fn pods(&self, index: &ClusterIndex) -> &[Vec<Arc<Pod>>; 2] {
+        let of_app = |app| {
+            let is_app = |pod: &&Arc<Pod>| {
+                let names =
+                    ["app.kubernetes.io/name", "app", "k8s-app"].map(|key| pod.meta().label(key));
+                names.into_iter().flatten().any(|name| name.ends_with(app))
+            };
+            index.pods().filter(is_app).cloned().collect()
+        };
+        self.pods.get_or_init(|| ["cluster-autoscaler", "karpenter"].map(of_app))
+    }
 }
 
-/// None if the cluster has no pod of that app.
-fn runs_outside(index: &ClusterIndex, scope: &Scope, app: &str) -> Option<bool> {
-    let is_app = |pod: &Pod| {
-        let names = ["app.kubernetes.io/name", "app", "k8s-app"].map(|key| pod.meta().label(key));
-        names.into_iter().flatten().any(|name| name.ends_with(app))
-    };
-    let outside = |pod: &Pod| {
+/// None if there are no pods.
+fn runs_outside(index: &ClusterIndex, scope: &Scope, pods: &[Arc<Pod>]) -> Option<bool> {
+    let outside = |pod: &Arc<Pod>| {
         index.is_serving(pod) && index.node_of(pod).is_some_and(|node| !scope.has(node))
     };
-    index.pods().filter(|pod| is_app(pod)).map(|pod| outside(pod)).max()
+    pods.iter().map(outside).max()
 }
 
 /// A Karpenter NodePool that launches nodes on demand.

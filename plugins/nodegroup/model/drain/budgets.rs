@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use teardown::error::Notice;
+use teardown::object::Owner;
 use teardown::text;
 
 use crate::model::cluster::{Amount, Budget, ClusterIndex, Pod, WorkloadKind};
@@ -30,6 +31,12 @@ pub fn expected(index: &ClusterIndex, budget: &Budget) -> usize {
         }
     });
     counts.sum()
+}
+
+/// Whether an operator may lift the budget, once the node is cordoned or an eviction is asked for.
+pub fn may_be_lifted(index: &ClusterIndex, budget: &Budget, pod: &Pod) -> bool {
+    budget.object.meta.controller().is_some_and(Owner::is_custom)
+        || index.workload_of(pod).kind == WorkloadKind::Operated
 }
 
 pub fn overlap(pods: &[&Arc<Pod>], budgets: &[&Budget]) -> Notice {

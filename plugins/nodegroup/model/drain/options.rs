@@ -10,6 +10,8 @@ use crate::model::cluster::{Amount, Pod};
 #[derive(Clone, Default)]
 pub struct DrainOptions {
     pub pacing: Pacing,
+    pub start_first: bool,
+    pub wait_for_apps: bool,
     pub grace_seconds: Option<u32>,
     pub max_grace_period: Option<Duration>,
     pub wait_for_jobs: bool,
@@ -25,17 +27,27 @@ pub struct DrainOptions {
     pub pod_selector: Option<Selector>,
     /// The machines are terminated afterwards.
     pub removes_machines: bool,
+    /// No node remains, so no pod is expected back.
+    pub stops_everything: bool,
 }
 
 #[derive(Clone, Copy)]
 pub struct Pacing {
-    pub max_unavailable: Amount,
+    /// If the user has given one. It then holds beside a surge too.
+    pub max_unavailable: Option<Amount>,
     pub parallel: Amount,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { max_unavailable: Amount::Percent(50), parallel: Amount::Percent(100) }
+        Self { max_unavailable: None, parallel: Amount::Percent(100) }
+    }
+}
+
+impl Pacing {
+    /// How many of `replicas` may be down at once, where no budget says and none starts first.
+    pub fn at_once(self, replicas: usize) -> usize {
+        self.max_unavailable.unwrap_or(Amount::Percent(50)).at_least_one_of(replicas)
     }
 }
 

@@ -39,6 +39,12 @@ pub enum UnfitReason {
     Taint,
     Volume,
     Capacity,
+    HostPort,
+    VolumeLimit,
+    Devices,
+    PodAffinity,
+    PodAntiAffinity,
+    Spread,
 }
 
 impl UnfitReason {
@@ -51,6 +57,12 @@ impl UnfitReason {
             Self::Taint => "those that match have a taint that it does not tolerate",
             Self::Volume => "its volume's node affinity rules the others out",
             Self::Capacity => "those that match lack room for its requests",
+            Self::HostPort => "its host port is taken on those that have room",
+            Self::VolumeLimit => "those that have room can attach no more volumes",
+            Self::Devices => "those that have room lack a free device for its claim",
+            Self::PodAffinity => "its pod affinity rules out those that have room",
+            Self::PodAntiAffinity => "a pod anti-affinity rules out those that have room",
+            Self::Spread => "its topology spread constraints rule out those that have room",
         }
     }
 }
@@ -74,23 +86,43 @@ impl<'a> NodeRequirements<'a> {
     }
 
     pub fn check(&self, node: &dyn CandidateNode) -> Result<(), UnfitReason> {
-        let Placement { selector, affinity, .. } = self.placement;
         let require = |holds: bool, unfit| if holds { Ok(()) } else { Err(unfit) };
-        let has = |key, wanted| node.label_passes(key, &|value| value == Some(wanted));
+        require(self.pinned_to.is_none_or(|name| node.name() == Some(name)), UnfitReason::Pinned)?;
+        require(self.has_labels(node), UnfitReason::Selector)?;
+        require(self.has_affinity_to(node), UnfitReason::Affinity)?;
+        require(self.tolerates(node, false), UnfitReason::Taint)?;
+        require(self.volumes.iter().all(|affinity| selects(affinity, node)), UnfitReason::Volume)
+    }
+
+    /// By its node selector and its node affinity.
+    pub fn selects(&self, node: &dyn CandidateNode) -> bool {
+        self.has_labels(node) && self.has_affinity_to(node)
+    }
+
+    pub fn tolerates(&self, node: &dyn CandidateNode, once_cordoned: bool) -> bool {
         let bars =
             |taint: &Taint| taint.effect != "PreferNoSchedule" && !tolerates(self.placement, taint);
-        require(self.pinned_to.is_none_or(|name| node.name() == Some(name)), UnfitReason::Pinned)?;
-        require(selector.iter().all(|(key, value)| has(key, value)), UnfitReason::Selector)?;
-        require(affinity.iter().all(|affinity| selects(affinity, node)), UnfitReason::Affinity)?;
-        require(!node.taints().iter().any(bars), UnfitReason::Taint)?;
-        require(self.volumes.iter().all(|affinity| selects(affinity, node)), UnfitReason::Volume)
+        !node.taints().iter().any(bars) && (!once_cordoned || tolerates_cordon(self.placement))
+    }
+
+    fn has_labels(&self, node: &dyn CandidateNode) -> bool {
+        let mut wanted = self.placement.selector.iter();
+        wanted.all(|(key, wanted)| node.label_passes(key, &|value| value == Some(wanted)))
+    }
+
+    fn has_affinity_to(&self, node: &dyn CandidateNode) -> bool {
+        self.placement.affinity.iter().all(|affinity| selects(affinity, node))
     }
 }
 
 /// Whether its replacement may land on a cordoned node.
 pub fn ignores_cordon(index: &ClusterIndex, pod: &Pod) -> bool {
+    tolerates_cordon(&pod.placement) || index.pinned_node_of(pod).is_some()
+}
+
+fn tolerates_cordon(placement: &Placement) -> bool {
     let cordon = Taint { key: CORDON.into(), effect: "NoSchedule".into(), ..Taint::default() };
-    tolerates(&pod.placement, &cordon) || index.pinned_node_of(pod).is_some()
+    tolerates(placement, &cordon)
 }
 
 /// As `Toleration.ToleratesTaint` in k8s.io/api.

@@ -44,7 +44,12 @@ impl DrainOptions {
     pub fn judge(&self, index: &ClusterIndex, pod: &Pod, now: Timestamp) -> PodVerdict {
         use PodVerdict::{Await, Block, Evict, Stay};
         let kind = index.workload_of(pod).kind;
-        let is_job = matches!(kind, WorkloadKind::Job | WorkloadKind::OperatorJob);
+        // A CI runner, say. With a budget, its operator has a say of its own, as for a virtual machine.
+        let is_task = kind == WorkloadKind::Operated
+            && pod.runs_once
+            && !pod.pending
+            && !index.has_had_budget(pod);
+        let is_job = is_task || matches!(kind, WorkloadKind::Job | WorkloadKind::OperatorJob);
         let labels = &pod.meta().labels;
         let selected = self.pod_selector.as_ref().is_none_or(|selector| selector.matches(labels));
         let asks_to_finish = pod.meta().annotation(SAFE_TO_EVICT) == Some("on-completion");
@@ -106,23 +111,27 @@ fn forbids_disruption(pod: &Pod, now: Timestamp) -> bool {
 /// One blocker for each objection and workload; bare pods count as one workload.
 pub fn blockers<'a>(
     index: &ClusterIndex,
-    blocked: impl IntoIterator<Item = (&'a Arc<Pod>, &'a [Objection])>,
+    blocked: impl IntoIterator<Item = (&'a Arc<Pod>, Vec<Objection>)>,
     now: Timestamp,
-) -> Vec<Notice> {
-    let mut grouped = BTreeMap::<_, Vec<&Pod>>::new();
+) -> Vec<(Objection, Vec<&'a Arc<Pod>>, Notice)> {
+    let mut grouped = BTreeMap::<_, Vec<_>>::new();
     for (pod, objections) in blocked {
         let workload = index.workload_of(pod);
         let is_bare = workload.kind == WorkloadKind::Bare;
         let of = if is_bare { String::new() } else { format!(" of {workload}") };
         for objection in objections {
-            grouped.entry((*objection, of.clone())).or_default().push(pod);
+            grouped.entry((objection, of.clone())).or_default().push(pod);
         }
     }
-    grouped.into_iter().map(|((objection, of), pods)| objection.notice(&pods, &of, now)).collect()
+    let notices = grouped.into_iter().map(|((objection, of), pods)| {
+        let notice = objection.notice(&pods, &of, now);
+        (objection, pods, notice)
+    });
+    notices.collect()
 }
 
 impl Objection {
-    fn notice(self, pods: &[&Pod], of_workload: &str, now: Timestamp) -> Notice {
+    fn notice(self, pods: &[&Arc<Pod>], of_workload: &str, now: Timestamp) -> Notice {
         let counted = format!("{}{of_workload}", text::count(pods.len(), "pod"));
         let names = match self {
             Self::RunningJob => text::some_of(pods.iter().map(|pod| with_age_and_gpus(pod, now))),

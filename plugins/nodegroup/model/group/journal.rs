@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use teardown::plan::Lock;
 use teardown::run::journal::{Facts, Journal};
 
 use super::GroupId;
@@ -59,6 +60,11 @@ impl Facts for Record {
 
 pub fn of(group: &GroupId) -> Journal<Record> {
     Journal::new(NAMESPACE, &group.to_string())
+}
+
+/// `target` is a group, or anything else that two runs must not work on at once.
+pub fn lock(target: &str) -> Lock {
+    Lock::new(Record::PLUGIN, NAMESPACE, target)
 }
 
 #[cfg(test)]

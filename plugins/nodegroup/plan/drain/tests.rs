@@ -8,7 +8,9 @@ use teardown::inventory::Seen;
 use teardown::object::Object;
 
 use crate::fixtures::*;
-use crate::model::{Host, KarpenterPool, NodeInventory, Pod, Scope, Volume, Volumes};
+use crate::model::{
+    Host, KarpenterPool, Limit, NodeInventory, Pod, Scope, Surroundings, Volume, Volumes,
+};
 
 fn cluster(drafts: impl IntoIterator<Item = Draft>) -> NodeInventory {
     inventory([node("old-1"), node("new-1")].into_iter().chain(drafts))
@@ -175,8 +177,9 @@ fn pods_that_fit_nowhere_are_told_why() {
     let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]);
     let mut zonal = cluster(web(json!({"volumes": volumes})));
     let reach = serde_json::from_value(term("In")).ok();
-    let volume = Volume { name: "pv".into(), affinity: reach };
-    zonal.volumes = Volumes(Seen::All([(("apps".into(), "c".into()), volume)].into())).into();
+    let volume = Volume { name: "pv".into(), affinity: reach, driver: None, is_shareable: false };
+    let volumes = Volumes(Seen::All([(("apps".into(), "c".into()), volume)].into()));
+    zonal.surroundings = Surroundings { volumes, ..Default::default() }.into();
     let large = app("web", 3, "old-1", |pod| pod.requests(json!({"cpu": "1500m"})));
     let cases = [
         (cluster(web(json!({"nodeSelector": {POOL: "old"}}))), "nodeSelector"),
@@ -253,4 +256,42 @@ fn a_grace_period_is_capped_and_never_zero() {
     let sent = |flags| drain_options(flags).grace_seconds_for(&slow);
     assert_eq!(capped.map(sent), [None, Some(600), None]);
     assert_eq!(given.map(sent), [Some(5), Some(1)]);
+}
+
+#[test]
+fn an_operators_pods_are_paced_and_their_data_and_tasks_are_guarded() {
+    let operated = |name: &str| pod(name, "old-1").owned_by("db.test/v1", "Database", "db");
+    assert_blocked(
+        &cluster([with_empty_dir(operated("db-0"))]),
+        "emptyDir",
+        "--delete-emptydir-data",
+    );
+    let runner = operated("runner").spec(json!({"restartPolicy": "Never"}));
+    assert_blocked(&cluster([runner]), "would interrupt", "--wait-for-jobs");
+
+    let four = cluster(["a", "b", "c", "d"].map(operated));
+    let scope = Scope::Labelled([(POOL, "old")].into_iter().collect());
+    let (_, drain) = super::add(&mut Plan::default(), &four, scope, drain_options(""));
+    let limit = drain.limit_of(&four.index, four.index.pods().next().unwrap());
+    assert!(matches!(limit, Limit::Replicas { replicas: 4, keep_ready: 2, .. }));
+}
+
+#[test]
+fn crashing_pods_that_keep_their_budget_shut_block() {
+    let crashing = json!({"status": {"containerStatuses": [{"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}});
+    let status = json!({"status": {"currentHealthy": 0, "desiredHealthy": 1, "expectedPods": 2}});
+    let under = |limit: Value, pod: &dyn Fn(Draft) -> Draft| {
+        cluster(
+            app("sick", 2, "old-1", pod)
+                .into_iter()
+                .chain([budget("sick", "sick", limit).with(status.clone())]),
+        )
+    };
+    let crashes = |pod: Draft| pod.ready("False").with(crashing.clone());
+
+    let blocker = plan(&under(json!({"minAvailable": 1}), &crashes), "").blockers.remove(0);
+    assert!(blocker.hint.contains("unhealthyPodEvictionPolicy"), "{blocker:?}");
+    let waived = json!({"minAvailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
+    assert_eq!(plan(&under(waived, &crashes), "").blockers, []);
+    assert_only_warns(&under(json!({"minAvailable": 1}), &|pod| pod.ready("False")), "will wait");
 }

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use teardown::error::Notice;
-use teardown::{Plan, text};
+use teardown::text;
 
-use crate::model::{Limit, Pod};
+use super::{Code, Finding};
+use crate::model::Limit;
 use crate::plan::assessment::Assessment;
 use crate::plan::fit::Unschedulable;
 
-pub fn check(assessment: &Assessment, plan: &mut Plan) {
+pub fn check<'a>(assessment: &Assessment<'a>) -> Vec<Finding<'a>> {
     let index = &assessment.inventory.index;
-    let mut grouped = BTreeMap::<_, Vec<&Pod>>::new();
-    for Unschedulable { pod, unfit, autoscaler } in &assessment.unschedulable {
-        grouped.entry((*unfit, *autoscaler)).or_default().push(pod);
+    let mut grouped = BTreeMap::<_, Vec<_>>::new();
+    for Unschedulable { pod, unfit, autoscaler } in &assessment.fit.unschedulable {
+        grouped.entry((*unfit, *autoscaler)).or_default().push(*pod);
     }
-    for ((unfit, autoscaler), pods) in grouped {
+    let unfit = grouped.into_iter().map(|((unfit, autoscaler), pods)| {
         let workloads =
             text::some_of(pods.iter().map(|pod| index.workload_of(pod)).sorted().dedup());
         let (count, names) = (text::count(pods.len(), "pod"), text::some_of(&pods));
@@ -31,14 +32,31 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
             message +=
                 &format!("; while they are Pending, {} may hold the drain", text::some_of(budgets));
         }
-        let notice = Notice::new(message);
+        let (notice, brief) =
+            (Notice::new(message), format!("no other node fits it ({})", unfit.reason()));
         if let Some(name) = autoscaler {
-            plan.warnings.push(notice.hint(format!("{name} can add a node that fits")));
+            Code::NeedsNewNode.warning(
+                pods,
+                brief,
+                notice.hint(format!("{name} can add a node that fits")),
+            )
         } else if assessment.drain.options.allow_pending {
-            plan.warnings.push(notice);
+            Code::Unschedulable.warning(pods, brief, notice)
         } else {
             let hint = "add nodes first, or pass --allow-pending to leave them Pending";
-            plan.blockers.push(notice.hint(hint));
+            Code::Unschedulable.blocker(pods, brief, notice.hint(hint))
         }
-    }
+    });
+    let preempting = Some(&assessment.fit.preempting).filter(|pods| !pods.is_empty()).map(|pods| {
+        let why = format!(
+            "these fit only by preempting pods of a lower priority: {}",
+            text::some_of(pods)
+        );
+        Code::Preempts.warning(
+            pods.clone(),
+            "it would preempt other pods",
+            Notice::new(why).hint("add nodes first"),
+        )
+    });
+    unfit.chain(preempting).collect()
 }

@@ -42,7 +42,7 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
             node.object
         )));
     }
-    let last = LoadBalancers::new(index, &inventory.local_services, &drain.scope).last;
+    let last = LoadBalancers::new(index, drain).last;
     let by_service = last.iter().map(|(node, service)| (service, node)).into_group_map();
     for (service, nodes) in by_service.into_iter().sorted() {
         plan.warnings.push(Notice::new(format!(
