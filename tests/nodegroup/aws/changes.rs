@@ -28,7 +28,8 @@ fn termination_protection_is_shown_and_cleared_after_the_drain() {
     cordon    -             Node        old-1                                    so that no pod moves twice; it leaves external load balancers
     evict     apps          Pod         db-0                                     of StatefulSet db
     evict     apps          Pod         db-1                                     of StatefulSet db
-    drain     -             Node        old-1                                    until its pods have gone and their volumes are detached
+    drain     -             Node        old-1                                    until its pods and volumes have gone, and their apps are back
+    check     -             NodeGroup   old                                      after a failure, that no pod stays detached
     check     -             NodeGroup   old                                      again, that every machine which goes is a member and has been drained
     record    kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   so that a rerun can finish once the group has gone
     delete    -             NodeGroup   old                                      with 1 machine; stack eksctl-prod-nodegroup-old, whose termination protection is cleared

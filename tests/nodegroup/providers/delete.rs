@@ -61,7 +61,7 @@ pub fn a_blocker_or_a_dry_run_changes_nothing<P: Platform>() {
 
 pub fn the_last_group_has_one_blocker<P: Platform>() {
     let scene = Scene::<P>::with_old([1, 1, 4]);
-    scene.run_on(&["old-1"], [deployment("web", 2), pdb("web", "minAvailable", 2)], 2);
+    scene.run_on(&["old-1"], [replica_set("web", 2), pdb("web", "minAvailable", 2)], 2);
     // While a node remains, the flag lifts nothing.
     scene.nodegroup("delete old --last-group --yes").run().exits(3).stderr_has("can never allow");
     scene.cluster.delete("Node", "spare-1");

@@ -57,12 +57,6 @@ pub fn stalls(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
         });
         leaving.chain(awaited).chain(volumes(state))
     });
-    let webhook = drain.admitter_down().map(|(admitter, _)| {
-        Notice::new(format!(
-            "nothing else moves until webhook {} has a ready pod again",
-            admitter.webhook
-        ))
-    });
     // A queue names the replacement that it waits for.
     let is_queued = |app| {
         let mut due = states.iter().flat_map(|state| state.pods(PodState::Due));
@@ -73,13 +67,7 @@ pub fn stalls(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
     };
     let apps = drain.awaited_apps().take(MOST_CAUSES).filter(|(app, _)| !is_queued(app));
     let apps = apps.map(|(app, shortfall)| drain.describe(app, shortfall));
-    obstacles(drain, states)
-        .into_iter()
-        .chain(webhook)
-        .chain(apps)
-        .chain(queued)
-        .chain(waits)
-        .collect()
+    obstacles(drain, states).into_iter().chain(apps).chain(queued).chain(waits).collect()
 }
 
 /// Everything that could move has moved.
@@ -228,6 +216,12 @@ fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
             }
         }
     }
+    notices.extend(drain.admitter_down().map(|(admitter, _)| {
+        Notice::new(format!(
+            "nothing else moves until webhook {} has a ready pod again",
+            admitter.webhook
+        ))
+    }));
     let short = drain.apps.short.keys().filter_map(|app| drain.latecomers.given_up.get(app));
     notices.extend(short.filter(|_| !drain.drain.options.allow_pending).cloned());
     let blockers =

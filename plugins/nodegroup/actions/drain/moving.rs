@@ -31,6 +31,7 @@ impl DrainState {
         let mut moves = self.evict(evict);
         for pod in detach {
             self.surges.editing(pod);
+            self.expect_replacement_of(pod);
             moves.push((Ticket::Detach(pod.uid().clone()), detach::detach(pod)));
         }
         if moves.is_empty() && self.is_quiet(states) {
@@ -60,16 +61,20 @@ impl DrainState {
     }
 
     fn evict(&mut self, pods: Vec<&Arc<Pod>>) -> Steps {
-        let Self { drain, index, pacer, now, evicted_from, .. } = self;
-        let steps = pacer.admit(drain, index, pods, *now).into_iter().map(|(pod, pause)| {
-            if let Some(owner) = pod.owner() {
-                evicted_from.entry(owner.clone()).or_default();
-            }
+        let admitted = self.pacer.admit(&self.drain, &self.index, pods, self.now);
+        let steps = admitted.into_iter().map(|(pod, pause)| {
+            self.expect_replacement_of(pod);
             let step =
-                evict::step(pod, &drain.options, pause, "it arrived after the plan was made");
+                evict::step(pod, &self.drain.options, pause, "it arrived after the plan was made");
             (Ticket::Eviction(pod.uid().clone()), step)
         });
         steps.collect()
+    }
+
+    fn expect_replacement_of(&mut self, pod: &Pod) {
+        if let Some(owner) = pod.owner() {
+            self.evicted_from.entry(owner.clone()).or_default();
+        }
     }
 
     /// For the detached pods whose replacements are no longer waited for.

@@ -285,11 +285,9 @@ impl Rule for DrainRule {
             warnings
                 .extend(short.filter_map(|app| self.state.latecomers.given_up.get(app)).cloned());
         }
-        let is_cut_off =
-            self.state.admitter_down().is_some_and(|(_, pod)| self.state.is_app_given_up(pod));
         let can_progress = states.iter().any(NodeState::can_progress)
             || self.state.awaited_apps().next().is_some();
-        if done || (can_progress && !is_cut_off) {
+        if done || (can_progress && !self.state.is_admitter_lost()) {
             self.stuck_since = None;
         } else if now.duration_since(*self.stuck_since.get_or_insert(now)) >= BEFORE_GIVING_UP {
             bail!(explain::failure(&self.state, &states));
@@ -297,7 +295,11 @@ impl Rule for DrainRule {
         let chose_to_wait = self.state.drain.options.wait_for_jobs
             && states.iter().any(|state| state.pods(PodState::Awaited).next().is_some());
         let progressed = std::mem::take(&mut self.progressed) || chose_to_wait;
-        Ok(Decision { steps, done, progressed, warnings })
+        if done {
+            // What follows a drain, such as a cloud's deletion, may take long.
+            steps.extend(self.state.turns.give_back().map(|step| (Ticket::Turn, step)));
+        }
+        Ok(Decision { steps, done: done && self.state.turns.is_free(), progressed, warnings })
     }
 
     fn stalls(&self, _: Timestamp) -> Vec<Notice> {

@@ -241,7 +241,7 @@ impl DrainState {
         }
     }
 
-    pub fn is_app_given_up(&self, pod: &Pod) -> bool {
+    fn is_app_given_up(&self, pod: &Pod) -> bool {
         let given_up = &self.latecomers.given_up;
         !given_up.is_empty()
             && !self.drain.options.allow_pending

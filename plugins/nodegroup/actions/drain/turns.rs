@@ -12,6 +12,8 @@ const IDLE: SignedDuration = SignedDuration::from_secs(1);
 /// Long enough for a drain that waits to notice.
 const OTHERS_FIRST: SignedDuration = SignedDuration::from_millis(500);
 
+const REASON: &str = "so that two drains keep the pacing of one";
+
 pub fn lock() -> Lock {
     journal::lock("pacing")
 }
@@ -37,19 +39,32 @@ impl Turns {
     }
 
     pub fn next(&mut self, is_needed: bool, now: Timestamp) -> Option<Step> {
-        let (next, turn) = match *self {
-            Self::Held { .. } if is_needed => (Self::Held { used: now }, None),
-            Self::Held { used } if now.duration_since(used) >= IDLE => {
-                (Self::Releasing, Some(Turn::Release(lock())))
-            }
+        match *self {
+            Self::Held { .. } if is_needed => *self = Self::Held { used: now },
+            Self::Held { used } if now.duration_since(used) >= IDLE => return self.give_back(),
             Self::Free { since } if is_needed && now.duration_since(since) >= OTHERS_FIRST => {
-                (Self::Taking, Some(Turn::Take(lock())))
+                return Some(self.take());
             }
-            Self::New => (Self::Taking, Some(Turn::Take(lock()))),
-            same => (same, None),
-        };
-        *self = next;
-        turn.map(|turn| turn.step("so that two drains keep the pacing of one"))
+            Self::New => return Some(self.take()),
+            _ => {}
+        }
+        None
+    }
+
+    fn take(&mut self) -> Step {
+        *self = Self::Taking;
+        Turn::Take(lock()).step(REASON)
+    }
+
+    pub fn give_back(&mut self) -> Option<Step> {
+        self.is_ours().then(|| {
+            *self = Self::Releasing;
+            Turn::Release(lock()).step(REASON)
+        })
+    }
+
+    pub fn is_free(self) -> bool {
+        matches!(self, Self::Free { .. })
     }
 
     pub fn ended(&mut self, now: Timestamp) {
