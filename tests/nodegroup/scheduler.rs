@@ -1,6 +1,6 @@
 //! The fit check beside the real scheduler, on small clusters that are drawn from seeds.
 //!
-//! `FIT_CLUSTERS=300` gives the figures of the manual.
+//! `FIT_CLUSTERS` says how many.
 
 use std::thread;
 use std::time::{Duration, Instant};
