@@ -60,7 +60,7 @@ fn a_single_replica_stays_up_under_any_closed_budget() {
 #[test]
 fn it_keeps_within_max_surge_and_waits_for_min_ready_seconds() {
     let web = deployment("web", 4)
-        .set("/spec/strategy/rollingUpdate/maxSurge", 2)
+        .set("/spec/strategy/rollingUpdate", json!({"maxSurge": 2, "maxUnavailable": 0}))
         .set("/spec/minReadySeconds", 2);
     let cluster = old_and_new([web], 4);
     let (relay, seen) = before_evictions(&cluster, |api, _| {
@@ -81,6 +81,25 @@ fn it_keeps_within_max_surge_and_waits_for_min_ready_seconds() {
         (seen[0].1 - began).as_secs() >= 2 && (seen[3].1 - began).as_secs() >= 4,
         "a round came early"
     );
+}
+
+#[test]
+fn with_no_budget_no_more_are_down_than_in_the_deployments_own_rollouts() {
+    for (max_unavailable, fewest) in [(0, 8), (2, 6), (8, 4)] {
+        let rolling = json!({"maxSurge": 1, "maxUnavailable": max_unavailable});
+        let cluster = old_and_new([slow("web", 8).set("/spec/strategy/rollingUpdate", rolling)], 8);
+        let (relay, left) = before_evictions(&cluster, |api, name| {
+            let stays = |pod: &&Value| {
+                name_of(pod) != name && pod["metadata"]["deletionTimestamp"].is_null()
+            };
+            api.list("Pod").iter().filter(stays).filter(|pod| is_ready(pod)).count()
+        });
+
+        cluster.kubectl(DRAIN).via(&relay).succeeds();
+
+        assert!(left.lock().iter().all(|left| *left >= fewest), "{:?}", left.lock());
+        assert_eq!(detaches(&cluster) == 8, max_unavailable == 0);
+    }
 }
 
 #[test]

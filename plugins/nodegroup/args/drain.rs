@@ -15,7 +15,7 @@ pub struct DrainFlags {
     /// Wait until each moved workload has as many ready replicas as before
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
     wait_for_apps: bool,
-    /// How much of a workload with no budget may be down at once; 100% turns pacing off [default: none where replacements start first, else 50%]
+    /// How much of a workload with no budget may be down at once; 100% turns pacing off [default: 50%, and no more than a Deployment's maxUnavailable where replacements start first]
     #[arg(long, value_name = "N|N%", value_parser = positive)]
     max_unavailable: Option<Amount>,
     /// How many nodes to empty at once

@@ -9,6 +9,7 @@ use teardown::text;
 
 use crate::model::{DrainOptions, Purpose, Scope};
 use crate::plan::check::{self, Problem, Severity};
+use crate::plan::guards;
 use crate::plan::select::Selection;
 use crate::survey::{SurveyOptions, Surveyor};
 
@@ -32,14 +33,7 @@ pub async fn run(session: &mut Session, survey: SurveyOptions, command: Command)
     let items = check::problems(&inventory, &nodes, &command.options);
     let blockers = items.iter().filter(|problem| problem.severity == Severity::Blocker).count();
     let checked = text::count(nodes.len(), "node");
-    let unready =
-        nodes.iter().filter(|node| !node.is_ready()).map(|node| node.name()).collect_vec();
-    let unready = (!unready.is_empty()).then(|| {
-        Notice::new(format!(
-            "pods may never stop on nodes that are not ready: {}",
-            text::some_of(unready)
-        ))
-    });
+    let unready = guards::nodes::not_ready(nodes.iter().map(|node| &***node));
     session.list(Listing {
         tables: vec![table(&items)],
         items,

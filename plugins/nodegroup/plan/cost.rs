@@ -2,7 +2,7 @@
 
 use teardown::object::Usage;
 
-use crate::model::{DrainOptions, Node, NodeInventory, PodVerdict, budgets};
+use crate::model::{Drain, Node, NodeInventory, PodVerdict, budgets};
 
 /// Compared field by field.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -13,20 +13,15 @@ pub struct Cost {
     requests: (i128, i128, i128),
 }
 
-pub fn cost(node: &Node, inventory: &NodeInventory, options: &DrainOptions) -> Cost {
-    let index = &inventory.index;
+pub fn cost(node: &Node, inventory: &NodeInventory, drain: &Drain) -> Cost {
+    let (index, options) = (&inventory.index, &drain.options);
     let running = index.pods_on(node).filter(|pod| !pod.finished);
     let verdicts = running.map(|pod| (pod, options.judge(index, pod, inventory.read_at)));
     let verdicts: Vec<_> = verdicts.filter(|(_, verdict)| !verdict.stays()).collect();
-    let starts_first = |pod| {
-        options.starts_first() && index.settled_rollout_of(pod).is_some_and(|it| it.max_surge > 0)
-    };
     let closed = |pod| {
-        !starts_first(pod)
-            && index
-                .budgets_of(pod)
-                .iter()
-                .any(|budget| budgets::max_disruptions(index, budget) == 0)
+        let is_closed = |budget| budgets::max_disruptions(index, budget) == 0;
+        drain.surge_of(index, pod).is_none()
+            && drain.budgets_of(index, pod).into_iter().any(is_closed)
     };
     let blocks = |pod, verdict: &_| matches!(verdict, PodVerdict::Block(_)) || closed(pod);
     Cost {

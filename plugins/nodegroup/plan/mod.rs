@@ -7,7 +7,7 @@ mod cost;
 pub mod delete;
 pub mod drain;
 mod fit;
-mod guards;
+pub mod guards;
 mod machines;
 mod overview;
 pub mod remove_node;

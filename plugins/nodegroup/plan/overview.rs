@@ -14,7 +14,7 @@ pub fn table(assessment: &Assessment) -> Table {
     let limit = |pod| assessment.drain.limit_of(index, pod);
     let mut workloads = BTreeMap::<_, Vec<&Pod>>::new();
     for (pod, verdict) in &assessment.pods {
-        if !verdict.stays() && !pod.finished && !pod.is_terminating() {
+        if !verdict.stays() && pod.is_live() {
             let key = (index.workload_of(pod), *verdict == PodVerdict::Await);
             workloads.entry(key).or_default().push(pod);
         }
@@ -37,13 +37,14 @@ pub fn table(assessment: &Assessment) -> Table {
         let (paced_by, rounds) = match limit {
             _ if awaited => ("left to finish".into(), "0".into()),
             _ if surge > 0 => {
-                let (beside, may_be_down) = match limit {
-                    Limit::Budget(budget) => (
-                        format!(", budget {} ({})", budget.name(), budget.limit()),
-                        budgets::max_disruptions(index, budget),
-                    ),
-                    _ => (String::new(), 0),
+                let beside = match limit {
+                    Limit::Budget(budget) => {
+                        format!(", budget {} ({})", budget.name(), budget.limit())
+                    }
+                    _ => String::new(),
                 };
+                let replicas = index.replicas_of(pods[0]).unwrap_or_default();
+                let may_be_down = assessment.drain.down_beside_surge(index, pods[0], replicas);
                 // The first round is the surge alone.
                 let rounds = 1 + pods.len().saturating_sub(surge).div_ceil(surge + may_be_down);
                 (format!("{surge} new first{beside}"), rounds.to_string())
@@ -59,7 +60,7 @@ pub fn table(assessment: &Assessment) -> Table {
         };
         let owners = pods.iter().filter_map(|pod| pod.owner()).unique();
         let siblings = owners.flat_map(|owner| index.pods_of(owner));
-        let total = siblings.filter(|pod| !pod.finished && !pod.is_terminating()).count();
+        let total = siblings.filter(|pod| pod.is_live()).count();
         [
             workload.namespace.into(),
             format!("{}/{}", workload.kind_name, workload.name),

@@ -10,8 +10,8 @@ use super::cost::cost;
 use super::size::SizeRequest;
 use super::victims;
 use crate::model::{
-    ClusterConfig, DrainOptions, Group, GroupId, GroupState, Member, NodeInventory,
-    RecordedCommand, Size,
+    ClusterConfig, Drain, DrainOptions, Group, GroupId, GroupState, Member, NodeInventory,
+    RecordedCommand, Scope, Size,
 };
 
 pub struct ScaleOptions {
@@ -111,7 +111,9 @@ impl Scaling<'_> {
         let earlier = group.record_of_resize().map(|record| &record.machines);
         let chosen = |id: &str| was_shown(id) || earlier.is_some_and(|ids| ids.contains_key(id));
         let count = state.staying().count().min(size.target).saturating_sub(goal.target);
-        let cost = |node: &_| cost(node, self.inventory, &self.options.draining);
+        let scope = Scope::of_groups(&[group], &self.inventory.groups);
+        let drain = Drain::new(self.inventory, scope, self.options.draining.clone());
+        let cost = |node: &_| cost(node, self.inventory, &drain);
         let victims = victims::choose(group, state, count, chosen, cost);
         let all_shown = victims.iter().all(|member| was_shown(&member.id));
         if shown.is_some_and(|shown| shown.target != Some(goal.target) || !all_shown) {

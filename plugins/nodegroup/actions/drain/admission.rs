@@ -16,10 +16,7 @@ impl DrainState {
     }
 
     fn serving(&self, admitter: &Admitter) -> usize {
-        admitter
-            .pods(&self.index)
-            .filter(|pod| self.index.is_serving(pod) && !self.pacer.is_leaving(pod))
-            .count()
+        admitter.pods(&self.index).filter(|pod| self.pacer.keeps_serving(&self.index, pod)).count()
     }
 
     /// Takes out of `pods` those without which a webhook would have none.

@@ -222,8 +222,7 @@ fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
             admitter.webhook
         ))
     }));
-    let short = drain.apps.short.keys().filter_map(|app| drain.latecomers.given_up.get(app));
-    notices.extend(short.filter(|_| !drain.drain.options.allow_pending).cloned());
+    notices.extend(drain.lost_apps().filter(|_| !drain.drain.options.allow_pending));
     let blockers =
         verdict::blockers(index, blocked, drain.now).into_iter().map(|(.., notice)| notice);
     blockers.chain(notices).unique().collect()

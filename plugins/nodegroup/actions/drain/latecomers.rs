@@ -193,9 +193,10 @@ impl DrainState {
             (None, None) => ("no replacement has been created".into(), String::new()),
         };
         let name = self.apps.before.get(app).map_or("an app", |before| &before.name);
-        let serving = self.index.pods_of_app(app).filter(|pod| {
-            pod.is_detached() && self.index.is_serving(pod) && !self.pacer.is_leaving(pod)
-        });
+        let serving = self
+            .index
+            .pods_of_app(app)
+            .filter(|pod| pod.is_detached() && self.pacer.keeps_serving(&self.index, pod));
         let message = match ready + serving.count() {
             all if all >= *wanted => {
                 format!("{name} keeps its old pods for the lack of a replacement: {why}")

@@ -63,9 +63,13 @@ impl Pacer {
         pod.is_terminating() || matches!(self.attempt(pod), Some(Attempt::Sent | Attempt::Accepted))
     }
 
-    /// The pods of `owner` that serve and that we have not asked to go.
+    /// Whether it serves, and we have not asked it to go.
+    pub fn keeps_serving(&self, index: &ClusterIndex, pod: &Pod) -> bool {
+        index.is_serving(pod) && !self.is_leaving(pod)
+    }
+
     pub fn serving(&self, index: &ClusterIndex, owner: &Uid) -> usize {
-        index.pods_of(owner).filter(|pod| index.is_serving(pod) && !self.is_leaving(pod)).count()
+        index.pods_of(owner).filter(|pod| self.keeps_serving(index, pod)).count()
     }
 
     pub fn budget_changed(&mut self, budget: &Budget) {

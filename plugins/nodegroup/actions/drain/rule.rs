@@ -281,9 +281,7 @@ impl Rule for DrainRule {
         if done && !self.closed {
             self.closed = true;
             steps.extend(self.closing_notes(&states));
-            let short = self.state.apps.short.keys();
-            warnings
-                .extend(short.filter_map(|app| self.state.latecomers.given_up.get(app)).cloned());
+            warnings.extend(self.state.lost_apps());
         }
         let can_progress = states.iter().any(NodeState::can_progress)
             || self.state.awaited_apps().next().is_some();

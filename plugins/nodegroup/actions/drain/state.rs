@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use teardown::error::Notice;
 use teardown::object::Uid;
 
 use super::apps::{Apps, Shortfall};
@@ -160,6 +161,11 @@ impl DrainState {
     /// Those that are short, and may still come back.
     pub fn awaited_apps(&self) -> impl Iterator<Item = (&Uid, &Shortfall)> {
         self.apps.short.iter().filter(|(app, _)| !self.latecomers.given_up.contains_key(*app))
+    }
+
+    /// What is said of those that are short, and no longer waited for.
+    pub fn lost_apps(&self) -> impl Iterator<Item = Notice> {
+        self.apps.short.keys().filter_map(|app| self.latecomers.given_up.get(app)).cloned()
     }
 
     pub fn are_apps_back(&self, node: &Node) -> bool {

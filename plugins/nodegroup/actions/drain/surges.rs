@@ -9,7 +9,7 @@ use teardown::error::Notice;
 use teardown::object::Uid;
 
 use super::state::DrainState;
-use crate::model::{Limit, Pod, Rollout, budgets};
+use crate::model::{Pod, Rollout};
 
 #[derive(Default)]
 pub struct Surges {
@@ -95,10 +95,8 @@ impl DrainState {
         moves: &mut Moves<'a>,
     ) {
         let Self { index, surges, pacer, .. } = self;
-        let serving = index
-            .pods_of(owner)
-            .filter(|pod| index.is_serving(pod) && !pacer.is_leaving(pod))
-            .collect_vec();
+        let serving =
+            index.pods_of(owner).filter(|pod| pacer.keeps_serving(index, pod)).collect_vec();
         let is_available = |pod: &Pod| {
             let since = surges.ready_since.get(pod.uid()).copied().or(pod.ready_changed);
             rollout.min_ready.is_zero()
@@ -120,22 +118,13 @@ impl DrainState {
         moves.detach.extend(attached.into_iter().take(rollout.max_surge.saturating_sub(extra)));
     }
 
-    /// A budget's allowance is used only once a replacement has come, in case none can.
+    /// No pod is down until one replacement has come, in case none can.
     fn floor(&self, owner: &Uid, pod: &Pod) -> usize {
         let wanted = self.apps.wanted_beside(&self.index, pod);
-        let may_be_down = match self.drain.limit_of(&self.index, pod) {
-            Limit::Budget(budget) if self.surges.proven.contains(owner) => {
-                budgets::max_disruptions(&self.index, budget)
-            }
-            Limit::Budget(_) => 0,
-            _ => self
-                .drain
-                .options
-                .pacing
-                .max_unavailable
-                .map_or(0, |most| most.at_least_one_of(wanted)),
-        };
-        wanted.saturating_sub(may_be_down).max(1)
+        if !self.surges.proven.contains(owner) {
+            return wanted.max(1);
+        }
+        wanted.saturating_sub(self.drain.down_beside_surge(&self.index, pod, wanted)).max(1)
     }
 
     pub fn abandon_surge(&mut self, pod: &Pod, cause: &'static str) {

@@ -28,7 +28,8 @@ pub struct Controller {
 pub struct Rollout {
     /// How many extra pods it may run.
     pub max_surge: usize,
-    /// Whether its own rollouts may stop every pod.
+    /// How many pods its own rollouts may stop early, and whether that is all of them.
+    pub max_unavailable: usize,
     pub may_stop_all: bool,
     pub min_ready: SignedDuration,
 }
@@ -61,10 +62,11 @@ impl Controller {
         let rolling =
             spec.strategy.rolling_update.filter(|_| object.is::<Deployment>() && !spec.paused);
         let rollout = rolling.and_then(|rolling| {
+            let max_unavailable = Amount::of(rolling.max_unavailable?)?.of_rounding_down(replicas);
             Some(Rollout {
                 max_surge: Amount::of(rolling.max_surge?)?.of_rounding_up(replicas),
-                may_stop_all: Amount::of(rolling.max_unavailable?)?.of_rounding_down(replicas)
-                    >= replicas,
+                max_unavailable,
+                may_stop_all: max_unavailable >= replicas,
                 min_ready: SignedDuration::from_secs(spec.min_ready_seconds),
             })
         });

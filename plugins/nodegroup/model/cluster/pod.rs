@@ -150,9 +150,14 @@ impl Pod {
         self.meta().label(DETACHED).is_some()
     }
 
+    /// It runs or is going to, and so takes room on its node.
+    pub fn is_live(&self) -> bool {
+        !self.finished && !self.is_terminating()
+    }
+
     /// The eviction API consults budgets for no other pod.
     pub fn is_running(&self) -> bool {
-        !self.pending && !self.finished && !self.is_terminating()
+        !self.pending && self.is_live()
     }
 }
 

@@ -46,7 +46,7 @@ impl Slots {
             self.free.entry(node.name().into()).or_default().extend(limits);
         }
         let mut counted = HashSet::new();
-        for pod in index.pods().filter(|pod| !pod.finished && !pod.is_terminating()) {
+        for pod in index.pods().filter(|pod| pod.is_live()) {
             let claims = pod.claims.iter().chain(&pod.ephemeral_claims);
             for volume in claims.filter_map(|claim| volumes.of_claim(pod, claim)) {
                 let (Some(driver), Some(node)) = (&volume.driver, &pod.node) else { continue };

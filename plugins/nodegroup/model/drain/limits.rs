@@ -62,8 +62,7 @@ impl Drain {
     pub fn measure(&mut self, index: &ClusterIndex, pod: &Pod) {
         let is_operated = index.workload_of(pod).kind == WorkloadKind::Operated;
         if let Some(app) = index.app_of(pod).filter(|_| is_operated) {
-            let live =
-                || index.pods_of(app).filter(|pod| !pod.finished && !pod.is_terminating()).count();
+            let live = || index.pods_of(app).filter(|pod| pod.is_live()).count();
             self.sizes.entry(app.clone()).or_insert_with(live);
         }
     }

@@ -9,7 +9,7 @@ use k8s_openapi::api::networking::v1::NetworkPolicySpec;
 use kube::core::{Selector, SelectorExt};
 use teardown::object::{Malformed, Object};
 
-use super::Drain;
+use super::{Drain, budgets};
 use crate::model::cluster::{Amount, ClusterIndex, HASH, Pod, Rollout, names_hash, selector};
 
 /// What the survey found to stand in the way.
@@ -42,7 +42,19 @@ impl Drain {
         if is_allowed { self.possible_surge_of(index, pod) } else { None }
     }
 
-    /// Whether the user's rights are enough for that.
+    /// How many of the `wanted` pods may be down while others wait for their replacements.
+    pub fn down_beside_surge(&self, index: &ClusterIndex, pod: &Pod, wanted: usize) -> usize {
+        let pacing = self.options.pacing;
+        match (self.budgets_of(index, pod).first(), index.settled_rollout_of(pod)) {
+            (Some(budget), _) => budgets::max_disruptions(index, budget),
+            (None, Some(rollout)) if pacing.max_unavailable.is_none() => {
+                rollout.max_unavailable.min(pacing.at_once(wanted))
+            }
+            (None, _) => pacing.at_once(wanted),
+        }
+    }
+
+    /// Whether the user's rights are enough for a surge.
     pub fn may_detach(&self, pod: &Pod) -> bool {
         let rules = &self.surroundings.surge;
         rules.obstacle.is_none() && !rules.closed.contains(pod.namespace())

@@ -52,9 +52,9 @@ fn shut_for_now<'a>(
     let is_long_down = |pod: &Pod| {
         pod.ready_changed.is_some_and(|since| now.duration_since(since) > HOPELESS_AFTER)
     };
-    let sick = index.pods_under(budget).filter(|pod| {
-        !pod.ready && !pod.finished && !pod.is_terminating() && (pod.failing || is_long_down(pod))
-    });
+    let sick = index
+        .pods_under(budget)
+        .filter(|pod| !pod.ready && pod.is_live() && (pod.failing || is_long_down(pod)));
     // Those that may be evicted all the same can come back healthy elsewhere.
     let sick = sick
         .filter(|pod| {

@@ -13,7 +13,7 @@ pub use self::finding::{Code, Finding};
 use super::assessment::Assessment;
 
 /// Adds every blocker and warning to the plan.
-pub fn check(assessment: &Assessment, plan: &mut Plan) {
+pub(super) fn check(assessment: &Assessment, plan: &mut Plan) {
     nodes::forbidden(assessment, plan);
     nodes::check(assessment, plan);
     plan.irreversible |= pods::loses_something(assessment);
@@ -23,7 +23,7 @@ pub fn check(assessment: &Assessment, plan: &mut Plan) {
 }
 
 /// What the pods on the nodes give cause for.
-pub fn findings<'a>(assessment: &Assessment<'a>) -> Vec<Finding<'a>> {
+pub(super) fn findings<'a>(assessment: &Assessment<'a>) -> Vec<Finding<'a>> {
     let guards = [pods::objections, pods::effects, budgets::check, fit::check, admitters::check];
     guards.iter().flat_map(|guard| guard(assessment)).collect()
 }

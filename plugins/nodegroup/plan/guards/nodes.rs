@@ -27,14 +27,18 @@ pub fn forbidden(assessment: &Assessment, plan: &mut Plan) {
     }
 }
 
+pub fn not_ready<'a>(nodes: impl Iterator<Item = &'a Node>) -> Option<Notice> {
+    let names = text::some_of(nodes.filter(|node| !node.is_ready()).map(Node::name));
+    let why = format!("pods may never stop on nodes that are not ready: {names}");
+    (!names.is_empty()).then(|| Notice::new(why))
+}
+
 pub fn check(assessment: &Assessment, plan: &mut Plan) {
     let Assessment { inventory, drain, nodes, .. } = assessment;
     let index = &inventory.index;
-    if let Some(names) = named(assessment, |node| !node.is_ready() && !drain.skips(node)) {
-        let why = Notice::new(format!("pods may never stop on nodes that are not ready: {names}"));
-        let hint = "they get a bounded wait (--give-up-after), and are never force-deleted";
-        plan.warnings.push(why.hint(hint));
-    }
+    let hint = "they get a bounded wait (--give-up-after), and are never force-deleted";
+    let drained = nodes.iter().map(|node| &***node).filter(|node| !drain.skips(node));
+    plan.warnings.extend(not_ready(drained).map(|why| why.hint(hint)));
     for node in nodes.iter().filter(|node| drain.skips(node)) {
         let pods = text::count(index.pods_on(node).filter(|pod| !pod.finished).count(), "pod");
         plan.warnings.push(Notice::new(format!(

@@ -194,7 +194,7 @@ fn residents<'a>(
     index: &'a ClusterIndex,
     pods: impl Iterator<Item = &'a Arc<Pod>>,
 ) -> impl Iterator<Item = Resident<'a>> {
-    let live = pods.filter(|pod| !pod.finished && !pod.is_terminating());
+    let live = pods.filter(|pod| pod.is_live());
     live.filter_map(|pod| Some((&**pod, &**index.node_of(pod)?)))
 }
 
@@ -287,9 +287,8 @@ impl<'a, 's> Trial<'a, 's> {
             }
         }
         let could_preempt = crowded.into_iter().find(|(_, node, room)| {
-            let victims = index
-                .pods_on(node)
-                .filter(|it| it.priority < pod.priority && !it.finished && !it.is_terminating());
+            let victims =
+                index.pods_on(node).filter(|it| it.priority < pod.priority && it.is_live());
             room.without(victims)
                 .check(pod, needs)
                 .and_then(|()| neighbours.check(node, lingering))

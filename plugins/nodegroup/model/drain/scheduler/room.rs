@@ -33,7 +33,7 @@ impl Room {
             slots,
             lowest_priority: i32::MAX,
         };
-        for pod in residents.filter(|pod| !pod.finished && !pod.is_terminating()) {
+        for pod in residents.filter(|pod| pod.is_live()) {
             room.take(pod, &[]);
             room.lowest_priority = room.lowest_priority.min(pod.priority);
         }
