@@ -53,19 +53,29 @@ pub fn decode(bytes: &[u8]) -> String {
 
 /// Every document in `text` that is not empty.
 pub fn documents(text: &str) -> Result<Vec<Document>> {
+    let text = without_marks(text)?;
+    json_stream(&text).map_or_else(|| parse(text, DuplicateKeyPolicy::LastWins), Ok)
+}
+
+/// The same, but a key that is given twice is an error, where kubectl takes the last.
+pub fn strict_documents(text: &str) -> Result<Vec<Document>> {
+    parse(without_marks(text)?, DuplicateKeyPolicy::Error)
+}
+
+/// Files that were joined keep their byte order marks.
+fn without_marks(text: &str) -> Result<String> {
     check_size(text.len())?;
-    // Files that were joined keep their byte order marks.
-    let mut text = text.replace("\n\u{feff}", "\n");
-    if let Some(documents) = json_stream(&text) {
-        return Ok(documents);
-    }
+    Ok(text.replace("\n\u{feff}", "\n"))
+}
+
+fn parse(mut text: String, duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Document>> {
     let document = |Spanned { value: Json(json), referenced, .. }: Spanned<Json>| Document {
         line: referenced.line() as usize,
         json,
     };
     let mut mended = 0;
     loop {
-        let error = match serde_saphyr::from_multiple_with_options(&text, options()) {
+        let error = match serde_saphyr::from_multiple_with_options(&text, options(duplicate_keys)) {
             Ok(documents) => return Ok(documents.into_iter().map(document).collect()),
             Err(error) => error,
         };
@@ -100,9 +110,11 @@ pub fn typed<T: DeserializeOwned>(json: &str) -> Result<T> {
         return Ok(value);
     }
     let mut track = serde_path_to_error::Track::new();
-    let value = serde_saphyr::with_deserializer_from_str_with_options(json, options(), |json| {
-        T::deserialize(serde_path_to_error::Deserializer::new(json, &mut track))
-    });
+    let value = serde_saphyr::with_deserializer_from_str_with_options(
+        json,
+        options(DuplicateKeyPolicy::LastWins),
+        |json| T::deserialize(serde_path_to_error::Deserializer::new(json, &mut track)),
+    );
     value.map_err(|error| {
         let path = track.path();
         let place = if path.iter().len() == 0 { "the document".into() } else { path.to_string() };
@@ -129,7 +141,7 @@ fn check_size(bytes: usize) -> Result<()> {
 }
 
 /// kubectl's dialect, which is YAML 1.1. The size of the input bounds what is unlimited here.
-fn options() -> Options {
+fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
     serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: DEPTH_LIMIT,
@@ -144,7 +156,7 @@ fn options() -> Options {
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: ALIAS_LIMIT },
-        duplicate_keys: DuplicateKeyPolicy::LastWins,
+        duplicate_keys: duplicate_keys,
         legacy_octal_numbers: true,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         emit_comments: false,

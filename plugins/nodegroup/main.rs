@@ -1,4 +1,4 @@
-//! `kubectl nodegroup`: lists, drains, resizes and deletes groups of nodes.
+//! `kubectl nodegroup`: lists, drains, resizes, rolls and deletes groups of nodes.
 //!
 //! Each folder uses only those after it: args, commands, plan, actions, survey, providers, model.
 
@@ -15,7 +15,7 @@ mod survey;
 use std::process::ExitCode;
 
 use args::{Args, Command};
-use commands::{check, delete, describe, drain, list, remove_node, scale};
+use commands::{check, delete, describe, drain, list, remove_node, roll, scale};
 
 fn main() -> ExitCode {
     teardown::cli::main(async |args: &Args, session| {
@@ -29,6 +29,7 @@ fn main() -> ExitCode {
             Command::Delete(args) => delete::run(session, survey, args.command()?).await,
             Command::Scale(args) => scale::run(session, survey, args.command()?).await,
             Command::RemoveNode(args) => remove_node::run(session, survey, args.command()).await,
+            Command::Roll(args) => roll::run(session, survey, args.command()).await,
         }
     })
 }

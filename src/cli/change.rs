@@ -144,6 +144,8 @@ impl Session {
         self.ui.summary(&self.report, restore.as_ref());
 
         let left = self.report.steps.iter().filter(|step| step.left).count();
+        let last_word = if left == 0 { &plan.when_done } else { &plan.when_left };
+        last_word.iter().filter(|_| !dry_run).for_each(|note| self.ui.note(note));
         if left == 0 {
             backup.close();
             if dry_run {

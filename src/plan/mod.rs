@@ -37,6 +37,9 @@ pub struct Plan<A> {
     pub sweep: bool,
     /// What to say if there are no steps.
     pub when_empty: Option<Notice>,
+    /// What to say after a run that is complete, and after one that is not.
+    pub when_done: Option<Notice>,
+    pub when_left: Option<Notice>,
     /// A part of the job that could not even be planned. The rest is done, and the run then fails with this.
     pub shortfall: Option<Notice>,
 }
@@ -55,6 +58,8 @@ impl<A> Default for Plan<A> {
             irreversible: false,
             sweep: false,
             when_empty: None,
+            when_done: None,
+            when_left: None,
             shortfall: None,
         }
     }

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use futures::future::join_all;
 use tokio::sync::SemaphorePermit;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{Event, Outcome, Run, Step};
+use super::{Event, Outcome, Run, Step, StopCause};
 use crate::backup::Backup;
 use crate::cluster::{ApiError, Cluster, Informer, Mode, Query};
 use crate::error::Notice;
 use crate::inventory::LiveOwners;
 use crate::plan::{Effect, Subject, Work};
+use crate::text;
 
 /// How long a wait may last before it is explained, and how often the explanation is renewed.
 pub const EXPLAIN_EVERY: Duration = Duration::from_secs(3);
@@ -98,6 +100,15 @@ impl Context {
             return failed;
         }
         Self::perform(&self.run, row, &step, self.stop.clone()).await
+    }
+
+    /// Issues them all at once, and fails if one does. That one's own row tells why.
+    pub async fn issue_all(&self, steps: Vec<Step>) -> Result<()> {
+        let results = join_all(steps.iter().map(|step| self.issue(step.clone()))).await;
+        let failed = steps.iter().zip(results).filter(|(_, result)| result.is_err());
+        let failed = text::some_of(failed.map(|(step, _)| step));
+        ensure!(failed.is_empty(), "could not {failed}");
+        Ok(())
     }
 
     /// It allows what the step's [`Effect`] does, and sends nothing once the run has stopped.
@@ -186,6 +197,11 @@ impl Context {
 
     pub fn warn(&self, warning: Notice) {
         (self.run.events)(Event::Warning(warning));
+    }
+
+    /// For a clean-up step: why the run has stopped, if it has.
+    pub fn stop_cause(&self) -> Option<StopCause> {
+        self.run.stop.cause()
     }
 
     pub fn subject(&self) -> &Subject {

@@ -65,6 +65,7 @@ struct Run {
     board: Board,
     slots: Semaphore,
     dry_run: bool,
+    stop: Stop,
     events: Events,
 }
 
@@ -96,6 +97,7 @@ pub(crate) async fn execute(
         board: Board::new(plan, events.clone(), options.dry_run),
         slots: Semaphore::new(options.concurrency),
         dry_run: options.dry_run,
+        stop: stop.clone(),
         events,
     });
     // The watches get ready while the backup is written.

@@ -5,6 +5,7 @@ mod latency;
 mod measure;
 mod races;
 mod reads;
+mod roll;
 #[allow(dead_code, reason = "the tests use more of it")]
 #[path = "../support/mod.rs"]
 mod support;
@@ -77,5 +78,8 @@ fn main() {
             .iter()
             .filter(|reads| options.wants(reads.name))
             .for_each(|reads| reads.run(scale, &options));
+        if options.wants(roll::NAME) {
+            roll::run(scale, &options);
+        }
     }
 }

@@ -12,8 +12,19 @@ use crate::support::objects::{name_of, uid_of};
 pub type Facts = BTreeSet<String>;
 
 /// Controllers make these under names of their own choosing, and at their own pace.
-const DERIVED: [&str; 7] =
-    ["Pod", "ReplicaSet", "ControllerRevision", "Endpoints", "EndpointSlice", "IPAddress", "Lease"];
+const DERIVED: [&str; 11] = [
+    "Pod",
+    "ReplicaSet",
+    "ControllerRevision",
+    "Endpoints",
+    "EndpointSlice",
+    "IPAddress",
+    "Lease",
+    "NodeClaim",
+    "Machine",
+    "MachineSet",
+    "ExampleMachine",
+];
 
 pub struct Before {
     objects: Facts,
@@ -62,7 +73,7 @@ fn first_word(name: &str) -> &str {
     name.split('-').next().unwrap_or(name)
 }
 
-/// The objects that the test's users changed, a pod by its family. Every removal must be pinned by UID.
+/// The objects that the test's users changed, a pod or a machine by its family. Every removal must be pinned by UID.
 pub fn written(cluster: &Cluster) -> Facts {
     let objects = cluster.writes().into_iter().map(|write| {
         let options = if write.subresource == "eviction" {
@@ -72,7 +83,11 @@ pub fn written(cluster: &Cluster) -> Facts {
         };
         let removes = write.verb.starts_with("delete") || write.subresource == "eviction";
         assert!(!removes || options["preconditions"]["uid"].is_string(), "{write} is not pinned");
-        let name = if write.resource == "pods" { first_word(&write.name) } else { &write.name };
+        let name = if ["pods", "nodeclaims", "machines"].contains(&&*write.resource) {
+            first_word(&write.name)
+        } else {
+            &write.name
+        };
         format!("{} {}/{name}", write.resource, write.namespace)
     });
     objects.collect()

@@ -12,6 +12,8 @@ mod drain_faults;
 mod gcp;
 mod list;
 pub mod providers;
+#[cfg(feature = "gcp")]
+mod roll;
 mod scene;
 mod scheduler;
 mod start_first;

@@ -196,7 +196,7 @@ impl ControlPlane {
 }
 
 /// Below the ephemeral range, so that no outgoing connection takes it while its server is down.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(20_000..32_000)).take(1000);
     candidates.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a free port")
 }

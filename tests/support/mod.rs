@@ -8,6 +8,7 @@ pub mod audit;
 pub mod cluster;
 pub mod command;
 mod control_plane;
+pub mod controllers;
 mod discovery;
 mod etcd;
 pub mod home;

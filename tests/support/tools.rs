@@ -34,7 +34,11 @@ fn folder_of(program: &Path) -> &Path {
 
 /// A program that `tests/install-tools` put under `prefix`.
 pub fn installed(prefix: &str, program: &str) -> PathBuf {
-    let path = cache().join(prefix).join("bin").join(program);
+    installed_file(prefix, &format!("bin/{program}"))
+}
+
+pub fn installed_file(prefix: &str, path: &str) -> PathBuf {
+    let path = cache().join(prefix).join(path);
     assert!(
         path.exists(),
         "{} is missing: run tests/install-tools (tests/run does)",

@@ -23,8 +23,8 @@ pub type MachinesToDelete = Arc<Mutex<MachineNodes>>;
 pub enum Expectation {
     /// All of the group goes.
     Whole(MachinesToDelete),
-    /// These must still be its members.
-    Members(Vec<String>),
+    /// These go. One that is no longer a member has been removed by something else, such as an autoscaler.
+    Members(Vec<String>, MachinesToDelete),
 }
 
 pub struct LastCheck {
@@ -36,7 +36,7 @@ pub struct LastCheck {
 impl LastCheck {
     pub fn step(self, names: &[String]) -> Step {
         let reason = match self.drain {
-            Some(_) => "again, that every machine which goes is a member and has been drained",
+            Some(_) => "again, that every machine which goes has been drained",
             None => "again, which machines are its members",
         };
         Step::new(Verb::CHECK, Subject::new("NodeGroup", text::some_of(names)), reason, self)
@@ -63,10 +63,18 @@ impl Action for LastCheck {
                         to_delete.lock().entry(member.id.clone()).or_default();
                     }
                 }
-                Expectation::Members(ids) => {
+                Expectation::Members(ids, to_delete) => {
                     let members = state.members_by_id();
-                    if let Some(id) = ids.iter().find(|id| !members.contains_key(id.as_str())) {
-                        bail!("machine {id} is no longer a member of its group");
+                    let is_gone =
+                        |id: &str| ids.iter().any(|it| it == id) && !members.contains_key(id);
+                    for node in
+                        index.nodes.values().filter(|it| it.is_ready() && is_gone(it.machine()))
+                    {
+                        to_delete.lock().remove(node.machine());
+                        context.warn(Notice::new(format!(
+                            "something else has taken the machine of {} out of its group; it may still run, so its Node stays",
+                            node.name()
+                        )));
                     }
                 }
             }

@@ -6,16 +6,20 @@ use anyhow::Result;
 use async_trait::async_trait;
 use teardown::Step;
 use teardown::cluster::Right;
+use teardown::error::Notice;
 use teardown::plan::{Effect, Verb};
 use teardown::run::{Action, Context, Outcome};
 
 use super::{DeleteGroup, Terminate, resize};
-use crate::model::{Backing, Machines, Resize};
+use crate::model::{Backing, Machines, Member, Resize};
 
 pub enum MachineChange {
     StopLaunches,
+    /// For a drain, which can do without.
+    TryToStopLaunches,
     ResumeLaunches,
     Resize(Resize),
+    Surge(Vec<Member>, Resize),
     Terminate(Terminate),
     Delete(DeleteGroup),
     /// Puts back a setting that a deletion destroyed before it failed.
@@ -31,10 +35,11 @@ impl MachineChange {
 
     fn verb(&self) -> Verb {
         match self {
-            Self::StopLaunches => Verb("suspend", "suspended"),
+            Self::StopLaunches | Self::TryToStopLaunches => Verb("suspend", "suspended"),
             Self::ResumeLaunches => Verb("resume", "resumed"),
             Self::Resize(Resize { target: None, max: Some(_), min: None }) => Verb("cap", "capped"),
             Self::Resize(_) => Verb("resize", "resized"),
+            Self::Surge(..) => Verb("enlarge", "enlarged"),
             Self::Terminate(Terminate { shrink: true, .. }) => Verb("reduce", "reduced"),
             Self::Terminate(_) => Verb("renew", "renewed"),
             Self::Delete(DeleteGroup { wait: true, .. }) => Verb::DELETE,
@@ -64,6 +69,17 @@ impl Action for CallProvider {
         let machines = self.machines.as_ref();
         match &self.change {
             MachineChange::StopLaunches => machines.stop_launches(context).await?,
+            MachineChange::TryToStopLaunches => {
+                if let Err(error) = machines.stop_launches(context).await {
+                    let why = format!(
+                        "{} may launch nodes during the drain: {error:#}",
+                        context.subject()
+                    );
+                    context.warn(Notice::new(why));
+                    return Ok(Outcome::Needless(format!("{error:#}")));
+                }
+            }
+            MachineChange::Surge(old, to) => machines.surge(old, *to, context).await?,
             MachineChange::ResumeLaunches => machines.resume_launches(context).await?,
             MachineChange::Resize(to) => resize::apply(*to, machines, context).await?,
             MachineChange::Terminate(terminate) => terminate.apply(machines, context).await?,

@@ -7,6 +7,7 @@ mod last_check;
 mod machine_change;
 pub mod remove_nodes;
 mod resize;
+pub mod roll;
 mod terminate;
 
 pub use self::await_ready::AwaitReady;

@@ -1,15 +1,16 @@
 //! Terminates chosen machines, and waits until they have left their group.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use teardown::Step;
 use teardown::error::Notice;
-use teardown::plan::Effect;
+use teardown::plan::{Effect, Subject, Verb};
 use teardown::run::{Action, Context, Outcome};
-use teardown::text;
 
-use crate::model::{Machines, PollStatus, Size};
+use crate::model::{Machines, Node, PollStatus, Size};
 use crate::providers::poll;
 
 pub struct Terminate {
@@ -18,6 +19,8 @@ pub struct Terminate {
     pub shrink: bool,
     /// The size that `scale` is to end with.
     pub goal: Option<usize>,
+    /// Whether to wait until they have gone.
+    pub wait: bool,
 }
 
 impl Terminate {
@@ -33,7 +36,7 @@ impl Terminate {
             }
             machines.terminate(&due, self.shrink, context).await?;
         }
-        poll(context, || self.machines_left(machines)).await
+        if self.wait { await_gone(machines, &self.machines, context).await } else { Ok(()) }
     }
 
     /// An autoscaler may have changed the size during the drain.
@@ -54,20 +57,33 @@ impl Terminate {
         }
         Ok(())
     }
+}
 
-    async fn machines_left(&self, machines: &dyn Machines) -> Result<PollStatus> {
+pub async fn await_gone(
+    machines: &dyn Machines,
+    ids: &HashSet<String>,
+    context: &Context,
+) -> Result<()> {
+    poll(context, || async {
         let mut left = machines.read().await?.map(|state| state.members).unwrap_or_default();
-        left.retain(|member| self.machines.contains(&member.id));
-        if left.is_empty() {
-            return Ok(PollStatus::Done);
-        }
-        let left = text::some_of(left);
-        Ok(PollStatus::waiting(format!("these machines have not gone yet: {left}")))
-    }
+        left.retain(|member| ids.contains(&member.id));
+        Ok(PollStatus::of_termination(left))
+    })
+    .await
 }
 
 /// Gives a machine its own line in the plan and the report, after the step that [`Terminate`]s them all.
 pub struct Terminated;
+
+impl Terminated {
+    pub fn step(machine: &str, node: Option<&Arc<Node>>) -> Step {
+        let reason = match node {
+            Some(node) => format!("node {} ({})", node.name(), node.status()),
+            None => "it has no node".into(),
+        };
+        Step::new(Verb("terminate", "terminated"), Subject::new("Machine", machine), reason, Self)
+    }
+}
 
 #[async_trait]
 impl Action for Terminated {

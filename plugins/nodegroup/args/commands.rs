@@ -8,13 +8,15 @@ use teardown::cli::ChangeFlags;
 use teardown::error::Notice;
 use teardown::object::selector;
 
-use super::drain::DrainFlags;
+use super::drain::{DrainFlags, positive};
 use super::selection::{ConfigFlags, MissingFlag, Names};
-use crate::commands::{check, delete, drain, remove_node, scale};
-use crate::model::DrainOptions;
+use crate::commands::{check, delete, drain, remove_node, roll, scale};
+use crate::model::{Amount, DrainOptions};
 use crate::plan::delete::DeleteOptions;
 use crate::plan::remove_node::RemoveOptions;
+use crate::plan::roll::RollOptions;
 use crate::plan::scale::ScaleOptions;
+use crate::plan::select::Selection;
 use crate::plan::size::SizeRequest;
 
 /// Say what would block an upgrade or go down in it, taking the nodes one at a time
@@ -63,7 +65,7 @@ pub struct DrainArgs {
     /// Evict only the pods whose labels match
     #[arg(long, value_name = "SELECTOR", value_parser = selector::parse)]
     pod_selector: Option<Selector>,
-    /// Revert what a drain or an unfinished delete changed; evicted pods do not move back
+    /// Revert what a drain, or an unfinished delete or roll, changed; evicted pods do not move back
     #[arg(long)]
     undo: bool,
     #[command(flatten)]
@@ -188,7 +190,7 @@ impl ScaleArgs {
 ///
 /// Examples:
 ///   kubectl nodegroup remove-node node-a node-b      # the group ends two smaller
-///   kubectl nodegroup remove-node node-a --replace   # the group launches another
+///   kubectl nodegroup remove-node node-a --replace   # another is launched first
 #[derive(clap::Args)]
 #[command(verbatim_doc_comment)]
 pub struct RemoveNodeArgs {
@@ -198,7 +200,7 @@ pub struct RemoveNodeArgs {
     /// Keep the size, so that each node is replaced
     #[arg(long)]
     replace: bool,
-    /// With --replace, wait until the replacements are Ready
+    /// With --replace, wait until the replacements are Ready; =false launches them after the drain
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set, hide_possible_values = true)]
     wait: bool,
     /// A node that does not exist is not an error
@@ -218,5 +220,49 @@ impl RemoveNodeArgs {
         let (nodes, draining) = (names.unique().map_into().collect(), self.draining.options());
         let options = RemoveOptions { nodes, replace, wait, ignore_not_found, draining };
         remove_node::Command { options, change: self.change.clone() }
+    }
+}
+
+/// Replace a group's machines in batches: launch, drain, terminate
+///
+/// Examples:
+///   kubectl nodegroup roll workers --dry-run        # the batches, and every blocker
+///   kubectl nodegroup roll workers --outdated       # those that differ from the group's template
+///   kubectl nodegroup roll gpu --max-surge 1        # one extra machine at a time
+///   kubectl nodegroup drain workers --undo          # back out of a roll that has stopped
+#[derive(clap::Args)]
+#[command(verbatim_doc_comment)]
+pub struct RollArgs {
+    /// The group, as `list` names it; PROVIDER/NAME where a name is shared
+    #[arg(value_name = "GROUP", value_parser = NonEmpty::new())]
+    group: String,
+    /// How many machines to launch for each batch after the first, which is one
+    #[arg(long, value_name = "N|N%", default_value_t = Amount::Percent(25), value_parser = positive)]
+    max_surge: Amount,
+    /// Replace only the nodes whose labels match
+    #[arg(short = 'l', long, value_parser = selector::parse)]
+    selector: Option<Selector>,
+    /// Replace only the machines that differ from the group's template
+    #[arg(long)]
+    outdated: bool,
+    #[command(flatten)]
+    draining: DrainFlags,
+    #[command(flatten)]
+    change: ChangeFlags,
+}
+
+impl RollArgs {
+    pub fn command(&self) -> roll::Command {
+        let Self { max_surge, outdated, .. } = *self;
+        let (selector, draining) = (self.selector.clone(), self.draining.options());
+        roll::Command {
+            selection: Selection {
+                names: vec![self.group.clone()],
+                ignore_not_found: false,
+                file: None,
+            },
+            options: RollOptions { max_surge, selector, outdated, draining },
+            change: self.change.clone(),
+        }
     }
 }

@@ -30,7 +30,7 @@ pub struct DrainFlags {
     /// Wait for running jobs to finish on the cordoned nodes
     #[arg(long, conflicts_with = "evict_jobs")]
     wait_for_jobs: bool,
-    /// How long to wait for pods on a dead node, for volumes to detach, and for a replacement that does not come [default: 30s to 15m, by the cause]
+    /// How long to wait for pods on a dead node, for volumes to detach, and for a replacement or a new node that does not come [default: 30s to 15m, by the cause]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     give_up_after: Option<Duration>,
 
@@ -85,7 +85,7 @@ impl DrainFlags {
     }
 }
 
-fn positive(text: &str) -> Result<Amount, &'static str> {
+pub fn positive(text: &str) -> Result<Amount, &'static str> {
     match text.parse()? {
         Amount::Count(0) | Amount::Percent(0) => Err("with zero, nothing would ever move"),
         amount => Ok(amount),

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use teardown::cli::{CommonFlags, Plugin};
 
-use self::commands::{CheckArgs, DeleteArgs, DrainArgs, RemoveNodeArgs, ScaleArgs};
+use self::commands::{CheckArgs, DeleteArgs, DrainArgs, RemoveNodeArgs, RollArgs, ScaleArgs};
 use self::finding::FindingFlags;
 use self::selection::Names;
 
-/// List, drain, resize and delete groups of nodes.
+/// List, drain, resize, roll and delete groups of nodes.
 ///
 /// Examples:
 ///   kubectl nodegroup list                   # the groups, and what runs on them
@@ -23,6 +23,7 @@ use self::selection::Names;
 ///   kubectl nodegroup drain old              # move its pods without taking an app down
 ///   kubectl nodegroup delete old             # drain it, then delete its machines
 ///   kubectl nodegroup scale new --by -2      # choose two nodes, drain them, terminate them
+///   kubectl nodegroup roll workers           # replace its machines, the new ones first
 #[derive(clap::Parser)]
 #[command(
     name = "kubectl-nodegroup",
@@ -62,4 +63,5 @@ pub enum Command {
     Delete(DeleteArgs),
     Scale(ScaleArgs),
     RemoveNode(RemoveNodeArgs),
+    Roll(RollArgs),
 }

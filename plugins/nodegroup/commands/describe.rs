@@ -1,5 +1,7 @@
 //! `kubectl nodegroup describe`.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -48,9 +50,14 @@ fn describe(group: &Group, inventory: &NodeInventory) -> (Description, Vec<Table
         scope,
         DrainOptions { start_first: true, ..DrainOptions::default() },
     );
+    let members = group.backing.as_ref().map(|it| it.state.members_by_id()).unwrap_or_default();
+    let entry = |node: &Arc<Node>| {
+        let outdated = members.get(node.machine()).and_then(|member| member.outdated);
+        NodeEntry::new(node, &inventory.index, outdated)
+    };
     let description = Description {
         group: Entry::new(group, &inventory.index),
-        nodes: group.nodes.iter().map(|node| NodeEntry::new(node, &inventory.index)).collect(),
+        nodes: group.nodes.iter().map(entry).collect(),
         blockers: plan.blockers,
         warnings: plan.warnings,
     };
@@ -69,6 +76,8 @@ struct NodeEntry {
     instance_type: Option<String>,
     zone: Option<String>,
     kubelet_version: String,
+    /// Whether it differs from its group's template, if its provider tells.
+    outdated: Option<bool>,
     provider_id: String,
     requested: Usage,
     allocatable: Usage,
@@ -76,7 +85,7 @@ struct NodeEntry {
 }
 
 impl NodeEntry {
-    fn new(node: &Node, index: &ClusterIndex) -> Self {
+    fn new(node: &Node, index: &ClusterIndex, outdated: Option<bool>) -> Self {
         Self {
             name: node.name().into(),
             status: node.status(),
@@ -84,6 +93,7 @@ impl NodeEntry {
             instance_type: node.instance_type().map(Into::into),
             zone: node.zone().map(Into::into),
             kubelet_version: node.version.clone(),
+            outdated,
             provider_id: node.provider_id.clone(),
             requested: list::requested(node, index),
             allocatable: node.allocatable.clone(),
@@ -93,9 +103,11 @@ impl NodeEntry {
 }
 
 fn nodes(nodes: &[NodeEntry], now: Timestamp) -> Table {
-    let identity = ["NODE", "STATUS", "PODS", "TYPE", "ZONE", "VERSION"];
+    let identity = ["NODE", "STATUS", "PODS", "TYPE", "ZONE", "VERSION", "OUTDATED"];
     let headers = [&identity[..], &["CPU", "MEMORY", "GPUS", "AGE", "PROVIDER-ID"]].concat();
-    Table::new(&headers).wide_only("PROVIDER-ID").rows(nodes.iter().map(|node| {
+    let is_unknown = nodes.iter().all(|node| node.outdated.is_none());
+    let table = Table::new(&headers).wide_only("PROVIDER-ID").wide_only_if(is_unknown, "OUTDATED");
+    table.rows(nodes.iter().map(|node| {
         let identity = [
             node.name.clone(),
             node.status.clone(),
@@ -103,6 +115,7 @@ fn nodes(nodes: &[NodeEntry], now: Timestamp) -> Table {
             node.instance_type.clone().unwrap_or_default(),
             node.zone.clone().unwrap_or_default(),
             node.kubelet_version.clone(),
+            node.outdated.map_or("", |outdated| if outdated { "yes" } else { "no" }).into(),
         ];
         let last = [text::age(node.created, now), node.provider_id.clone()];
         identity.into_iter().chain(list::shares(&node.requested, &node.allocatable)).chain(last)

@@ -11,7 +11,7 @@ use teardown::error::Notice;
 use crate::actions::drain::turns;
 use crate::model::{DrainOptions, Purpose, Scope};
 use crate::plan::select::Selection;
-use crate::plan::{drain, undo};
+use crate::plan::{drain, launches, undo};
 use crate::survey::{SurveyOptions, Surveyor};
 
 pub struct Command {
@@ -46,11 +46,14 @@ pub async fn run(session: &mut Session, survey: SurveyOptions, mut command: Comm
             let leases = try_join_all(locks.map(|lock| surveyor.lease(lock)));
             let (reviewers, leases) = futures::try_join!(surveyor.reviewers(&selected), leases)?;
             plan.when_empty = Some(Notice::new("No drain has left anything to undo."));
-            undo::nodes(&mut plan, &inventory.index, &scope)?;
-            undo::groups(&mut plan, &selected, &reviewers)?;
+            let reopened = undo::nodes(&mut plan, &inventory.index, &scope)?;
+            undo::groups(&mut plan, &selected, &reviewers, &command.options, reopened)?;
             leases.into_iter().flatten().for_each(|lease| undo::lease(&mut plan, lease));
         } else if inventory.index.nodes.values().any(|node| scope.has(node)) {
-            drain::add(&mut plan, inventory, scope, command.options.clone());
+            let reviewers = surveyor.reviewers(&selected).await?;
+            let stopped = launches::try_to_stop(&mut plan, &selected, &reviewers)?;
+            let (drained, _) = drain::add(&mut plan, inventory, scope, command.options.clone());
+            stopped.into_iter().for_each(|stop| plan.order(stop, drained));
         } else {
             plan.when_empty = Some(Notice::new("No node matches, so there is nothing to drain."));
         }

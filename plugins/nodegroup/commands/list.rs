@@ -12,7 +12,7 @@ use teardown::object::Usage;
 use teardown::plan::Table;
 use teardown::text;
 
-use crate::model::{ClusterIndex, Group, Node, Purpose, Size};
+use crate::model::{ClusterIndex, Group, Launches, Node, Purpose, Size};
 use crate::plan::select::Selection;
 use crate::survey::{SurveyOptions, Surveyor};
 
@@ -68,6 +68,8 @@ pub struct Entry {
     /// These two are known only to a provider.
     size: Option<Size>,
     status: Option<String>,
+    /// By a drain or an unfinished run.
+    launches_stopped: bool,
     instance_types: Vec<String>,
     zones: Vec<String>,
     kubelet_versions: Vec<String>,
@@ -82,6 +84,7 @@ impl Entry {
         let mut entry = Self { name, provider, ..Self::of_nodes(&group.nodes, index) };
         if let Some(backing) = &group.backing {
             (entry.size, entry.status) = (backing.state.size, Some(backing.state.status.clone()));
+            entry.launches_stopped = backing.state.launches == Launches::Stopped;
             entry.created = backing.created.or(entry.created);
             if entry.instance_types.is_empty() {
                 entry.instance_types.clone_from(&backing.instance_types);
@@ -104,6 +107,7 @@ impl Entry {
             cordoned_nodes: nodes().filter(|node| node.cordoned).count(),
             size: None,
             status: None,
+            launches_stopped: false,
             instance_types: distinct(Node::instance_type),
             zones: distinct(Node::zone),
             kubelet_versions: distinct(|node| Some(&node.version)),
@@ -148,7 +152,12 @@ pub fn table(entries: &[Entry], now: Timestamp) -> Table {
             size(|size| Some(size.target)),
             size(|size| Some(size.min)),
             size(|size| size.max),
-            entry.status.clone().unwrap_or_default(),
+            entry
+                .status
+                .iter()
+                .map(String::as_str)
+                .chain(entry.launches_stopped.then_some("LaunchesStopped"))
+                .join(","),
             entry.instance_types.join(","),
             entry.zones.join(","),
             entry.kubelet_versions.join(","),

@@ -6,6 +6,7 @@ pub mod describe;
 pub mod drain;
 pub mod list;
 pub mod remove_node;
+pub mod roll;
 pub mod scale;
 
 use std::cell::OnceCell;
@@ -17,7 +18,7 @@ use teardown::cli::ChangeFlags;
 use crate::model::{Group, GroupId, NodeInventory, Purpose};
 use crate::plan::select::Selection;
 
-/// What `drain`, `delete` and `scale` are told.
+/// What `delete`, `scale` and `roll` are told.
 pub struct Command<Options> {
     pub selection: Selection,
     pub options: Options,

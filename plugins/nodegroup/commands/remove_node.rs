@@ -5,8 +5,8 @@ use teardown::cli::{ChangeFlags, Session};
 use teardown::error::Notice;
 
 use crate::model::Purpose;
-use crate::plan::change;
 use crate::plan::remove_node::{self, RemoveOptions};
+use crate::plan::{change, replace};
 use crate::survey::{SurveyOptions, Surveyor};
 
 pub struct Command {
@@ -25,7 +25,13 @@ pub async fn run(session: &mut Session, survey: SurveyOptions, command: Command)
         let reviewers = surveyor.reviewers(&groups).await?;
         plan.targets.clone_from(&options.nodes);
         plan.when_empty = Some(Notice::new("No such node, so there is nothing to remove."));
-        change::add(&mut plan, inventory, &reviewers, &changes, &options.draining)?;
+        if options.replace {
+            let replacements = changes.into_iter().map(|it| remove_node::replacement(it, options));
+            let replacements = Vec::from_iter(replacements);
+            replace::add(&mut plan, inventory, &reviewers, &replacements, &options.draining)?;
+        } else {
+            change::add(&mut plan, inventory, &reviewers, &changes, &options.draining)?;
+        }
         Ok(plan)
     };
     session.change(&surveyor.cluster, &command.change, None, planner).await

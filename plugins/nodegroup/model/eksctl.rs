@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use teardown::error::Notice;
 use teardown::yaml;
 
@@ -46,24 +46,22 @@ impl ClusterConfig {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let documents = yaml::documents(text)?;
-        let configs = documents.iter().filter_map(|document| {
-            let fields: Map<String, Value> = document.typed().ok()?;
-            if fields.get("kind")? == "ClusterConfig" { Some((document, fields)) } else { None }
-        });
-        let Ok((document, fields)) = configs.exactly_one() else {
-            bail!("expected exactly one document of kind ClusterConfig");
-        };
-        // With --only-missing, the groups under a mistyped key would all be deleted.
-        for key in fields.keys() {
-            let is_like =
-                |list: &&str| strsim::levenshtein(&key.to_lowercase(), &list.to_lowercase()) <= 3;
-            if let Some(meant) = GROUP_LISTS.into_iter().find(is_like).filter(|meant| meant != key)
-            {
-                let unknown = Notice::new(format!("unknown field {key}"));
-                bail!(unknown.hint(format!("did you mean {meant}?")));
+        let mut configs = Vec::new();
+        for document in yaml::strict_documents(text)? {
+            let fields: Value = document.typed()?;
+            if fields["kind"].is_null() {
+                let stray =
+                    Notice::new(format!("the document at line {} has no kind", document.line));
+                bail!(stray.hint("look for a stray ---"));
+            }
+            if fields["kind"] == "ClusterConfig" {
+                check_lists(&fields, true)?;
+                configs.push(document);
             }
         }
+        let Ok(document) = configs.into_iter().exactly_one() else {
+            bail!("expected exactly one document of kind ClusterConfig");
+        };
         let config: Self = document.typed()?;
         let name = config.metadata.name.as_deref().unwrap_or_default();
         ensure!(!name.is_empty(), "metadata.name is missing");
@@ -77,6 +75,43 @@ impl ClusterConfig {
     pub fn groups(&self) -> impl Iterator<Item = &GroupConfig> {
         self.node_groups.iter().chain(&self.managed_node_groups).flatten()
     }
+}
+
+/// With --only-missing, the groups in a list that is misspelt or misplaced would all be deleted.
+fn check_lists(value: &Value, is_top: bool) -> Result<()> {
+    for (key, inner) in value.as_object().into_iter().flatten() {
+        let is_like =
+            |list: &&str| strsim::levenshtein(&key.to_lowercase(), &list.to_lowercase()) <= 3;
+        match GROUP_LISTS.into_iter().find(is_like) {
+            Some(meant) if is_top && meant != key => {
+                let unknown = Notice::new(format!("unknown field {key}"));
+                bail!(unknown.hint(format!("did you mean {meant}?")));
+            }
+            Some(_) if is_top => {
+                inner.as_array().into_iter().flatten().try_for_each(check_group)?
+            }
+            // A label or a tag may well be called nodegroup.
+            Some(_) if inner.is_array() => {
+                let misplaced =
+                    Notice::new(format!("{key} is not at the top of the ClusterConfig"));
+                bail!(misplaced.hint("check its indentation"));
+            }
+            _ => {}
+        }
+        check_lists(inner, false)?;
+    }
+    value.as_array().into_iter().flatten().try_for_each(|item| check_lists(item, false))
+}
+
+/// A group that is indented too far becomes an item of the list above it.
+fn check_group(group: &Value) -> Result<()> {
+    for (key, list) in group.as_object().into_iter().flatten() {
+        if let Some(name) = list.as_array().into_iter().flatten().find_map(|item| item.get("name"))
+        {
+            bail!(Notice::new(format!("{name} is an item of {key}")).hint("check its indentation"));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -107,6 +142,26 @@ mod tests {
         assert!(parse("nodeGroups: [{Name: b}]").unwrap_err().contains("missing field `name`"));
         assert!(parse("nodeGroups: [{name: 'b '}]").unwrap_err().contains("not a group's name"));
         assert!(parse("---\nkind: ClusterConfig").unwrap_err().contains("exactly one"));
+    }
+
+    #[test]
+    fn a_slip_in_the_layout_is_an_error() {
+        let slips = [
+            ("nodeGroups: [{name: a}]\nnodeGroups: [{name: b}]", "line 4"),
+            ("nodeGroups:\n- name: a\n  name: b", "line 5"),
+            ("vpc:\n  nodeGroups: [{name: a}]", "nodeGroups is not at the top"),
+            ("nodeGroups:\n- name: a\n  managedNodeGroups:\n  - name: b", "is an item of"),
+            ("nodeGroups:\n- name: a\n  subnets:\n  - x\n  - name: b", "is an item of subnets"),
+            ("nodeGroups: [{name: a}]\n---\nmanagedNodeGroups: [{name: b}]", "has no kind"),
+            ("nodeGroups:\n- name: a\n---\n- name: b", "has no kind"),
+        ];
+        for (slip, cause) in slips {
+            let error = parse(slip).unwrap_err();
+            assert!(error.contains(cause), "{slip}: {error}");
+        }
+        let sound =
+            "nodeGroups:\n- &a {name: a, labels: {nodegroup: a}}\n- {<<: *a, name: b}\n---\n";
+        assert_eq!(parse(sound).unwrap(), ["a", "b"]);
     }
 
     proptest! {

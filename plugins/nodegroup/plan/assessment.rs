@@ -1,10 +1,13 @@
 //! A drain as it looks from an inventory: what the guards, the overview and the forecast go by.
 
+use std::collections::HashSet;
 use std::sync::Arc;
+
+use teardown::object::Uid;
 
 use super::fit::{self, Fit};
 use crate::model::scheduler::Scheduler;
-use crate::model::{Drain, DrainOptions, Node, NodeInventory, Pod, PodVerdict, Scope};
+use crate::model::{Autoscaler, Drain, DrainOptions, Node, NodeInventory, Pod, PodVerdict, Scope};
 
 pub struct Assessment<'a> {
     pub inventory: &'a NodeInventory,
@@ -45,7 +48,25 @@ impl<'a> Assessment<'a> {
                 new.drain.unpaced.extend(owner);
             }
         }
+        new.drain.reserving = new.in_need_of_placeholders();
         new
+    }
+
+    /// Karpenter sizes its nodes by the pods that are Pending, and a paced drain shows it one at a
+    /// time. Those that fit somewhere get one too, or the others' placeholders would take their room.
+    fn in_need_of_placeholders(&self) -> HashSet<Uid> {
+        let (index, unfit) = (&self.inventory.index, &self.fit.unschedulable);
+        if !unfit.iter().any(|it| it.autoscaler == Some(Autoscaler::Karpenter)) {
+            return HashSet::new();
+        }
+        let hopeless = unfit.iter().filter(|it| it.autoscaler.is_none());
+        let hopeless: HashSet<_> = hopeless.map(|it| it.pod.uid()).collect();
+        let replaced = self.moving_if(|pod| {
+            index.app_of(pod).is_some()
+                && index.pinned_node_of(pod).is_none()
+                && !hopeless.contains(pod.uid())
+        });
+        replaced.into_iter().map(|pod| pod.uid().clone()).collect()
     }
 
     /// The pods to evict, blocked ones too, so that every blocker is found at once.

@@ -9,11 +9,10 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use itertools::Itertools;
 use jiff::Timestamp;
-use teardown::error::Notice;
-use teardown::plan::{StepId, Subject, Verb};
+use teardown::plan::StepId;
 use teardown::{Plan, Step, text};
 
-use super::{drain, machines, victims};
+use super::{drain, launches, machines, victims};
 use crate::actions::{
     AwaitReady, Expectation, LastCheck, MachineChange, MachinesToDelete, Terminate, Terminated,
 };
@@ -27,8 +26,6 @@ pub struct GroupChange<'a> {
     pub backing: &'a Backing,
     /// The members to drain and terminate.
     pub victims: Vec<Member>,
-    /// They are replaced, and the size stays.
-    pub replace: bool,
     /// What `scale` is to end with.
     pub goal: Option<Size>,
     pub command: RecordedCommand,
@@ -45,19 +42,23 @@ pub fn add(
     options: &DrainOptions,
 ) -> Result<()> {
     let going: BTreeSet<_> = changes.iter().flat_map(GroupChange::going).collect();
+    let to_delete =
+        changes.iter().map(|it| MachinesToDelete::new(it.machine_nodes().into())).collect_vec();
     let mut checked = None;
     if !going.is_empty() {
         plan.irreversible = true;
         let options = DrainOptions { removes_machines: true, ..options.clone() };
         let (drained, drain) = drain::add(plan, inventory, Scope::Machines(going), options);
-        let expected = changes.iter().map(|change| {
-            (change.backing.machines.clone(), Expectation::Members(change.going().collect()))
+        let expected = changes.iter().zip(&to_delete).map(|(change, to_delete)| {
+            let expected = Expectation::Members(change.going().collect(), to_delete.clone());
+            (change.backing.machines.clone(), expected)
         });
         let check = LastCheck { drain: Some(drain), groups: expected.collect() };
         let names = changes.iter().map(|change| change.group.id.name.clone()).collect_vec();
         checked = Some(plan.add(check.step(&names).after([drained])));
     }
-    changes.iter().try_for_each(|change| change.add(plan, inventory, reviewers, checked))
+    let mut changes = changes.iter().zip(to_delete);
+    changes.try_for_each(|(change, ids)| change.add(plan, inventory, reviewers, ids, checked))
 }
 
 impl GroupChange<'_> {
@@ -66,33 +67,35 @@ impl GroupChange<'_> {
         plan: &mut Plan,
         inventory: &NodeInventory,
         reviewers: &Reviewers,
+        to_delete: MachinesToDelete,
         mut last: Option<StepId>,
     ) -> Result<()> {
         let index = &inventory.index;
         let mut then = |plan: &mut Plan, step: Step| *last.insert(plan.add(step.after(last)));
         let (Self { group, backing, command, .. }, recorded) = (self, self.machine_nodes());
-        // Our record would take the place of the deletion's, and so of the setting that it saved.
-        if let Some(saved) = group.saved_setting() {
-            let (name, what) = (&group.id.name, &saved.what);
-            let why = format!("an unfinished delete may have left {name} without {what}");
-            plan.blockers.push(Notice::new(why).hint(group.id.finish_or_undo()));
-        }
+        plan.blockers.extend(machines::unfinished(group, None));
         let records = !recorded.is_empty()
             || matches!(command, RecordedCommand::ScaleBy { from, to } if from != to);
         let mut gone = None;
         if records {
-            let record = Record { machines: recorded.clone(), ..backing.record(*command) };
+            let (record, ids) = (backing.record(*command), to_delete.clone());
+            let record = move |_| Record { machines: ids.lock().clone(), ..record.clone() };
             let reason = "so that a rerun finishes this, and does it only once";
-            gone = Some(then(plan, journal::of(&group.id).write(reason, move |_| record.clone())));
+            gone = Some(then(plan, journal::of(&group.id).write(reason, record)));
         }
         let (before, after) = self.resizes();
+        if (self.going().next().is_some() || before != Resize::default())
+            && let Some(step) = launches::resume_for_sizing(plan, group, backing, reviewers)?
+        {
+            then(plan, step);
+        }
         if let Some(step) = self.resize(plan, reviewers, before)? {
             then(plan, step);
         }
         if let Some(step) = self.terminate(plan, reviewers)? {
             let terminated = *gone.insert(then(plan, step));
-            for step in self.machine_steps() {
-                plan.add(step.after([terminated]));
+            for Member { id, .. } in &self.victims {
+                plan.add(Terminated::step(id, group.node_of(id)).after([terminated]));
             }
         }
         if let Some(step) = self.resize(plan, reviewers, after)? {
@@ -100,8 +103,8 @@ impl GroupChange<'_> {
         }
         let mut nodes_removed = None;
         if !recorded.is_empty() {
-            let ids = MachinesToDelete::new(recorded.into());
-            nodes_removed = gone.map(|gone| machines::remove_nodes(plan, group, index, ids, gone));
+            nodes_removed =
+                gone.map(|gone| machines::remove_nodes(plan, group, index, to_delete, gone));
         }
         if let Some(step) = self.await_new_nodes(inventory.read_at) {
             then(plan, step);
@@ -110,7 +113,7 @@ impl GroupChange<'_> {
         if records || group.record_of_resize().is_some() {
             then(plan, journal::of(&group.id).remove().after(nodes_removed));
         }
-        if !self.replace && !self.victims.is_empty() {
+        if !self.victims.is_empty() {
             plan.warnings.extend(victims::rebalancing(group, &backing.state, &self.victims));
         }
         Ok(())
@@ -123,9 +126,7 @@ impl GroupChange<'_> {
 
     /// The victims, and those of an unfinished run that it did terminate.
     fn machine_nodes(&self) -> MachineNodes {
-        let recorded = self.group.record.iter().flat_map(|record| record.machines.clone());
-        let staying: HashSet<_> = self.backing.state.staying().map(|member| &member.id).collect();
-        let departed = recorded.filter(|(id, _)| !staying.contains(id));
+        let departed = machines::departed(self.group, self.backing).into_iter();
         let node = |id: &str| self.group.node_of(id).map(|node| node.name().to_owned());
         let victims = self.victims.iter().map(|member| (member.id.clone(), node(&member.id)));
         departed.chain(victims).collect()
@@ -157,7 +158,7 @@ impl GroupChange<'_> {
         if to == Resize::default() {
             return Ok(None);
         }
-        let review = reviewers.review(&self.group.id, Intent::Resize(to))?;
+        let review = reviewers.review(self.group, Intent::Resize(to))?;
         let what = describe(size, to);
         Ok(Some(machines::step(plan, self.backing, MachineChange::Resize(to), &what, review)))
     }
@@ -169,33 +170,21 @@ impl GroupChange<'_> {
         if machines.is_empty() {
             return Ok(None);
         }
-        let (going, shrink) = (self.going().count(), !self.replace);
+        let going = self.going().count();
         let goal = self.goal.map(|goal| goal.target);
         let what = match (self.backing.state.size, goal) {
             _ if going == 0 => "until the machines that are leaving have gone".into(),
-            (Some(_), Some(goal)) if shrink => format!("size {} → {goal}", goal + going),
-            (Some(Size { target, .. }), None) if shrink => {
+            (Some(_), Some(goal)) => format!("size {} → {goal}", goal + going),
+            (Some(Size { target, .. }), None) => {
                 format!("size {target} → {}", target.saturating_sub(going))
             }
             _ => format!("by {}", text::count(going, "machine")),
         };
-        let intent = Intent::Terminate { members: &self.victims, shrink };
-        let review = reviewers.review(&self.group.id, intent)?;
-        let change = MachineChange::Terminate(Terminate { machines, shrink, goal });
+        let intent = Intent::Terminate { members: &self.victims, shrink: true };
+        let review = reviewers.review(self.group, intent)?;
+        let change =
+            MachineChange::Terminate(Terminate { machines, shrink: true, goal, wait: true });
         Ok(Some(machines::step(plan, self.backing, change, &what, review)))
-    }
-
-    /// A line in the plan and the report for each machine.
-    fn machine_steps(&self) -> Vec<Step> {
-        let steps = self.victims.iter().map(|member| {
-            let reason = match self.group.node_of(&member.id) {
-                Some(node) => format!("node {} ({})", node.name(), node.status()),
-                None => "it has no node".into(),
-            };
-            let machine = Subject::new("Machine", &member.id);
-            Step::new(Verb("terminate", "terminated"), machine, reason, Terminated)
-        });
-        steps.collect()
     }
 
     fn await_new_nodes(&self, now: Timestamp) -> Option<Step> {
@@ -204,11 +193,9 @@ impl GroupChange<'_> {
             _ if !self.wait => return None,
             // Equal too, for the rerun of a growth; but not where only the limits change.
             Some(goal) if goal.target > size.target || goal == size => goal.target,
-            None if self.replace => size.target,
             _ => return None,
         };
-        let mut wait = AwaitReady::new(self.group, self.backing, wanted, now);
-        wait.follows_size = self.replace;
+        let wait = AwaitReady::new(self.group, self.backing, wanted, now);
         if self.victims.is_empty() && wait.is_met(self.group, self.backing) {
             return None;
         }

@@ -15,11 +15,11 @@ use teardown::plan::{Start, StepId, Verb};
 use teardown::run::actions::Issue;
 use teardown::{Plan, Step, text};
 
-use super::{drain, issuing, machines};
+use super::{drain, issuing, launches, machines};
 use crate::actions::{DeleteGroup, Expectation, LastCheck, MachineChange, MachinesToDelete};
 use crate::model::{
-    Amount, Backing, DrainOptions, Group, Health, Intent, Launches, MachineNodes, Node,
-    NodeInventory, Notes, Record, RecordedCommand, Reviewers, Scope, journal,
+    Amount, Backing, DrainOptions, Group, Intent, MachineNodes, Node, NodeInventory, Notes, Record,
+    RecordedCommand, Reviewers, Scope, journal,
 };
 use crate::providers::{CleanUp, Deleted};
 
@@ -92,11 +92,9 @@ impl Deletion<'_> {
             let Some(backing) = backing else { continue };
             intact.push(*group);
             check.groups.push((backing.machines.clone(), Expectation::Whole(machines.clone())));
-            if self.options.drain && backing.state.launches != Launches::Stopped {
-                let review = self.reviewers.review(&group.id, Intent::StopLaunches)?;
-                let what = "so that it cannot grow again";
-                let stop = machines::step(plan, backing, MachineChange::StopLaunches, what, review);
-                stopped.push(plan.add(stop));
+            if self.options.drain {
+                let stop = launches::stop(plan, group, &self.reviewers, None)?;
+                stopped.extend(stop.map(|step| plan.add(step)));
             }
         }
         if intact.is_empty() {
@@ -123,7 +121,10 @@ impl Deletion<'_> {
         let is_worker =
             |node: &Node| node.takes_pods() && (!node.is_control_plane() || node.taints.is_empty());
         let mut options = DrainOptions { removes_machines: true, ..self.options.draining.clone() };
-        if going.iter().any(|node| node.is_ready()) && !staying.iter().any(|node| is_worker(node)) {
+        let NodeInventory { index, autoscalers, .. } = self.inventory;
+        let has_refuge = staying.iter().any(|node| is_worker(node))
+            || !autoscalers.open_pools(index, scope).is_empty();
+        if going.iter().any(|node| node.is_ready()) && !has_refuge {
             (options.disable_eviction, options.allow_pending) = (true, true);
             (options.stops_everything, options.wait_for_apps) = (true, false);
             options.pacing.max_unavailable = Some(Amount::Percent(100));
@@ -148,7 +149,7 @@ impl Deletion<'_> {
         checked: Option<StepId>,
     ) -> Result<StepId> {
         let along = self.selected.iter().map(|group| &group.id).collect_vec();
-        let mut review = self.reviewers.review(&group.id, Intent::Delete { along: &along })?;
+        let mut review = self.reviewers.review(group, Intent::Delete { along: &along })?;
         // An earlier run may have destroyed it already.
         let saved_setting = review.saved_setting.take().or(group.saved_setting().cloned());
         let when = "if the deletion does not go through";
@@ -194,8 +195,7 @@ fn machine_nodes(group: &Group, plan: &mut Plan) -> MachineNodes {
     let unlisted = machines.is_empty() && size.is_some_and(|size| size.target > 0);
     for node in &group.nodes {
         // A label alone proves little: the machine may belong to something else, and live on.
-        let by_label =
-            !node.machine().is_empty() && (node.health == Health::Unreachable || unlisted);
+        let by_label = unlisted && !node.machine().is_empty();
         if by_label || machines.contains_key(node.machine()) {
             machines.insert(node.machine().into(), Some(node.name().into()));
         } else {

@@ -7,6 +7,7 @@ mod tests;
 
 use std::time::Duration;
 
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::plan::{Start, StepId, Subject, Verb};
@@ -15,7 +16,8 @@ use teardown::{Plan, Step, text};
 
 use super::assessment::Assessment;
 use super::{guards, issuing, overview};
-use crate::actions::drain::{DrainRule, cordon, detach, evict};
+use crate::actions::drain::{DrainRule, cordon, evict, leftovers};
+use crate::actions::roll::PlannedDrain;
 use crate::model::{Drain, DrainOptions, LoadBalancers, NodeInventory, Pod, PodVerdict, Scope};
 
 /// Adds the drain, its blockers and its warnings. Returns the step that ends with it, and the drain
@@ -30,18 +32,45 @@ pub fn add(
     guards::check(&assessment, plan);
     plan.overview.push(overview::table(&assessment));
 
-    let rule = DrainRule::new(assessment.drain.clone(), inventory);
+    let drained = issuing(plan, step(&assessment), forecast(&assessment));
+    clean_up(plan, &assessment.drain.scope, drained);
+    keep(plan, &assessment);
+    (drained, assessment.drain)
+}
+
+/// For a drain that begins in the middle of a run.
+pub fn judge(
+    inventory: &NodeInventory,
+    scope: Scope,
+    options: DrainOptions,
+) -> Result<PlannedDrain> {
+    let (assessment, mut plan) = (Assessment::new(inventory, scope, options), Plan::default());
+    guards::check(&assessment, &mut plan);
+    if !plan.blockers.is_empty() {
+        let nodes = text::some_of(assessment.nodes.iter().map(|node| node.name()));
+        let why = format!("cannot drain {nodes} now:\n{}", plan.blockers.iter().join("\n"));
+        bail!(Notice::new(why).hint(plan.blockers.iter().map(|it| &it.hint).unique().join("\n")));
+    }
+    Ok(PlannedDrain { step: step(&assessment), drain: assessment.drain, warnings: plan.warnings })
+}
+
+pub(super) fn step(assessment: &Assessment) -> Step {
+    let rule = DrainRule::new(assessment.drain.clone(), assessment.inventory);
     let (subject, reason) = describe(&assessment.drain.scope);
-    let step = Step::new(Verb::WAIT, subject.clone(), reason, RunRule::new(rule));
-    let drained = issuing(plan, step, forecast(&assessment));
-    let put_back = detach::put_all_back(subject, assessment.drain.scope.clone());
-    plan.add(put_back.after([drained]).start(Start::OnFailure));
+    Step::new(Verb::WAIT, subject, reason, RunRule::new(rule))
+}
+
+pub(super) fn clean_up(plan: &mut Plan, scope: &Scope, drained: StepId) -> StepId {
+    let step = leftovers::clean_up(describe(scope).0, scope.clone());
+    plan.add(step.after([drained]).start(Start::OnFailure))
+}
+
+pub(super) fn keep(plan: &mut Plan, assessment: &Assessment) {
     for (pod, verdict) in &assessment.pods {
         if let PodVerdict::Stay(reason) = verdict {
             plan.keep(&pod.object, *reason);
         }
     }
-    (drained, assessment.drain)
 }
 
 /// For `--drain=false`: the guards on nodes still hold, and the plan says what dies with them.
@@ -74,7 +103,7 @@ fn describe(scope: &Scope) -> (Subject, &'static str) {
     }
 }
 
-fn forecast(assessment: &Assessment) -> Vec<Step> {
+pub(super) fn forecast(assessment: &Assessment) -> Vec<Step> {
     let Assessment { inventory, drain, nodes, .. } = assessment;
     let balancers = LoadBalancers::new(&inventory.index, drain);
     let uncordoned = nodes.iter().filter(|node| cordon::is_needed(node, balancers.can_lose(node)));

@@ -1,16 +1,12 @@
 //! Whether the evicted pods have somewhere to go, now or on a node that an autoscaler would add.
 
-use std::cell::LazyCell;
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use itertools::Itertools;
+use teardown::object::Usage;
 
 use crate::model::placement::{NodeRequirements, UnfitReason};
 use crate::model::scheduler::{Departure, Lingering, Room, Scheduler};
-use crate::model::{
-    ClusterIndex, Drain, KarpenterPool, Node, NodeInventory, Pod, Scope, WorkloadKind,
-};
+use crate::model::{Autoscaler, Drain, KarpenterPool, Node, NodeInventory, Pod, Scope};
 
 #[derive(Default)]
 pub struct Fit<'a> {
@@ -23,7 +19,7 @@ pub struct Unschedulable<'a> {
     pub pod: &'a Arc<Pod>,
     pub unfit: UnfitReason,
     /// The autoscaler that could add a node for it.
-    pub autoscaler: Option<&'static str>,
+    pub autoscaler: Option<Autoscaler>,
 }
 
 /// Notes in `drain` the controllers whose replacements cannot start beside their old pods.
@@ -48,59 +44,57 @@ pub fn judge<'a>(
     }
     let placing = scheduler.place(&departure, &batches);
 
-    let new_nodes = LazyCell::new(|| NewNodes::new(inventory, &drain.scope, &departure));
-    let (mut unplaced, mut unschedulable) = (placing.unplaced, Vec::new());
+    let (mut new_nodes, mut unplaced, mut unschedulable) = (None, placing.unplaced, Vec::new());
     for batch in &batches {
-        let autoscaler = LazyCell::new(|| new_nodes.find(batch.pods[0], &batch.requirements));
-        let pods = batch.pods.iter().filter_map(|&pod| Some((pod, unplaced.remove(pod.uid())?)));
-        unschedulable.extend(pods.map(|(pod, unfit)| Unschedulable {
-            pod,
-            unfit,
-            autoscaler: *autoscaler,
-        }));
+        for (pod, unfit) in
+            batch.pods.iter().filter_map(|&pod| Some((pod, unplaced.remove(pod.uid())?)))
+        {
+            let new_nodes =
+                new_nodes.get_or_insert_with(|| NewNodes::new(inventory, &drain.scope, &departure));
+            let autoscaler = new_nodes.take_room(pod, &batch.requirements);
+            unschedulable.push(Unschedulable { pod, unfit, autoscaler });
+        }
     }
     Fit { unschedulable, preempting: placing.preempting }
 }
 
 /// The nodes that autoscalers could add.
 struct NewNodes<'a> {
-    index: &'a ClusterIndex,
     /// cluster-autoscaler adds copies of a group's nodes.
-    templates: Vec<&'a Node>,
-    pools: Vec<&'a KarpenterPool>,
+    templates: Vec<(&'a Node, Room)>,
+    /// Each with what has been asked of it so far.
+    pools: Vec<(&'a KarpenterPool, Usage)>,
 }
 
 impl<'a> NewNodes<'a> {
     fn new(inventory: &'a NodeInventory, scope: &Scope, departure: &Departure) -> Self {
-        let runs = inventory.autoscalers.cluster_autoscaler_runs(&inventory.index, scope);
-        let staying = inventory
-            .index
-            .nodes
-            .values()
-            .filter(|node| runs && node.takes_pods() && !departure.nodes.contains(node.name()));
+        let NodeInventory { index, autoscalers, groups, surroundings, .. } = inventory;
+        let runs = autoscalers.cluster_autoscaler_runs(index, scope);
+        let is_template = |node: &&Arc<Node>| {
+            runs && node.takes_pods()
+                && !departure.nodes.contains(node.name())
+                && groups.can_grow(node)
+        };
+        let copy = |node: &'a Arc<Node>| (&**node, Room::of_copy(node, index, &surroundings.slots));
+        let pools = autoscalers.open_pools(index, scope).into_iter();
         Self {
-            index: &inventory.index,
-            templates: staying
-                .filter(|node| inventory.groups.can_grow(node))
-                .map(Arc::as_ref)
-                .collect_vec(),
-            pools: inventory.autoscalers.open_pools(&inventory.index, scope),
+            templates: index.nodes.values().filter(is_template).map(copy).collect(),
+            pools: pools.map(|pool| (pool, Usage::default())).collect(),
         }
     }
 
-    fn find(&self, pod: &Pod, requirements: &NodeRequirements) -> Option<&'static str> {
-        let is_daemon = |pod: &&Arc<Pod>| self.index.workload_of(pod).kind == WorkloadKind::Daemon;
-        let copy_would_do = |node: &&Node| {
-            let daemons = self.index.pods_on(node).filter(is_daemon);
-            requirements.check(*node).is_ok()
-                && Room::of(node, daemons, HashMap::new()).check(pod, &[]).is_ok()
+    fn take_room(&mut self, pod: &Pod, requirements: &NodeRequirements) -> Option<Autoscaler> {
+        let copy_would_do = |(node, room): &(&Node, Room)| {
+            requirements.check(*node).and_then(|()| room.check(pod, &[])).is_ok()
         };
         if self.templates.iter().any(copy_would_do) {
-            Some("cluster-autoscaler")
-        } else if self.pools.iter().any(|pool| requirements.check(*pool).is_ok()) {
-            Some("Karpenter")
-        } else {
-            None
+            return Some(Autoscaler::ClusterAutoscaler);
         }
+        let (_, asked) = self.pools.iter_mut().find(|(pool, asked)| {
+            requirements.check(*pool).is_ok()
+                && pool.has_room_for(&[asked, &pod.requests].into_iter().sum())
+        })?;
+        *asked += &pod.requests;
+        Some(Autoscaler::Karpenter)
     }
 }

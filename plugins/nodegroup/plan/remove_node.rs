@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use teardown::error::Notice;
 use teardown::kubectl::Kubectl;
 use teardown::{Plan, text};
 
 use super::change::GroupChange;
+use super::replace::{Order, Replacement};
+use crate::actions::roll::Batches;
 use crate::model::{
     Backing, ClusterIndex, DrainOptions, Group, GroupId, Groups, Node, NodeInventory,
     RecordedCommand,
@@ -34,7 +37,6 @@ pub fn changes<'a>(
             group,
             backing,
             victims: Vec::new(),
-            replace: options.replace,
             goal: None,
             command: RecordedCommand::Remove,
             wait: options.wait,
@@ -45,12 +47,26 @@ pub fn changes<'a>(
             change.victims.push(member.clone());
         }
     }
-    for (id, change) in changes.iter().filter(|(_, change)| !change.replace) {
+    for (id, change) in changes.iter().filter(|_| !options.replace) {
         if let Some(size) = change.backing.state.size {
             plan.blockers.extend(size.below_minimum(&id.name, change.going().count()));
         }
     }
     Ok(changes.into_values().collect())
+}
+
+/// For `--replace`: all of a group's at once.
+pub fn replacement<'a>(change: GroupChange<'a>, options: &RemoveOptions) -> Replacement<'a> {
+    let GroupChange { group, backing, victims: mut old, .. } = change;
+    old.retain(|member| !member.leaving);
+    // The drain could not begin before the new nodes are Ready, so not waiting means draining first.
+    let orders = match options.wait {
+        true => &[Order::LaunchFirst, Order::DrainFirst],
+        false => &[Order::DrainFirst, Order::LaunchFirst],
+    };
+    let command = format!("remove-node {} --replace", options.nodes.iter().sorted().join(" "));
+    let batches = Batches { first: old.len().max(1), later: old.len().max(1) };
+    Replacement { group, backing, old, command, batches, orders, wait: options.wait }
 }
 
 /// The node's group and machine, by its provider or by the journal of a run that terminated it.

@@ -91,7 +91,7 @@ impl Scaling<'_> {
             None => RecordedCommand::Remove,
         };
         let (goal, wait) = (Some(goal), self.options.wait);
-        Ok(GroupChange { group, backing, victims, replace: false, goal, command, wait })
+        Ok(GroupChange { group, backing, victims, goal, command, wait })
     }
 
     fn victims(

@@ -1,38 +1,43 @@
-//! Reverts a drain, and what an unfinished `delete`, `scale` or `remove-node` did besides.
+//! Reverts a drain, and what an unfinished `delete`, `scale`, `remove-node` or `roll` did besides.
 //!
 //! ```text
-//! uncordon; resume launches → restore → forget
+//! uncordon; resume launches → back out of a roll → restore → forget
 //! ```
 
 use anyhow::Result;
 
 use teardown::error::Notice;
 use teardown::object::Object;
-use teardown::plan::{Lock, Subject, Verb};
+use teardown::plan::{Lock, StepId, Subject, Verb};
 use teardown::run::Outwait;
 use teardown::{Plan, Step};
 
-use super::machines;
-use crate::actions::MachineChange;
-use crate::actions::drain::{cordon, detach};
-use crate::model::{ClusterIndex, Group, Intent, Launches, Reviewers, Scope, journal};
+use super::{launches, machines, replace};
+use crate::actions::drain::{cordon, leftovers};
+use crate::model::{
+    ClusterIndex, DrainOptions, Group, Headroom, Launches, Reviewers, Scope, journal,
+};
 
-pub fn nodes(plan: &mut Plan, index: &ClusterIndex, scope: &Scope) -> Result<()> {
+/// Returns the step that ends when the nodes are back in service.
+pub fn nodes(plan: &mut Plan, index: &ClusterIndex, scope: &Scope) -> Result<StepId> {
+    let mut steps = Vec::new();
     for node in index.nodes.values().filter(|node| scope.has(node)) {
-        if let Some(step) = cordon::undo(node)? {
-            plan.add(step);
-        }
+        steps.extend(cordon::undo(node)?.map(|step| plan.add(step)));
         if node.cordoned && !cordon::is_our_cordon(&node.object)? {
             plan.keep(&node.object, "somebody else cordoned it, so it stays cordoned");
         }
     }
-    for pod in detach::detached_in(index, scope) {
-        plan.add(detach::put_back(pod));
-    }
-    Ok(())
+    steps.extend(leftovers::steps(index, scope).into_iter().map(|step| plan.add(step)));
+    Ok(plan.join(steps))
 }
 
-pub fn groups(plan: &mut Plan, selected: &[&Group], reviewers: &Reviewers) -> Result<()> {
+pub fn groups(
+    plan: &mut Plan,
+    selected: &[&Group],
+    reviewers: &Reviewers,
+    options: &DrainOptions,
+    reopened: StepId,
+) -> Result<()> {
     for group in selected {
         let Some(backing) = &group.backing else { continue };
         if backing.state.deleting {
@@ -40,11 +45,19 @@ pub fn groups(plan: &mut Plan, selected: &[&Group], reviewers: &Reviewers) -> Re
             plan.blockers.push(Notice::new(why));
         }
         let mut last = None;
-        if backing.state.launches != Launches::Untouched {
-            let review = reviewers.review(&group.id, Intent::ResumeLaunches)?;
-            let what = "an unfinished run stopped its launches";
-            let resume = machines::step(plan, backing, MachineChange::ResumeLaunches, what, review);
+        // A roll keeps such an autoscaler off until its extra machines have gone.
+        let is_rolls = group.record_of_roll().is_some()
+            && backing.state.headroom == Headroom::PausedAutoscaler;
+        if backing.state.launches != Launches::Untouched && !is_rolls {
+            let resume = launches::resume(plan, group, backing, reviewers)?;
             last = Some(plan.add(resume));
+        }
+        if let Some(roll) = group.record_of_roll() {
+            let after = plan.join(last.into_iter().chain([reopened]));
+            last = replace::back_out(plan, group, backing, roll, reviewers, options, after)?;
+            if last.is_none() {
+                continue;
+            }
         }
         if let Some(saved) = group.saved_setting() {
             let when = "as it was before an unfinished delete";

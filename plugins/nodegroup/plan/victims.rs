@@ -36,7 +36,10 @@ pub fn choose<Cost: Ord>(
 ) -> Vec<Member> {
     let candidates = state.staying().map(|member| {
         let node = group.node_of(&member.id);
-        let spared = |node: &Node| node.object.meta.annotation(SCALE_DOWN_DISABLED) == Some("true");
+        let spared = |node: &Node| {
+            node.object.meta.annotation(SCALE_DOWN_DISABLED) == Some("true")
+                || node.forbids_disruption()
+        };
         let rank = match node {
             _ if already_chosen(&member.id) => Rank::AlreadyChosen,
             _ if member.protected || node.is_some_and(|node| spared(node)) => Rank::Protected,
@@ -77,7 +80,7 @@ pub fn rebalancing(group: &Group, state: &GroupState, going: &[Member]) -> Optio
     Some(Notice::new(why).hint(format!("take nodes from each zone alike, or turn {feature} off")))
 }
 
-fn zone<'a>(group: &'a Group, member: &'a Member) -> Option<&'a str> {
+pub fn zone<'a>(group: &'a Group, member: &'a Member) -> Option<&'a str> {
     group.node_of(&member.id).and_then(|node| node.zone()).or(member.zone.as_deref())
 }
 

@@ -13,7 +13,7 @@ use teardown::inventory;
 use teardown::object::Object;
 use teardown::run::{Context, stuck};
 
-use crate::model::{GroupId, GroupState, PollStatus};
+use crate::model::{GroupState, PollStatus};
 
 /// The annotation that holds, as JSON, the settings that stopping launches replaced.
 pub const FROZEN: &str = "teardown/frozen";
@@ -50,12 +50,6 @@ pub fn deletion(name: &str, state: Option<GroupState>, first: Option<&Arc<Object
 
 pub fn annotate(patch: &mut Option<Value>, key: &str, count: usize) {
     patch.get_or_insert_default()["metadata"]["annotations"][key] = count.to_string().into();
-}
-
-/// For a change that would wait in vain for new machines, or set limits that are put aside.
-pub fn frozen(group: &GroupId) -> Notice {
-    Notice::new(format!("an unfinished run stopped the launches of {}", group.name))
-        .hint(group.finish_or_undo())
 }
 
 /// The patch that takes the replica count from `from` to `to`. None where an earlier try did.

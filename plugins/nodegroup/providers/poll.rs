@@ -17,7 +17,16 @@ where
     let started = Instant::now();
     let mut seen = vec![Notice::new(format!("{} is not done yet", context.subject()))];
     context.stalled(seen.clone());
-    while let PollStatus::Waiting(causes) = context.wait(look()).await?? {
+    loop {
+        let causes = match context.wait(look()).await?? {
+            PollStatus::Done => break,
+            PollStatus::Waiting(causes) => causes,
+            #[cfg(feature = "aws")]
+            PollStatus::Working(what) => {
+                context.progressed();
+                vec![what]
+            }
+        };
         // A group that fails in a loop says the same things again, and must run into the idle limit.
         if let Some(news) = causes.first().filter(|cause| !seen.contains(cause)) {
             seen.push(news.clone());
@@ -28,5 +37,6 @@ where
             (started.elapsed() / 4).clamp(Duration::from_millis(250), Duration::from_secs(5));
         context.sleep(pause).await?;
     }
+    context.stalled(Vec::new());
     Ok(())
 }

@@ -13,7 +13,9 @@ use teardown::error::Notice;
 use teardown::inventory::{Seen, list};
 
 use super::surroundings::Lists;
-use crate::model::{Autoscalers, ClusterIndex, DETACHED, IndexEntry, KarpenterPool, NodeInventory};
+use crate::model::{
+    Autoscalers, ClusterIndex, DETACHED, IndexEntry, KarpenterPool, NodeInventory, PLACEHOLDER,
+};
 
 /// What a drain cannot be paced without.
 pub fn drain_queries() -> Vec<Query> {
@@ -44,16 +46,16 @@ pub async fn nodes(cluster: &Cluster) -> Result<ClusterIndex> {
 pub async fn for_listing(cluster: &Cluster) -> Result<NodeInventory> {
     let live = Query::of::<Pod>(None).field_not("status.phase", "Succeeded");
     let live = live.field_not("status.phase", "Failed");
-    with_pods(cluster, &live, "their requests are not counted").await
+    with_pods(cluster, &[live], "their requests are not counted").await
 }
 
-async fn with_pods(cluster: &Cluster, pods: &Query, otherwise: &str) -> Result<NodeInventory> {
-    let (nodes, pods) =
-        futures::try_join!(nodes(cluster), list(cluster, pods, IndexEntry::digest))?;
+async fn with_pods(cluster: &Cluster, pods: &[Query], otherwise: &str) -> Result<NodeInventory> {
+    let lists = try_join_all(pods.iter().map(|query| list(cluster, query, IndexEntry::digest)));
+    let (nodes, lists) = futures::try_join!(nodes(cluster), lists)?;
     let mut inventory = NodeInventory::new(nodes);
-    inventory.warnings.extend(warning(&pods, otherwise));
-    if let Seen::All(pods) = pods {
-        pods.into_iter().for_each(|pod| inventory.index.insert(pod));
+    inventory.warnings.extend(lists.iter().find_map(|pods| warning(pods, otherwise)));
+    for pod in lists.into_iter().flat_map(|pods| pods.required().unwrap_or_default()) {
+        inventory.index.insert(pod);
     }
     Ok(inventory)
 }
@@ -78,10 +80,11 @@ pub async fn for_draining(cluster: &Cluster) -> Result<NodeInventory> {
     })
 }
 
-/// Nodes, and the pods that a drain has detached from their ReplicaSets.
+/// Nodes, the pods that a drain has detached from their ReplicaSets, and its placeholders.
 pub async fn for_undoing(cluster: &Cluster) -> Result<NodeInventory> {
-    let detached = Query::of::<Pod>(None).labels(Expression::Exists(DETACHED.into()));
-    with_pods(cluster, &detached, "pods that a drain has detached are not put back").await
+    let marked = |label: &str| Query::of::<Pod>(None).labels(Expression::Exists(label.into()));
+    let otherwise = "pods that a drain has detached are not put back";
+    with_pods(cluster, &[DETACHED, PLACEHOLDER].map(marked), otherwise).await
 }
 
 /// Only an autoscaler that is seen lifts a blocker, so a gap here errs on the safe side.

@@ -1,14 +1,13 @@
 //! Looks at the cluster when its turn comes, and runs the steps that it then finds to be needed.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
 use futures::FutureExt;
-use futures::future::{BoxFuture, join_all};
+use futures::future::BoxFuture;
 
 use crate::cluster::Cluster;
 use crate::plan::Effect;
 use crate::run::{Action, Context, Outcome, Step};
-use crate::text;
 
 type Find = dyn Fn(Cluster) -> BoxFuture<'static, Result<Vec<Step>>> + Send + Sync;
 
@@ -38,10 +37,7 @@ impl Action for Issue {
 
     async fn perform(&self, context: &Context) -> Result<Outcome> {
         let steps = context.wait((self.0)(context.cluster().clone())).await??;
-        let results = join_all(steps.iter().map(|step| context.issue(step.clone()))).await;
-        let failed = steps.iter().zip(results).filter(|(_, result)| result.is_err());
-        let failed = text::some_of(failed.map(|(step, _)| step));
-        ensure!(failed.is_empty(), "could not {failed}");
+        context.issue_all(steps).await?;
         Ok(Outcome::Done)
     }
 }

@@ -108,6 +108,19 @@ impl Account {
         *self.shared.meddler.lock() = Arc::new(meddler);
     }
 
+    /// Has AWS answer `action` with `new` in the place of `old`, for what moto cannot hold.
+    pub fn rewrite(&self, action: &'static str, old: &'static str, new: &str) {
+        let new = new.to_owned();
+        self.meddle(move |call, answer| {
+            let reply = answer(call);
+            if call.action() != action {
+                return reply;
+            }
+            assert!(reply.body.contains(old), "{reply:?}");
+            Reply { body: reply.body.replace(old, &new), ..reply }
+        });
+    }
+
     pub fn calls(&self) -> Vec<Call> {
         self.shared.calls.lock().iter().map(|(call, _)| call.clone()).collect()
     }
@@ -249,7 +262,8 @@ fn create_stack(moto: &Moto, kind: Kind, name: &str, size: Size, role: &Value) -
             "AvailabilityZones": [format!("{REGION}a")], "DesiredCapacity": target, "MinSize": min, "MaxSize": max});
         template["Resources"]["NodeGroup"] =
             json!({"Type": "AWS::AutoScaling::AutoScalingGroup", "Properties": properties});
-        template["Outputs"]["InstanceRoleARN"]["Value"] = role.clone();
+        let export = json!({"Name": format!("{name}::InstanceRoleARN")});
+        template["Outputs"]["InstanceRoleARN"] = json!({"Value": role, "Export": export});
     }
     if role.is_object() {
         let properties = json!({"RoleName": name, "AssumeRolePolicyDocument": {}});

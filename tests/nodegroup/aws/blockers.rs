@@ -1,20 +1,10 @@
 //! What AWS would refuse or miscount stops a change before it begins.
 
-use super::moto::Reply;
 use super::{Managed, Plain, Stacks};
 use crate::nodegroup::providers::{Platform, Scene};
 
-/// Has AWS describe the groups with `new` in the place of `old`, for what moto cannot hold.
 fn describe_with(account: &super::Account, old: &'static str, new: &str) {
-    let new = new.to_owned();
-    account.meddle(move |call, answer| {
-        let reply = answer(call);
-        if call.action() != "DescribeAutoScalingGroups" {
-            return reply;
-        }
-        assert!(reply.body.contains(old), "{reply:?}");
-        Reply { body: reply.body.replace(old, &new), ..reply }
-    });
+    account.rewrite("DescribeAutoScalingGroups", old, new);
 }
 
 fn add_field(account: &super::Account, name: &str, value: &str) {
@@ -70,4 +60,38 @@ fn a_suspended_terminate_process_blocks_all_but_a_forced_deletion() {
 
     assert_refused(&scene, "delete old", "resume-processes --scaling-processes Terminate");
     scene.nodegroup("delete plain --yes").succeeds();
+}
+
+#[test]
+fn a_group_that_aws_is_changing_itself_is_left_alone() {
+    let scene = Scene::<Plain>::with_old([2, 0, 4]);
+
+    scene.platform.layer().group("old").refresh = Some("InProgress");
+    for command in ["roll old", "remove-node old-1", "scale old --by 1"] {
+        assert_refused(&scene, command, "cancel-instance-refresh");
+    }
+
+    scene.platform.layer().group("old").refresh = Some("Cancelled");
+    scene.nodegroup("roll old --dry-run").succeeds();
+}
+
+#[test]
+fn a_warm_pool_could_serve_a_roll_with_old_instances() {
+    let scene = Scene::<Plain>::with_old([2, 0, 4]);
+    scene.platform.layer().moto.scaling("PutWarmPool", "old", &[("MinSize", "1")]);
+
+    assert_refused(&scene, "roll old", "launches from a warm pool");
+    scene.nodegroup("delete old --dry-run").succeeds().stderr_has("has a warm pool");
+}
+
+#[test]
+fn a_managed_groups_own_status_counts_though_its_stack_is_complete() {
+    let scene = Scene::<Managed>::with_old([1, 0, 4]);
+    scene.platform.add(super::Kind::ManagedStack, "made", [1, 0, 4]);
+
+    scene.platform.rewrite("DescribeNodegroup", "ACTIVE", "UPDATING");
+    assert_refused(&scene, "scale made --by 1", "made is UPDATING");
+    scene.platform.rewrite("DescribeNodegroup", "ACTIVE", "CREATE_FAILED");
+    assert_refused(&scene, "scale made --by 1", "EKS refuses to update");
+    scene.nodegroup("delete made --yes").succeeds();
 }

@@ -23,14 +23,14 @@ fn termination_protection_is_shown_and_cleared_after_the_drain() {
     apps        StatefulSet/db   2 of 2   old-1      1 at a time   2
 
     ACTION    NAMESPACE     KIND        NAME                                     REASON
-    suspend   -             NodeGroup   old                                      so that it cannot grow again; its Launch process is suspended
+    suspend   -             NodeGroup   old                                      so that it cannot grow again; its Launch process is suspended, and its maximum capped
     wait      -             NodeGroup   old                                      until all are drained; a node that joins is cordoned and drained too
     cordon    -             Node        old-1                                    so that no pod moves twice; it leaves external load balancers
     evict     apps          Pod         db-0                                     of StatefulSet db
     evict     apps          Pod         db-1                                     of StatefulSet db
     drain     -             Node        old-1                                    until its pods and volumes have gone, and their apps are back
     check     -             NodeGroup   old                                      after a failure, that no pod stays detached
-    check     -             NodeGroup   old                                      again, that every machine which goes is a member and has been drained
+    check     -             NodeGroup   old                                      again, that every machine which goes has been drained
     record    kube-system   ConfigMap   teardown-nodegroup-eksctl-old-66cf1f34   so that a rerun can finish once the group has gone
     delete    -             NodeGroup   old                                      with 1 machine; stack eksctl-prod-nodegroup-old, whose termination protection is cleared
     restore   -             NodeGroup   old                                      its stack's termination protection, if the deletion does not go through
@@ -48,7 +48,14 @@ fn termination_protection_is_shown_and_cleared_after_the_drain() {
 
     assert_eq!(
         scene.platform.writes(),
-        ["CreateOrUpdateTags", "SuspendProcesses", "UpdateTerminationProtection", "DeleteStack"]
+        [
+            "CreateOrUpdateTags",
+            "SuspendProcesses",
+            "CreateOrUpdateTags",
+            "UpdateAutoScalingGroup",
+            "UpdateTerminationProtection",
+            "DeleteStack"
+        ]
     );
     let role = scene.platform.calls().iter().find_map(|call| call.parameter("RoleARN"));
     assert_eq!(role.as_deref(), Some("arn:aws:iam::1:role/cfn"));
@@ -182,27 +189,47 @@ fn launches_that_somebody_else_suspended_stay_suspended() {
     scene.nodegroup("delete old --force --yes").spawn().expect("evicted").interrupt().wait();
     scene.nodegroup("drain old --undo --yes").succeeds();
 
-    assert!(!scene.platform.can_launch("old") && scene.platform.writes().is_empty());
+    assert_eq!(scene.platform.layer().moto.describe("old").values("ProcessName"), ["Launch"]);
+    assert_eq!(scene.platform.size("old"), Some([1, 0, 2]));
 }
 
 #[test]
-fn a_stack_that_owns_another_groups_role_is_not_deleted_unasked() {
-    let scene = Scene::<Stacks>::with_old([1, 1, 2]);
-    scene.platform.add_with_role(
-        Kind::Stack,
-        "first",
-        [0, 0, 1],
-        json!({"Fn::GetAtt": ["Role", "Arn"]}),
-    );
-    let outputs = super::moto::Call::query(
-        "cloudformation",
-        "DescribeStacks",
-        &[("StackName", "eksctl-prod-nodegroup-first")],
-    );
-    let role = scene.platform.layer().moto.must(outputs).values("OutputValue").remove(0);
-    scene.platform.add_with_role(Kind::Managed, "second", [0, 0, 1], role.into());
+fn an_update_that_eks_accepts_and_then_fails_is_a_failure() {
+    let scene = Scene::<Managed>::with_old([1, 0, 4]);
+    scene.platform.layer().group("old").update_error = Some("the subnet has no addresses left");
 
-    scene.nodegroup("delete first --yes").run().exits(3).stderr_has("would cut off second");
-    scene.nodegroup("delete first --delete-shared-role --dry-run").succeeds();
-    scene.nodegroup("delete first second --dry-run").succeeds();
+    let failed = scene.nodegroup("scale old --nodes 2 --yes").run().exits(1);
+
+    failed.stderr_has("the subnet has no addresses left").never_prints("old resized");
+}
+
+#[test]
+fn only_instances_of_an_earlier_template_are_outdated() {
+    let scene = Scene::<Plain>::with_old([3, 0, 3]);
+    let first = scene.platform.layer().group("old").booted[0].clone();
+    // moto shows every instance with its group's present configuration.
+    scene.platform.meddle(move |call, answer| {
+        let reply = answer(call);
+        let as_launched = |member: &str| match member.contains(&first) {
+            true => member.replace(">nodes<", ">earlier<"),
+            false => member.into(),
+        };
+        Reply { body: reply.body.split_inclusive("</member>").map(as_launched).collect(), ..reply }
+    });
+
+    scene.nodegroup("describe old").succeeds().stdout_has("OUTDATED");
+    scene.nodegroup("roll old --outdated --yes").succeeds();
+
+    assert_eq!(scene.platform.machines("old"), ["old-2", "old-3", "old-4"]);
+}
+
+#[test]
+fn the_node_of_an_unreachable_stranger_stays_as_its_machine_may_still_run() {
+    let scene = Scene::<Managed>::with_old([1, 0, 2]);
+    scene.cluster.create(member("old-9").provider_id("aws:///eu-west-1a/i-0123"));
+    scene.cluster.kill_node("old-9");
+
+    scene.nodegroup("delete old --yes").succeeds();
+
+    assert_eq!(scene.cluster.names("Node"), ["old-9", "spare-1"]);
 }

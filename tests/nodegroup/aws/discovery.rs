@@ -206,3 +206,25 @@ fn groups_are_described_all_at_once() {
     assert_eq!(listed(scene.nodegroup("list")).len(), GROUPS + 2);
     assert_eq!(scene.platform.calls().len(), GROUPS + 5);
 }
+
+#[test]
+fn a_profile_of_aws_login_is_used() {
+    let scene = Scene::<super::Plain>::with_old([1, 0, 2]);
+    let session = "arn:aws:iam::111122223333:user/ops";
+    let keys = serde_json::json!({"accessKeyId": "from-login", "secretAccessKey": "secret",
+        "sessionToken": "token", "accountId": "111122223333", "expiresAt": "2099-01-01T00:00:00Z"});
+    let cached = serde_json::json!({"accessToken": keys, "tokenType": "aws_sigv4", "refreshToken": "refresh",
+        "idToken": "id", "clientId": "client", "dpopKey": "unused while the keys are fresh"});
+    let home = scene.cluster.home();
+    home.write(".aws/config", format!("[default]\nlogin_session = {session}\n"));
+    // The cache is named by the session's SHA-256.
+    home.write(
+        ".aws/login/cache/9a81860ff734c84a11caeeaaae0fb67edfb1d624e2892b4870d6f03bc880591e.json",
+        cached.to_string(),
+    );
+
+    let list = scene.nodegroup("list").env_remove("AWS_ACCESS_KEY_ID");
+    list.env_remove("AWS_SECRET_ACCESS_KEY").succeeds().stdout_has("asg");
+
+    assert!(scene.platform.last_authorization().contains("Credential=from-login/"));
+}

@@ -22,6 +22,12 @@ pub struct Group {
     /// The resource at which its next deletion fails.
     pub obstacle: Option<&'static str>,
     pub failed: bool,
+    /// A stack that imports one of its stack's exports, and so cancels a deletion.
+    pub importer: Option<&'static str>,
+    /// The status of its latest instance refresh.
+    pub refresh: Option<&'static str>,
+    /// Why EKS's next update fails, after it was accepted.
+    pub update_error: Option<&'static str>,
     pub deleting: bool,
     /// Every instance that has become a node, in order.
     pub booted: Vec<String>,
@@ -66,6 +72,42 @@ impl Layer {
             {
                 Reply::error(call, 400, "ResourceInUse", "The group still has instances")
             }
+            "DeleteStack" if self.group(&name).importer.is_some() => accepted(call),
+            "DeleteStack" | "DeleteNodegroup" if self.has_protected_instances(&name) => {
+                panic!("the deletion would hang on instances that are protected from scale-in")
+            }
+            "ListImports" => match self.groups.values().find_map(|group| group.importer) {
+                Some(stack) => {
+                    result(call, &format!("<Imports><member>{stack}</member></Imports>"))
+                }
+                None => Reply::error(
+                    call,
+                    400,
+                    "ValidationError",
+                    "Export 'x' is not imported by any stack.",
+                ),
+            },
+            "DescribeInstanceRefreshes" => {
+                let status = self.group(&name).refresh.unwrap_or("Successful");
+                result(
+                    call,
+                    &format!(
+                        "<InstanceRefreshes><member><Status>{status}</Status></member></InstanceRefreshes>"
+                    ),
+                )
+            }
+            "DescribeUpdate" => Reply::ok(
+                match self.groups.values().find_map(|it| it.update_error) {
+                    Some(why) => {
+                        json!({"update": {"status": "Failed", "errors": [{"errorMessage": why}]}})
+                    }
+                    None => json!({"update": {"status": "Successful"}}),
+                }
+                .to_string(),
+            ),
+            "UpdateNodegroupConfig" if self.group(&name).update_error.is_some() => {
+                Reply::ok(json!({"update": {"id": "doomed", "status": "InProgress"}}).to_string())
+            }
             "DeleteStack" | "DeleteNodegroup" | "DeleteAutoScalingGroup" => {
                 let group = self.group(&name);
                 (group.failed, group.deleting) =
@@ -100,7 +142,14 @@ impl Layer {
             .find_map(|it| call.parameter(it));
         let Some(named) = named else { return call.segments().get(2).map(ToString::to_string) };
         let is_it = |it: &Group| {
-            it.scaling == named || it.booted.contains(&named) || it.stack.as_ref() == Some(&named)
+            let is_unbooted = || {
+                named.starts_with("i-")
+                    && self.moto.describe(&it.scaling).values("InstanceId").contains(&named)
+            };
+            it.scaling == named
+                || it.booted.contains(&named)
+                || it.stack.as_ref() == Some(&named)
+                || is_unbooted()
         };
         self.groups.iter().find(|(_, group)| is_it(group)).map(|(name, _)| name.clone())
     }
@@ -110,6 +159,13 @@ impl Layer {
         let [target, min, max] = ["DesiredCapacity", "MinSize", "MaxSize"]
             .map(|it| described.values(it).pop()?.parse().ok());
         Some([target?, min?, max?])
+    }
+
+    fn has_protected_instances(&self, name: &str) -> bool {
+        self.moto
+            .describe(&self.groups[name].scaling)
+            .values("ProtectedFromScaleIn")
+            .contains(&"true".into())
     }
 
     fn terminate(&mut self, name: &str, call: &Call) -> Reply {
@@ -138,11 +194,9 @@ impl Layer {
         });
         assert!((min..=max).contains(&target), "AWS would refuse, or move the size: {call:?}");
         assert!(target >= before[0], "AWS would pick the victims: {call:?}");
-        assert_eq!(
-            self.group(name).managed,
-            call.service == "eks",
-            "a managed group is resized through EKS"
-        );
+        let is_cap = call.service != "eks" && [target, min] == before[..2];
+        let is_rightly_sent = is_cap || self.group(name).managed == (call.service == "eks");
+        assert!(is_rightly_sent, "a managed group is resized through EKS");
         let reply = self.moto.send(call);
         if call.service == "eks" {
             let [target, min, max] = [target, min, max].map(|number| number.to_string());
@@ -272,12 +326,14 @@ pub fn boot(moto: &Moto, api: &Api, name: &str, group: &mut Group) {
 }
 
 fn accepted(call: &Call) -> Reply {
+    if call.service == "eks" { Reply::ok("{}".into()) } else { result(call, "") }
+}
+
+fn result(call: &Call, content: &str) -> Reply {
     let action = call.action();
-    Reply::ok(if call.service == "eks" {
-        "{}".into()
-    } else {
-        format!("<{action}Response><{action}Result/></{action}Response>")
-    })
+    Reply::ok(format!(
+        "<{action}Response><{action}Result>{content}</{action}Result></{action}Response>"
+    ))
 }
 
 fn replace_after(text: &mut String, mark: &str, old: &str, new: &str) {

@@ -9,6 +9,7 @@ mod discovery;
 mod eksctl;
 mod layer;
 mod moto;
+mod shared_role;
 
 use std::ops::Deref;
 
@@ -75,11 +76,10 @@ impl<const KIND: usize> Platform for Aws<KIND> {
 
     fn can_launch(&self, group: &str) -> bool {
         let layer = self.layer();
-        !layer
-            .moto
-            .describe(&layer.groups[group].scaling)
-            .values("ProcessName")
-            .contains(&"Launch".into())
+        let described = layer.moto.describe(&layer.groups[group].scaling);
+        // cluster-autoscaler goes by the maximum alone.
+        !described.values("ProcessName").contains(&"Launch".into())
+            || described.values("MaxSize") != described.values("DesiredCapacity")
     }
 
     /// It grows by the target size, and shrinks by terminating the newest instances.

@@ -99,6 +99,7 @@ impl Call {
             _ if self.service != "eks" => return self.parameter("Action").unwrap_or_default(),
             (_, [_]) => "DescribeCluster",
             (_, [_, _]) => "ListNodegroups",
+            (_, [_, "updates", _]) => "DescribeUpdate",
             ("DELETE", _) => "DeleteNodegroup",
             ("POST", _) => "UpdateNodegroupConfig",
             _ => "DescribeNodegroup",

@@ -84,9 +84,16 @@ impl Service {
             status["autoscaler"] = format!("{PROJECT}/{}/autoscalers/{name}", mig.location).into();
         }
         let created = "2026-01-01T00:00:00.000-08:00";
-        Ok(
-            json!({"name": name, "id": "7", "creationTimestamp": created, "targetSize": mig.target, "status": status}),
-        )
+        let updates = if mig.updates_proactively { "PROACTIVE" } else { "OPPORTUNISTIC" };
+        Ok(json!({
+            "name": name,
+            "id": "7",
+            "creationTimestamp": created,
+            "targetSize": mig.target,
+            "status": status,
+            "versions": [version(mig.template)],
+            "updatePolicy": {"type": updates},
+        }))
     }
 
     fn backend_services(&self) -> Value {
@@ -103,7 +110,7 @@ impl Service {
         let all = &self.mig(call, call.named("instanceGroupManagers"))?.instances;
         let listed = all.iter().take(to).skip(from).map(|it| {
             let (action, status) = if it.deleting { ("DELETING", "STOPPING") } else { ("NONE", "RUNNING") };
-            json!({"instance": it.url(), "name": it.name, "currentAction": action, "instanceStatus": status})
+            json!({"instance": it.url(), "name": it.name, "currentAction": action, "instanceStatus": status, "version": version(it.template)})
         });
         let mut page = json!({"managedInstances": listed.collect_vec()});
         if to < all.len() {
@@ -133,7 +140,7 @@ impl Service {
         let pool = self.project.pools.get(name).ok_or(NOT_FOUND)?;
         Ok(json!({
             "name": name,
-            "status": if pool.deleting { "STOPPING" } else { "RUNNING" },
+            "status": if pool.deleting { "STOPPING" } else if pool.reconciling { "RECONCILING" } else { "RUNNING" },
             "config": {"machineType": "e2-standard-4"},
             "locations": zones,
             "instanceGroupUrls": urls,
@@ -232,7 +239,13 @@ impl Service {
         let name = call.named("nodePools");
         let pool = self.project.pools.get_mut(name).ok_or(NOT_FOUND)?;
         match call.method.as_str() {
-            "nodePools.setAutoscaling" => pool.autoscaling = call.body["autoscaling"].clone(),
+            "nodePools.setAutoscaling" => {
+                pool.autoscaling = call.body["autoscaling"].clone();
+                assert_eq!(
+                    pool.autoscaling["enabled"], true,
+                    "this could restart the control plane"
+                );
+            }
             "nodePools.setSize" => {
                 let each = call.body["nodeCount"].as_u64().unwrap_or_default() as usize;
                 self.project.migs_of(name).for_each(|(_, mig)| mig.target = each);
@@ -247,6 +260,10 @@ impl Service {
         }
         Ok(())
     }
+}
+
+fn version(template: usize) -> Value {
+    json!({"instanceTemplate": format!("{PROJECT}/global/instanceTemplates/nodes-{template}")})
 }
 
 fn merge(target: &mut Value, patch: &Value) {

@@ -112,7 +112,7 @@ fn a_replacement_that_failed_halfway_does_not_grow_the_group_twice() {
     replace.succeeds();
 
     assert_eq!(scene.platform.machines("old"), ["old-2", "old-3"]);
-    assert_eq!(scene.platform.fake.calls(RESIZE).len(), 2);
+    assert_eq!(scene.platform.fake.calls(RESIZE).len(), 1);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn instances_are_deleted_a_thousand_at_a_time() {
     scene.platform.fake.change(|project| {
         let mig = project.migs.get_mut("old").unwrap();
         let unjoined =
-            |n| Instance { name: format!("lost-{n}"), zone: "eu-a".into(), deleting: false };
+            |n| Instance { name: format!("lost-{n}"), zone: "eu-a".into(), ..Instance::default() };
         mig.instances.extend((0..1001).map(unjoined));
         mig.target = 1002;
     });
@@ -149,19 +149,25 @@ fn uneven_zones_of_a_regional_group_are_warned_of() {
 }
 
 #[test]
-fn an_autoscaled_regional_group_grows_only_by_its_minimum() {
+fn an_autoscaled_regional_group_grows_only_by_its_minimum_or_with_its_autoscaler_paused() {
     let scene = Scene::<Regional>::with_old([1, 1, 4]);
     scene.platform.fake.change(|project| {
         let autoscaler = project.migs.get_mut("old").and_then(|mig| mig.autoscaler.as_mut());
         autoscaler.unwrap()["autoscalingPolicy"]["mode"] = "ON".into();
     });
 
-    for command in ["scale old --nodes 2 --yes", "remove-node old-1 --replace --yes"] {
-        scene.nodegroup(command).run().exits(3).stderr_has("--nodes-min");
-    }
+    scene.nodegroup("scale old --nodes 2 --yes").run().exits(3).stderr_has("--nodes-min");
     scene.nodegroup("scale old --nodes-min 2 --yes").succeeds();
 
     assert_eq!(scene.platform.size("old"), Some([2, 2, 4]));
+
+    let autoscaler = || scene.platform.fake.service().project.migs["old"].autoscaler.clone();
+    let before = autoscaler();
+    scene.nodegroup("remove-node old-1 --replace --yes").succeeds();
+    assert_eq!(
+        (scene.platform.machines("old"), autoscaler()),
+        (vec!["old-2".into(), "old-3".into()], before)
+    );
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod fake;
 mod gce;
 mod gke;
 mod project;
+mod roll;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -86,7 +87,7 @@ impl<const KIND: usize> Platform for Google<KIND> {
     fn can_launch(&self, group: &str) -> bool {
         let project = &self.fake.service().project;
         match project.pools.get(group) {
-            Some(pool) => pool.autoscaling["enabled"] == true,
+            Some(pool) => pool.autoscaling["totalMaxNodeCount"].is_null(),
             None => policy(project, group)["mode"] == "ONLY_SCALE_OUT",
         }
     }

@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use crate::nodegroup::scene::ZONE;
 use crate::support::api::Api;
 use crate::support::objects::{Object, node};
 
 pub const PROJECT: &str = "https://www.googleapis.com/compute/v1/projects/shop";
 pub const CLUSTER: &str = "/v1/projects/shop/locations/eu/clusters/prod";
 
+#[derive(Default)]
 pub struct Instance {
     pub name: String,
     pub zone: String,
     pub deleting: bool,
+    pub template: usize,
 }
 
 impl Instance {
@@ -30,6 +33,10 @@ pub struct Mig {
     pub location: String,
     /// A regional group that uses two zones, not one.
     pub spread: bool,
+    /// The most by which its two zones have differed. Past 1, Google deletes an instance of its own choice.
+    pub worst_skew: usize,
+    pub template: usize,
+    pub updates_proactively: bool,
     pub target: usize,
     pub instances: Vec<Instance>,
     pub autoscaler: Option<Value>,
@@ -39,6 +46,16 @@ pub struct Mig {
 }
 
 impl Mig {
+    fn count_in(&self, zone: &str) -> usize {
+        self.instances.iter().filter(|it| !it.deleting && it.zone == zone).count()
+    }
+
+    fn next_zone(&self) -> String {
+        let is_behind = self.spread && self.count_in("eu-b") < self.count_in("eu-a");
+        let emptiest = if is_behind { "eu-b" } else { "eu-a" };
+        self.location.strip_prefix("zones/").unwrap_or(emptiest).into()
+    }
+
     /// None unless it has an autoscaler that is fully on.
     pub fn enforced_minimum(&self) -> Option<usize> {
         let policy = self.autoscaler.as_ref().map(|it| &it["autoscalingPolicy"]);
@@ -48,6 +65,7 @@ impl Mig {
 
 pub struct Pool {
     pub autoscaling: Value,
+    pub reconciling: bool,
     pub deleting: bool,
 }
 
@@ -103,7 +121,7 @@ impl Project {
             self.migs.insert(format!("gke-prod-{name}-{zone}-grp"), mig);
         }
         let autoscaling = json!({"enabled": true, "minNodeCount": min, "maxNodeCount": max});
-        self.pools.insert(name.into(), Pool { autoscaling, deleting: false });
+        self.pools.insert(name.into(), Pool { autoscaling, reconciling: false, deleting: false });
     }
 
     pub fn migs_of(&mut self, group: &str) -> impl Iterator<Item = (&String, &mut Mig)> {
@@ -120,15 +138,23 @@ impl Project {
                 let number = self.launched.entry(mig.group.clone()).or_default();
                 *number += 1;
                 let name = format!("{}-{number}", mig.group);
-                let spread = if mig.spread && number.is_multiple_of(2) { "eu-b" } else { "eu-a" };
-                let zone = mig.location.strip_prefix("zones/").unwrap_or(spread).to_owned();
-                let node = node(&name).provider_id(&format!("gce://shop/{zone}/{name}"));
+                let zone = mig.next_zone();
+                let node = node(&name)
+                    .provider_id(&format!("gce://shop/{zone}/{name}"))
+                    .label(ZONE, &zone);
                 self.unbooted.push(match self.pools.contains_key(&mig.group) {
                     true => node.label("cloud.google.com/gke-nodepool", &mig.group),
                     false => node,
                 });
-                mig.instances.push(Instance { name, zone, deleting: false });
+                mig.instances.push(Instance {
+                    name,
+                    zone,
+                    deleting: false,
+                    template: mig.template,
+                });
             }
+            mig.worst_skew =
+                mig.worst_skew.max(mig.count_in("eu-a").abs_diff(mig.count_in("eu-b")));
             mig.instances.retain(|it| !it.deleting || self.departures_held);
         }
         self.migs.retain(|_, mig| !mig.deleting || self.departures_held);

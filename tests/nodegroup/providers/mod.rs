@@ -1,7 +1,9 @@
 //! What must hold on every provider. A new one implements [`Platform`] and invokes [`suite`].
 
 pub mod delete;
+pub mod drain;
 pub mod remove_node;
+pub mod roll;
 pub mod scale;
 mod under_faults;
 
@@ -14,7 +16,7 @@ use crate::support::command::Command;
 use crate::support::objects::{Object, name_of};
 use crate::support::relay::{Fault, Relay};
 
-/// A provider's stand-in, attached to a cluster. Machines go by the names of their nodes: a group's
+/// A provider or its stand-in, attached to a cluster. Machines go by the names of their nodes: a group's
 /// are `<group>-1`, `<group>-2` and so on, in the order of their launch.
 pub trait Platform: Send + Sync + Sized + 'static {
     /// As `list` shows it.
@@ -27,7 +29,7 @@ pub trait Platform: Send + Sync + Sized + 'static {
     fn cloud(&self) -> Option<Cloud> {
         None
     }
-    /// With a Ready node for each machine. Terminating a machine leaves its Node behind.
+    /// With a Ready node for each machine. A cloud leaves the Node of a terminated machine behind.
     fn add_group(&self, name: &str, size: Size);
     /// None once the group has gone.
     fn size(&self, group: &str) -> Option<Size>;
@@ -46,11 +48,11 @@ pub trait Platform: Send + Sync + Sized + 'static {
 pub type Size = [usize; 3];
 
 macro_rules! suite {
-    ($name:ident, $platform:ty) => {
+    ($name:ident, $platform:ty $(, #[$attribute:meta])?) => {
         mod $name {
             #[allow(unused_imports)]
             use super::*;
-            $crate::nodegroup::providers::suite!(@each $platform;
+            $crate::nodegroup::providers::suite!(@each $platform, [$(#[$attribute])?];
                 delete::groups_are_listed_with_their_sizes_even_when_empty
                 delete::groups_are_drained_together_and_then_deleted
                 delete::a_blocker_or_a_dry_run_changes_nothing
@@ -63,13 +65,26 @@ macro_rules! suite {
                 remove_node::exactly_the_named_node_goes
                 remove_node::bounds_and_membership_are_checked_before_any_cordon
                 remove_node::bounds_are_checked_again_before_terminating
-                remove_node::a_replacement_is_awaited_and_needs_no_room
+                remove_node::a_replacement_comes_first_even_in_a_full_group
+                remove_node::without_waiting_a_replacement_needs_no_room
+                remove_node::a_node_that_an_autoscaler_took_first_is_done
                 remove_node::an_unreachable_node_is_deleted_only_after_its_machine
+                drain::a_drain_stops_launches_until_it_is_undone_or_the_group_is_resized
+                roll::every_machine_is_replaced_in_batches_and_no_pod_moves_twice
+                roll::machines_that_do_not_come_up_are_given_back
+                roll::a_killed_roll_is_backed_out_or_finished
             );
         }
     };
-    (@each $platform:ty; $($file:ident::$test:ident)*) => {
-        $(#[test] fn $test() { $crate::nodegroup::providers::$file::$test::<$platform>() })*
+    (@each $platform:ty, $attributes:tt; $($file:ident::$test:ident)*) => {
+        $($crate::nodegroup::providers::suite!(@one $test, $attributes, $crate::nodegroup::providers::$file::$test::<$platform>());)*
+    };
+    (@one $test:ident, [$(#[$attribute:meta])?], $body:expr) => {
+        #[test]
+        $(#[$attribute])?
+        fn $test() {
+            $body
+        }
     };
 }
 pub(crate) use suite;

@@ -3,6 +3,7 @@
 use super::{Platform, Scene};
 use crate::nodegroup::scene::*;
 use crate::support::objects::*;
+use crate::support::wait;
 
 pub fn exactly_the_named_node_goes<P: Platform>() {
     let scene = Scene::<P>::with_old([3, 1, 6]);
@@ -54,17 +55,42 @@ pub fn bounds_are_checked_again_before_terminating<P: Platform>() {
     assert_eq!(scene.platform.machines("old"), ["old-1", "old-2"]);
 }
 
-pub fn a_replacement_is_awaited_and_needs_no_room<P: Platform>() {
+pub fn a_replacement_comes_first_even_in_a_full_group<P: Platform>() {
     let scene = Scene::<P>::with_old([2, 2, 2]);
+    scene.cluster.delete("Node", "spare-1");
+    scene.run_on(&["old-1"], [apart(stateful_set("db", 1), HOST)], 1);
+    scene.run_on(&["old-2"], [pod("twin").label("app", "db")], 2);
     scene.platform.hold_boots(true);
 
     let mut replace = scene.nodegroup("remove-node old-1 --replace --yes").spawn();
-    replace.expect("old has 1 of 2 nodes");
+    replace.expect("old has 0 of 1 new nodes ready");
+    assert!(cordoned(&scene.cluster).is_empty());
     scene.platform.hold_boots(false);
     replace.wait().success();
 
-    assert_eq!(scene.cluster.names("Node"), ["old-2", "old-3", "spare-1"]);
+    assert_eq!(scene.cluster.names("Node"), ["old-2", "old-3"]);
+    assert_eq!((scene.platform.size("old"), scene.journals()), (Some([2, 2, 2]), vec![]));
+    assert_eq!(pods_on(&scene.cluster, "old-3"), ["db-0"]);
+}
+
+pub fn without_waiting_a_replacement_needs_no_room<P: Platform>() {
+    let scene = Scene::<P>::with_old([2, 2, 2]);
+
+    scene.nodegroup("remove-node old-1 --replace --wait=false --yes").succeeds();
+
+    wait::until("the replacement", || scene.cluster.names("Node") == ["old-2", "old-3", "spare-1"]);
     assert_eq!(scene.platform.size("old"), Some([2, 2, 2]));
+}
+
+pub fn a_node_that_an_autoscaler_took_first_is_done<P: Platform>() {
+    let scene = Scene::<P>::with_old([3, 1, 6]);
+    scene.run_on(&["old-3"], [deployment("web", 1)], 1);
+    let relay = scene.before_evicting(|platform| platform.autoscale("old", 2));
+
+    scene.nodegroup("remove-node old-3 --yes").via(&relay).succeeds();
+
+    assert_eq!(scene.platform.machines("old"), ["old-1", "old-2"]);
+    assert_eq!((scene.platform.size("old"), scene.journals()), (Some([2, 1, 6]), vec![]));
 }
 
 pub fn an_unreachable_node_is_deleted_only_after_its_machine<P: Platform>() {

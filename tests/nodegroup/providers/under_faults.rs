@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Platform;
+use super::{Platform, suite};
 use crate::faults::{self, Trial};
 use crate::nodegroup::scene::member;
 use crate::nodegroup::under_faults::{DEADLINE, both_apps_stay_up, start_apps};
@@ -19,7 +19,8 @@ fn cordon(cluster: &Cluster, node: &str) {
 /// Machines are named in the order of their launch, so a group that shrank twice and grew back
 /// ends in another state too.
 fn trial<P: Platform>(cluster: &Cluster, platform: Arc<P>, arguments: &str) -> Trial {
-    let command = cluster.kubectl(&format!("nodegroup {arguments} --ignore-not-found --yes"));
+    let lenient = if arguments.starts_with("roll") { "" } else { "--ignore-not-found" };
+    let command = cluster.kubectl(&format!("nodegroup {arguments} {lenient} --yes"));
     Trial::new(platform.aim(command).deadline(DEADLINE)).also_comparing(move || {
         let size = platform.size("old");
         let launches = size.map(|_| platform.can_launch("old"));
@@ -61,6 +62,13 @@ fn cordon_two<P>(cluster: &Cluster, _: &P) {
     ["old-1", "old-2"].into_iter().for_each(|node| cordon(cluster, node));
 }
 
+/// A roll that has ended would start afresh, so its rerun must find nothing that matches.
+fn label_three<P>(cluster: &Cluster, _: &P) {
+    for node in ["old-1", "old-2", "old-3"] {
+        cluster.patch("Node", node, json!({"metadata": {"labels": {"first": "true"}}}));
+    }
+}
+
 fn begin_deleting<P: Platform>(cluster: &Cluster, platform: &P) {
     cluster.create(pod("held").finalizer("example.test/hold"));
     cluster.wait_for_ready_pods(1);
@@ -72,9 +80,12 @@ fn begin_deleting<P: Platform>(cluster: &Cluster, platform: &P) {
 
 macro_rules! scenarios {
     ($name:ident, $platform:ty: $($scenario:ident)*) => {
+        scenarios!($name, $platform, []: $($scenario)*);
+    };
+    ($name:ident, $platform:ty, $attributes:tt: $($scenario:ident)*) => {
         mod $name {
             use super::*;
-            $(#[test] fn $scenario() { scenarios!(@ $scenario, $platform) })*
+            $(suite!(@one $scenario, $attributes, scenarios!(@ $scenario, $platform));)*
         }
     };
     (@ draining_delete, $P:ty) => { drains::<$P>("delete old") };
@@ -85,6 +96,8 @@ macro_rules! scenarios {
     (@ grow, $P:ty) => { changes::<$P>("scale old -N 6 -M 6", 0, as_it_is) };
     (@ remove_node, $P:ty) => { changes::<$P>("remove-node old-1 old-3", 2, as_it_is) };
     (@ replace, $P:ty) => { changes::<$P>("remove-node old-1 --replace", 0, as_it_is) };
+    (@ roll, $P:ty) => { changes::<$P>("roll old -l first --max-surge 2", 0, label_three) };
+    (@ draining_roll, $P:ty) => { drains::<$P>("roll old -l kubernetes.io/hostname=old-1") };
     (@ undo, $P:ty) => { changes::<$P>("drain old --undo", 0, begin_deleting) };
 }
 
@@ -92,11 +105,11 @@ mod api_server {
     use super::*;
     use crate::nodegroup::controllers::{Deployments, Karpenter, Pools};
 
-    scenarios!(karpenter, Karpenter: draining_delete draining_scale draining_remove_node grow replace undo);
-    scenarios!(capi, Deployments: draining_delete draining_scale draining_remove_node grow replace undo);
-    scenarios!(capi_pool, Pools: delete shrink remove_node);
+    scenarios!(karpenter, Karpenter, [#[ignore = "needs root, for a real controller"]]: draining_delete draining_scale draining_remove_node grow replace roll undo);
+    scenarios!(capi, Deployments, [#[ignore = "needs root, for a real controller"]]: draining_delete draining_scale draining_remove_node grow replace roll undo);
+    scenarios!(capi_pool, Pools, [#[ignore = "needs root, for a real controller"]]: delete shrink remove_node);
     #[cfg(feature = "gcp")]
-    scenarios!(gce, crate::nodegroup::gcp::Zonal: draining_delete draining_scale draining_remove_node);
+    scenarios!(gce, crate::nodegroup::gcp::Zonal: draining_delete draining_scale draining_remove_node draining_roll);
     #[cfg(feature = "gcp")]
     scenarios!(gke, crate::nodegroup::gcp::Gke: draining_delete draining_scale draining_remove_node);
 }
@@ -106,8 +119,8 @@ mod aws {
     use super::*;
     use crate::nodegroup::aws::{Managed, Plain, Stacks};
 
-    scenarios!(eksctl, Stacks: delete shrink grow remove_node replace undo);
-    scenarios!(eks, Managed: delete shrink grow remove_node);
+    scenarios!(eksctl, Stacks: delete shrink grow remove_node replace roll undo);
+    scenarios!(eks, Managed: delete shrink grow remove_node roll);
     scenarios!(asg, Plain: delete shrink remove_node);
 }
 
@@ -116,7 +129,7 @@ mod google {
     use super::*;
     use crate::nodegroup::gcp::{Gke, Regional, Zonal};
 
-    scenarios!(zonal, Zonal: delete shrink grow remove_node replace undo);
+    scenarios!(zonal, Zonal: delete shrink grow remove_node replace roll undo);
     scenarios!(regional, Regional: delete shrink remove_node);
-    scenarios!(gke, Gke: delete shrink grow remove_node replace undo);
+    scenarios!(gke, Gke: delete shrink grow remove_node replace roll undo);
 }

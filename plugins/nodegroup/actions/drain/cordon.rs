@@ -34,6 +34,17 @@ pub fn cordon(node: &Node, exclude: bool, awaited: AppsBefore) -> Step {
     mark(node, true, exclude, awaited).step(Verb("cordon", "cordoned"), reason)
 }
 
+/// For a node whose turn to be drained is still to come. It stays in its load balancers.
+pub fn close(node: &Node) -> Option<Step> {
+    (!node.cordoned).then(|| cordon(node, false, AppsBefore::new()))
+}
+
+/// Whether a drain has begun to empty it.
+pub fn is_draining(node: &Node) -> bool {
+    node.cordoned
+        && [WE_EXCLUDED, AWAITED].iter().any(|key| node.object.meta.annotation(key).is_some())
+}
+
 /// For a node that is cordoned already. None if there is nothing to record.
 pub fn record(node: &Node, awaited: AppsBefore) -> Option<Step> {
     let step = |awaited| {

@@ -1,19 +1,16 @@
 //! Taking a pod from its ReplicaSet, so that its replacement starts, and giving it back.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::json;
 use teardown::Step;
-use teardown::cluster::{ApiError, Cluster};
+use teardown::cluster::ApiError;
 use teardown::object::Object;
-use teardown::plan::{Effect, Subject, Verb};
-use teardown::run::actions::{Edit, Issue, Patch};
+use teardown::plan::{Effect, Verb};
+use teardown::run::actions::{Edit, Patch};
 use teardown::run::{Action, Context, Outcome};
 
-use crate::model::{ClusterIndex, DETACHED, HASH, Pod, Scope};
-use crate::survey::cluster::for_undoing;
+use crate::model::{DETACHED, HASH, Pod};
 
 const PUT_BACK: Verb = Verb("reattach", "reattached");
 
@@ -40,32 +37,6 @@ fn relabel(pod: &Object, from: &str, to: &str) -> Edit {
         reference.controller = to == HASH;
     }
     Edit::Merge(json!({"metadata": {"labels": {from: null, to: hash}, "ownerReferences": owners}}))
-}
-
-pub fn detached_in<'a>(
-    index: &'a ClusterIndex,
-    scope: &Scope,
-) -> impl Iterator<Item = &'a Arc<Pod>> {
-    let pods =
-        index.nodes.values().filter(|node| scope.has(node)).flat_map(|node| index.pods_on(node));
-    pods.filter(|pod| pod.is_detached() && !pod.is_terminating())
-}
-
-/// For a drain that has failed or been stopped. It reads afresh, as its watches may be behind.
-pub fn put_all_back(subject: Subject, scope: Scope) -> Step {
-    let find = move |cluster: Cluster| {
-        let scope = scope.clone();
-        async move {
-            let index = for_undoing(&cluster).await?.index;
-            Ok(detached_in(&index, &scope).map(|pod| put_back(pod)).collect())
-        }
-    };
-    Step::new(
-        Verb::CHECK,
-        subject,
-        "after a failure, that no pod stays detached",
-        Issue::found_by(find),
-    )
 }
 
 /// A policy may forbid the edit. The pod can still be evicted, so that is no failure.

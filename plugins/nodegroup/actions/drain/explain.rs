@@ -67,7 +67,16 @@ pub fn stalls(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
     };
     let apps = drain.awaited_apps().take(MOST_CAUSES).filter(|(app, _)| !is_queued(app));
     let apps = apps.map(|(app, shortfall)| drain.describe(app, shortfall));
-    obstacles(drain, states).into_iter().chain(apps).chain(queued).chain(waits).collect()
+    let due = states.iter().flat_map(|state| state.pods(PodState::Due));
+    let roomless = due.filter(|pod| drain.awaits_room(pod)).unique_by(|pod| pod.owner());
+    let roomless = roomless.take(MOST_CAUSES).map(|pod| drain.lack_of_room(pod));
+    obstacles(drain, states)
+        .into_iter()
+        .chain(roomless)
+        .chain(apps)
+        .chain(queued)
+        .chain(waits)
+        .collect()
 }
 
 /// Everything that could move has moved.
@@ -87,6 +96,13 @@ pub fn failure(drain: &DrainState, states: &[NodeState]) -> Notice {
     );
     Notice::new(format!("{lead}:\n{}", causes.iter().take(MOST_CAUSES).join("\n")))
         .hint(hints.unique().take(3).chain(way_out).join("\n"))
+}
+
+pub fn refilling(nodes: &[String]) -> Notice {
+    let why = "the nodes are refilled as fast as they are drained; these were launched for the moved pods";
+    Notice::new(format!("{why}: {}", text::some_of(nodes))).hint(
+        "stop their autoscaler from growing the group, or drain it by name with access to its provider",
+    )
 }
 
 type Queue<'a> = (Limit<'a>, Vec<&'a Arc<Pod>>);
@@ -209,6 +225,7 @@ fn obstacles(drain: &DrainState, states: &[NodeState]) -> Vec<Notice> {
                 let why = format!("{budget} allows no eviction of {workload}, and {cause}");
                 notices.push(Notice::new(why).hint("add a replica or relax the budget"));
             }
+            Obstacle::NoRoom => notices.push(drain.lack_of_room(pod)),
             Obstacle::EvictionFailed => {
                 if let Some(Attempt::Failed(cause)) = drain.pacer.attempt(pod) {
                     notices.push(Notice::new(format!("Pod {pod} could not be evicted: {cause}")));

@@ -1,5 +1,9 @@
 //! Questions that are worth a request only once a replacement is late.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
@@ -16,8 +20,12 @@ use crate::model::Pod;
 /// What cluster-autoscaler and Karpenter record on a pod for which they launch a node.
 const SCALE_UP_REASONS: [&str; 2] = ["TriggeredScaleUp", "Nominated"];
 
+/// Once its step has ended, the answer holds.
+pub type Inquiry = (Answer, Step);
+pub type Answer = Arc<AtomicBool>;
+
 /// `is_expected` is the answer for a user who may not list events.
-pub fn is_node_coming(pod: &Pod, is_expected: bool) -> Step {
+pub fn is_node_coming(pod: &Pod, is_expected: bool) -> Inquiry {
     let query =
         Query::of::<Event>(Some(pod.namespace())).field("involvedObject.uid", pod.uid().as_str());
     let is_sign = |event: &Object| {
@@ -26,40 +34,44 @@ pub fn is_node_coming(pod: &Pod, is_expected: bool) -> Step {
             .reason
             .is_some_and(|reason| SCALE_UP_REASONS.contains(&&*reason)))
     };
-    let inquiry = Inquiry { query, is_sign: Box::new(is_sign), if_unseen: is_expected };
-    Step::new(Verb::CHECK, &pod.object, "whether an autoscaler is adding a node for it", inquiry)
+    let search = Search {
+        query,
+        is_sign: Box::new(is_sign),
+        if_unseen: is_expected,
+        answer: Answer::default(),
+    };
+    search.about(pod, "whether an autoscaler is adding a node for it")
 }
 
 /// Leader election names the holder after its host, which in a pod is the pod's name.
-pub fn holds_lease(replacement: &Pod, old: Vec<String>) -> Step {
+pub fn holds_lease(replacement: &Pod, old: Vec<String>) -> Inquiry {
     let is_sign = move |lease: &Object| {
         let holder = lease.spec::<LeaseSpec>()?.holder_identity.unwrap_or_default();
         Ok(old.iter().any(|name| holder.starts_with(name)))
     };
     let query = Query::of::<Lease>(None).field_not("metadata.namespace", "kube-node-lease");
-    let inquiry = Inquiry { query, is_sign: Box::new(is_sign), if_unseen: false };
-    Step::new(
-        Verb::CHECK,
-        &replacement.object,
-        "whether it waits for a Lease of the old pod",
-        inquiry,
-    )
-}
-
-pub fn is_yes(answer: &Result<Outcome>) -> bool {
-    matches!(answer, Ok(Outcome::Done))
+    let search =
+        Search { query, is_sign: Box::new(is_sign), if_unseen: false, answer: Answer::default() };
+    search.about(replacement, "whether it waits for a Lease of the old pod")
 }
 
 type Test = dyn Fn(&Object) -> Result<bool, Malformed> + Send + Sync;
 
-struct Inquiry {
+struct Search {
     query: Query,
     is_sign: Box<Test>,
     if_unseen: bool,
+    answer: Answer,
+}
+
+impl Search {
+    fn about(self, pod: &Pod, reason: &str) -> Inquiry {
+        (self.answer.clone(), Step::new(Verb::CHECK, &pod.object, reason, self))
+    }
 }
 
 #[async_trait]
-impl Action for Inquiry {
+impl Action for Search {
     fn effect(&self) -> Effect {
         Effect::Reads
     }
@@ -73,6 +85,7 @@ impl Action for Inquiry {
             .as_ref()
             .and_then(|signs| signs.all())
             .map_or(self.if_unseen, |signs| !signs.is_empty());
-        Ok(if is_so { Outcome::Done } else { Outcome::Needless("there is no sign of that".into()) })
+        self.answer.store(is_so, Relaxed);
+        Ok(Outcome::Done)
     }
 }

@@ -12,30 +12,23 @@ use teardown::kubectl::Kubectl;
 use teardown::object::Uid;
 
 use super::apps::Shortfall;
-use super::inquiry;
+use super::inquiry::{self, Inquiry};
 use super::state::DrainState;
+use super::ticket::{Question, Steps, Ticket};
 use crate::model::scheduler::{Departure, Lingering, Scheduler};
 use crate::model::{Health, Pod};
 
 /// The scheduler may not have heard of a change yet.
-const SETTLED: Duration = Duration::from_secs(3);
+pub const SETTLED: Duration = Duration::from_secs(3);
 const ASK_EVERY: Duration = Duration::from_secs(8);
 /// Autoscalers look for Pending pods every ten seconds.
 const UNSCHEDULABLE_WAIT: Duration = Duration::from_secs(30);
-const FAILING_WAIT: Duration = Duration::from_secs(2 * 60);
+pub const FAILING_WAIT: Duration = Duration::from_secs(2 * 60);
 /// The default progress deadline of a Deployment.
 const STARTING_WAIT: Duration = Duration::from_secs(10 * 60);
 /// cluster-autoscaler's own limit for a new node.
-const NEW_NODE_WAIT: Duration = Duration::from_secs(15 * 60);
+pub const NEW_NODE_WAIT: Duration = Duration::from_secs(15 * 60);
 const SHORTEST_START: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Question {
-    /// Of an app.
-    IsNodeComing(Uid),
-    /// Of the detached pods of an app.
-    HoldsLease(Uid),
-}
 
 #[derive(Default)]
 pub struct Latecomers {
@@ -48,7 +41,7 @@ pub struct Latecomers {
 }
 
 impl DrainState {
-    pub fn review_latecomers(&mut self) -> Vec<(Question, Step)> {
+    pub fn review_latecomers(&mut self) -> Steps {
         let short = std::mem::take(&mut self.apps.short);
         let questions =
             short.iter().filter_map(|(app, shortfall)| self.review(app, shortfall)).collect();
@@ -56,7 +49,7 @@ impl DrainState {
         questions
     }
 
-    fn review(&mut self, app: &Uid, shortfall: &Shortfall) -> Option<(Question, Step)> {
+    fn review(&mut self, app: &Uid, shortfall: &Shortfall) -> Option<(Ticket, Step)> {
         if self.latecomers.given_up.contains_key(app) {
             return None;
         }
@@ -159,7 +152,7 @@ impl DrainState {
         }
     }
 
-    fn is_node_coming(&self, app: &Uid) -> bool {
+    pub fn is_node_coming(&self, app: &Uid) -> bool {
         let is_young = |created| self.since(created) < NEW_NODE_WAIT;
         let mut starting = self
             .index
@@ -208,18 +201,19 @@ impl DrainState {
 }
 
 impl Latecomers {
-    fn ask(
+    pub fn ask(
         &mut self,
         question: Question,
         now: Timestamp,
-        step: impl FnOnce() -> Step,
-    ) -> Option<(Question, Step)> {
+        inquire: impl FnOnce() -> Inquiry,
+    ) -> Option<(Ticket, Step)> {
         let is_recent = |asked: &Timestamp| now.duration_since(*asked).unsigned_abs() < ASK_EVERY;
         if self.affirmed.contains(&question) || self.asked.get(&question).is_some_and(is_recent) {
             return None;
         }
         self.asked.insert(question.clone(), now);
-        Some((question, step()))
+        let (answer, step) = inquire();
+        Some((Ticket::Inquiry(question, answer), step))
     }
 }
 

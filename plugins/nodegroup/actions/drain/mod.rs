@@ -3,13 +3,16 @@
 mod admission;
 mod apps;
 pub mod cordon;
-pub mod detach;
+mod detach;
 pub mod evict;
 mod explain;
 mod inquiry;
 mod latecomers;
+pub mod leftovers;
 mod moving;
 mod pacer;
+mod placeholder;
+mod reservations;
 mod rule;
 mod state;
 mod surges;

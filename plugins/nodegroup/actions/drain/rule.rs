@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -19,12 +20,14 @@ use teardown::run::actions::{Decision, Rule};
 use super::pacer::Attempt;
 use super::state::{DrainState, NodeState, PodState};
 use super::ticket::{Steps, Ticket};
-use super::{cordon, evict, explain, inquiry};
+use super::{cordon, evict, explain};
 use crate::model::{Drain, IndexEntry, LoadBalancers, Node, NodeInventory, Pod};
 use crate::survey::cluster::drain_queries;
 
 /// Informers are not in step with each other: a pod may show before the CronJob's Job that owns it.
 const BEFORE_GIVING_UP: SignedDuration = SignedDuration::from_secs(1);
+/// A node or two may have been on its way already.
+const MOST_REFILLS: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Cordon {
@@ -42,6 +45,8 @@ pub struct DrainRule {
     /// Nodes that hold one of the `--parallel` turns, or held one.
     begun: HashSet<Uid>,
     drained: HashSet<Uid>,
+    /// The nodes that joined while our pods were looking for one.
+    refills: Vec<String>,
     stuck_since: Option<Timestamp>,
     failure: Option<String>,
     progressed: bool,
@@ -60,6 +65,7 @@ impl DrainRule {
             cordons: HashMap::new(),
             begun: HashSet::new(),
             drained: HashSet::new(),
+            refills: Vec::new(),
             stuck_since: None,
             failure: None,
             progressed: false,
@@ -72,7 +78,10 @@ impl DrainRule {
             self.state.members.remove(node.name());
             return;
         }
-        self.state.members.insert(node.name().into());
+        let has_joined = self.state.members.insert(node.name().into()) && !self.cordons.is_empty();
+        if has_joined && self.state.is_short_of_nodes() {
+            self.refills.push(node.name().into());
+        }
         match self.cordons.get_mut(node.object.uid()) {
             Some(cordon @ Cordon::Accepted) if node.cordoned => *cordon = Cordon::Seen,
             Some(Cordon::Seen) if !node.cordoned => {
@@ -147,7 +156,11 @@ impl DrainRule {
         let active = self.choose_nodes(states);
         let critical_may_go = !active.iter().any(|state| state.has_ordinary_pods());
         let due = active.iter().flat_map(|state| state.pods(PodState::Due));
-        self.state.move_pods(states, due.filter(|pod| critical_may_go || !pod.critical))
+        let due =
+            due.filter(|pod| (critical_may_go || !pod.critical) && !self.state.awaits_room(pod));
+        let moves = self.state.move_pods(states, due.collect::<Vec<_>>().into_iter());
+        // The room is free by the time that the replacement asks for it.
+        self.state.release(states).into_iter().chain(moves).collect()
     }
 
     fn record_drained(&mut self, states: &[NodeState]) -> Steps {
@@ -201,6 +214,9 @@ impl Rule for DrainRule {
 
     fn observe(&mut self, change: &Change) -> Result<()> {
         let entry = IndexEntry::of(change.object())?;
+        if let IndexEntry::Pod(pod) = &entry {
+            self.state.reservations.saw(pod, !matches!(change, Change::Deleted(_)));
+        }
         if let Change::Deleted(object) = change {
             self.progressed |= self.state.pacer.evictions.contains_key(object.uid());
             self.state.index.remove(&entry);
@@ -229,7 +245,7 @@ impl Rule for DrainRule {
             }
             (Ticket::Eviction(pod), result) => self.state.pacer.answered(&pod, result, now),
             (Ticket::Turn, Ok(_)) => self.state.turns.ended(now),
-            (Ticket::Detach(_), Ok(Outcome::Done))
+            (Ticket::Detach(_) | Ticket::Reserve(_), Ok(Outcome::Done))
             | (Ticket::PutBack, Ok(_))
             | (Ticket::Note, _) => {}
             (Ticket::Detach(pod), Ok(_)) => {
@@ -238,11 +254,12 @@ impl Rule for DrainRule {
                     self.state.abandon_surge(&pod, "its pods may not be edited");
                 }
             }
-            (Ticket::Turn | Ticket::Detach(_) | Ticket::PutBack, Err(_)) => {
+            (Ticket::Reserve(pod), Ok(_)) => _ = self.state.drain.reserving.remove(&pod),
+            (Ticket::Turn | Ticket::Reserve(_) | Ticket::Detach(_) | Ticket::PutBack, Err(_)) => {
                 self.failure = Some("a request has failed, so no eviction follows".into());
             }
-            (Ticket::Inquiry(question), answer) => {
-                self.state.latecomers.affirmed.extend(inquiry::is_yes(&answer).then_some(question));
+            (Ticket::Inquiry(question, answer), _) => {
+                self.state.latecomers.affirmed.extend(answer.load(Relaxed).then_some(question));
             }
         }
     }
@@ -252,11 +269,15 @@ impl Rule for DrainRule {
         if let Some(failure) = self.failure.take() {
             bail!(Notice::new(failure));
         }
+        if self.refills.len() >= MOST_REFILLS && self.state.is_short_of_nodes() {
+            bail!(explain::refilling(&self.refills));
+        }
         let mut steps = self.cordon_newcomers();
         if self.cordons.values().any(|cordon| *cordon == Cordon::Sent) {
             steps.extend(self.state.turns.next(true, now).map(|step| (Ticket::Turn, step)));
             return Ok(Decision { steps, ..Decision::default() });
         }
+        steps.extend(self.state.reserve());
         let states = self.state.node_states();
         self.state.start_clocks(&states);
         let due = states.iter().flat_map(|state| state.pods(PodState::Due));
@@ -268,10 +289,7 @@ impl Rule for DrainRule {
         });
         unnoted.collect::<Vec<_>>().into_iter().for_each(|pod| self.state.note_app(pod));
         self.state.count_apps(&states);
-        let questions = self.state.review_latecomers();
-        steps.extend(
-            questions.into_iter().map(|(question, step)| (Ticket::Inquiry(question), step)),
-        );
+        steps.extend(self.state.review_latecomers());
         steps.extend(self.move_pods(&states));
         steps.extend(self.record_drained(&states));
 

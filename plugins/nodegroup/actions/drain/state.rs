@@ -11,6 +11,7 @@ use teardown::object::Uid;
 use super::apps::{Apps, Shortfall};
 use super::latecomers::Latecomers;
 use super::pacer::{Attempt, Pacer};
+use super::reservations::Reservations;
 use super::surges::Surges;
 use super::turns::Turns;
 use crate::model::{ClusterIndex, Drain, Limit, Node, Pod, PodVerdict, budgets, placement};
@@ -43,6 +44,8 @@ pub enum Obstacle {
     AppIsShort,
     /// Only a replacement that starts first could have opened it.
     ClosedBudget,
+    /// Its placeholder got no node.
+    NoRoom,
 }
 
 pub struct NodeState {
@@ -98,6 +101,7 @@ pub struct DrainState {
     pub surges: Surges,
     pub apps: Apps,
     pub latecomers: Latecomers,
+    pub reservations: Reservations,
     pub turns: Turns,
     /// The latest pod to have left a webhook without any.
     pub moved_alone: Option<Arc<Pod>>,
@@ -114,7 +118,7 @@ pub struct DrainState {
 
 impl DrainState {
     pub fn new(drain: Drain, now: Timestamp) -> Self {
-        let (index, pacer, surges, apps, latecomers, turns) = Default::default();
+        let (index, pacer, surges, apps, latecomers, reservations, turns) = Default::default();
         let (moved_alone, evicted_from, members, returned, waiting_since) = Default::default();
         Self {
             drain,
@@ -123,6 +127,7 @@ impl DrainState {
             surges,
             apps,
             latecomers,
+            reservations,
             turns,
             moved_alone,
             evicted_from,
@@ -161,6 +166,14 @@ impl DrainState {
     /// Those that are short, and may still come back.
     pub fn awaited_apps(&self) -> impl Iterator<Item = (&Uid, &Shortfall)> {
         self.apps.short.iter().filter(|(app, _)| !self.latecomers.given_up.contains_key(*app))
+    }
+
+    /// Whether a replacement or a placeholder is waiting for a node, or has got only one of ours.
+    pub fn is_short_of_nodes(&self) -> bool {
+        let mut replacements =
+            self.awaited_apps().filter_map(|(_, short)| short.replacement.as_ref());
+        !self.drain.reserving.is_empty()
+            || replacements.any(|pod| pod.unschedulable || self.is_member(pod))
     }
 
     /// What is said of those that are short, and no longer waited for.
@@ -243,6 +256,7 @@ impl DrainState {
             _ if budgets().len() > 1 => PodState::Stuck(Obstacle::TwoBudgets),
             _ if self.is_app_given_up(pod) => PodState::Stuck(Obstacle::AppIsShort),
             _ if self.is_shut_in(pod) => PodState::Stuck(Obstacle::ClosedBudget),
+            _ if self.reservations.in_vain.contains(pod.uid()) => PodState::Stuck(Obstacle::NoRoom),
             _ => PodState::Due,
         }
     }

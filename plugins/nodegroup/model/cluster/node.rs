@@ -5,6 +5,9 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{NodeSpec, NodeStatus, Taint};
 use teardown::object::{Labels, Malformed, Object, Usage};
 
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// Karpenter honours it on pods and on nodes.
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,8 +71,37 @@ impl Node {
         self.health == Health::Ready
     }
 
+    /// A node of Fargate's is made for one pod, and takes no other.
     pub fn takes_pods(&self) -> bool {
-        self.is_ready() && !self.cordoned && !self.object.meta.is_terminating()
+        self.is_ready()
+            && !self.cordoned
+            && !self.object.meta.is_terminating()
+            && self.object.meta.label("eks.amazonaws.com/compute-type") != Some("fargate")
+    }
+
+    pub fn forbids_disruption(&self) -> bool {
+        self.object.meta.annotation(DO_NOT_DISRUPT) == Some("true")
+    }
+
+    /// What its replacement is expected to look like: the same, but healthy and of another name.
+    pub fn successor(&self) -> Self {
+        let mut object = Object::clone(&self.object).without_body();
+        let name = format!("{} (new)", self.name());
+        let own = [Some(self.name()), self.object.meta.label(HOSTNAME)];
+        for value in object.meta.labels.values_mut().filter(|value| own.contains(&Some(value))) {
+            value.clone_from(&name);
+        }
+        object.meta.name = name;
+        let lasting = self.taints.iter().filter(|it| !it.key.starts_with("node.kubernetes.io/"));
+        Self {
+            object: object.into(),
+            health: Health::Ready,
+            cordoned: false,
+            taints: lasting.cloned().collect(),
+            allocatable: self.allocatable.clone(),
+            provider_id: String::new(),
+            version: String::new(),
+        }
     }
 
     /// From external load balancers.

@@ -15,6 +15,8 @@ use super::{HostPort, PeerRules};
 pub const HASH: &str = "pod-template-hash";
 /// Takes the place of [`HASH`], with its value, on a pod that waits for its replacement.
 pub const DETACHED: &str = "teardown/detached";
+/// Labels a pod that only holds room for the replacement of another, with the UID of that one's controller.
+pub const PLACEHOLDER: &str = "teardown/placeholder";
 
 pub fn names_hash(selector: &Selector) -> bool {
     selector.to_string().contains(HASH)
@@ -65,6 +67,20 @@ pub struct Placement {
     pub peers: Option<Box<PeerRules>>,
 }
 
+impl Placement {
+    pub fn of(meta: &Meta, spec: PodSpec) -> Self {
+        Self {
+            host_ports: HostPort::all_of(&spec),
+            peers: PeerRules::of(meta, &spec),
+            selector: spec.node_selector.unwrap_or_default(),
+            affinity: spec.affinity.and_then(|affinity| {
+                affinity.node_affinity?.required_during_scheduling_ignored_during_execution
+            }),
+            tolerations: spec.tolerations.unwrap_or_default(),
+        }
+    }
+}
+
 impl Pod {
     pub fn of(object: &Arc<Object>) -> Result<Self, Malformed> {
         let (spec, status) = object.spec_and_status::<PodSpec, PodStatus>()?;
@@ -84,7 +100,6 @@ impl Pod {
         let is_refused = condition("PodScheduled")
             .is_some_and(|it| it.reason.as_deref() == Some("Unschedulable"));
         let mut devices = spec.resource_claims.iter().flatten();
-        let (host_ports, peers) = (HostPort::all_of(&spec), PeerRules::of(&object.meta, &spec));
         Ok(Self {
             object: if object.meta.is_terminating() { object.clone() } else { without_body() },
             pending: status.phase.as_deref().is_none_or(|phase| phase == "Pending"),
@@ -109,16 +124,8 @@ impl Pod {
             empty_dirs: on_disk.map(|volume| volume.name.clone()).collect(),
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
             ephemeral_claims: ephemeral.collect(),
-            node: spec.node_name.filter(|name| !name.is_empty()),
-            placement: Placement {
-                selector: spec.node_selector.unwrap_or_default(),
-                affinity: spec.affinity.and_then(|affinity| {
-                    affinity.node_affinity?.required_during_scheduling_ignored_during_execution
-                }),
-                tolerations: spec.tolerations.unwrap_or_default(),
-                host_ports,
-                peers,
-            },
+            node: spec.node_name.clone().filter(|name| !name.is_empty()),
+            placement: Placement::of(&object.meta, spec),
         })
     }
 
@@ -148,6 +155,10 @@ impl Pod {
 
     pub fn is_detached(&self) -> bool {
         self.meta().label(DETACHED).is_some()
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.meta().label(PLACEHOLDER).is_some()
     }
 
     /// It runs or is going to, and so takes room on its node.

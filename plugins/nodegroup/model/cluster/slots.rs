@@ -1,6 +1,7 @@
 //! What nodes have few of, and no request mentions: attachments of volumes, and DRA's devices.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use k8s_openapi::api::storage::v1::CSINodeSpec;
 use serde::Deserialize;
@@ -26,6 +27,19 @@ pub struct Slots {
 impl Slots {
     pub fn free_on(&self, node: &str) -> HashMap<Slot, isize> {
         self.free.get(node).cloned().unwrap_or_default()
+    }
+
+    /// What would be free if these pods were not there.
+    pub fn free_without<'a>(
+        &self,
+        node: &str,
+        pods: impl Iterator<Item = &'a Arc<Pod>>,
+    ) -> HashMap<Slot, isize> {
+        let mut free = self.free_on(node);
+        for slot in pods.flat_map(|pod| self.needs_of(pod)) {
+            free.entry(slot.clone()).and_modify(|free| *free += 1);
+        }
+        free
     }
 
     pub fn needs_of(&self, pod: &Pod) -> &[Slot] {

@@ -1,15 +1,27 @@
 //! Whether something would add a node for a pod that fits nowhere.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use k8s_openapi::api::core::v1::{NodeSelectorRequirement, Taint};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
-use teardown::object::{Labels, Malformed, Object, Resource};
+use teardown::conditions::Conditions;
+use teardown::object::{Labels, Malformed, Object, Resource, Usage};
 
 use super::Scope;
 use super::placement::{CandidateNode, meets};
-use crate::model::cluster::{ClusterIndex, Pod};
+use crate::model::cluster::{ClusterIndex, HOSTNAME, Pod};
 use crate::model::group::GroupId;
+
+/// The API group of EKS Auto Mode's node classes, and the prefix of its labels.
+pub const AUTO_MODE: &str = "eks.amazonaws.com";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Autoscaler {
+    ClusterAutoscaler,
+    Karpenter,
+}
 
 /// The signs of an autoscaler, apart from its pods.
 #[derive(Default)]
@@ -38,10 +50,8 @@ impl Autoscalers {
         let runs = runs_outside(index, scope, pods);
         let drained = if let Scope::Named { groups, .. } = scope { &groups[..] } else { &[] };
         let selected = |name| drained.contains(&GroupId::new("karpenter", name));
-        self.pools
-            .iter()
-            .filter(|pool| runs.unwrap_or(pool.hosted) && !selected(&pool.name))
-            .collect()
+        // With no pod in sight it runs elsewhere, as on EKS Auto Mode: something made the pools Ready.
+        self.pools.iter().filter(|pool| runs != Some(false) && !selected(&pool.name)).collect()
     }
 
     fn pods(&self, index: &ClusterIndex) -> &[Vec<Arc<Pod>>; 2] {
@@ -65,14 +75,15 @@ fn runs_outside(index: &ClusterIndex, scope: &Scope, pods: &[Arc<Pod>]) -> Optio
     pods.iter().map(outside).max()
 }
 
-/// A Karpenter NodePool that launches nodes on demand.
+/// A Karpenter NodePool that is Ready to launch nodes on demand.
 pub struct KarpenterPool {
     name: String,
     labels: Labels,
     taints: Vec<Taint>,
     requirements: Vec<NodeSelectorRequirement>,
-    /// EKS Auto Mode runs Karpenter outside the cluster.
-    hosted: bool,
+    /// Thousandths of each resource that it limits, less what its nodes have.
+    room: Vec<(String, i128)>,
+    is_auto_mode: bool,
 }
 
 impl KarpenterPool {
@@ -85,7 +96,7 @@ impl KarpenterPool {
         #[serde(default)]
         struct Spec {
             replicas: Option<u64>,
-            limits: std::collections::BTreeMap<String, serde_json::Value>,
+            limits: BTreeMap<String, Quantity>,
             template: Template,
         }
         #[derive(Default, Deserialize)]
@@ -101,10 +112,24 @@ impl KarpenterPool {
             requirements: Vec<NodeSelectorRequirement>,
             node_class_ref: Labels,
         }
-        let Spec { replicas, limits, template: Template { metadata, spec } } = object.spec()?;
-        let is_zero = |key| limits.get(key).is_some_and(|limit| limit == 0 || limit == "0");
-        let closed = ["cpu", "memory", "nodes"].into_iter().any(is_zero);
-        if replicas.is_some() || closed || object.meta.is_terminating() {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Status {
+            conditions: Conditions,
+            resources: BTreeMap<String, Quantity>,
+        }
+        let (Spec { replicas, limits, template: Template { metadata, spec } }, status) =
+            object.spec_and_status::<_, Status>()?;
+        let mut left = Usage::of(Some(&limits));
+        left -= &Usage::of(Some(&status.resources));
+        let room = limits.into_keys().map(|name| (left.get(&name), name));
+        let room: Vec<_> = room.map(|(left, name)| (name, left)).collect();
+        // Every node has these, whatever its pods request.
+        let is_full = |(name, left): &(String, i128)| {
+            *left <= 0 && ["cpu", "memory", "nodes"].contains(&name.as_str())
+        };
+        let is_open = status.conditions.has("Ready") && !room.iter().any(is_full);
+        if replicas.is_some() || !is_open || object.meta.is_terminating() {
             return Ok(None);
         }
         let mut labels = metadata.labels;
@@ -114,8 +139,22 @@ impl KarpenterPool {
             labels,
             taints: spec.taints,
             requirements: spec.requirements,
-            hosted: spec.node_class_ref.get("group").is_some_and(|api| api == "eks.amazonaws.com"),
+            room,
+            is_auto_mode: spec.node_class_ref.get("group").is_some_and(|api| api == AUTO_MODE),
         }))
+    }
+
+    /// Whether its limits leave room for nodes that hold this much.
+    pub fn has_room_for(&self, requests: &Usage) -> bool {
+        self.room.iter().all(|(name, left)| requests.get(name) <= (*left).max(0))
+    }
+
+    /// Karpenter picks a machine to suit labels such as the zone and the instance type.
+    fn chooses_at_launch(&self, key: &str) -> bool {
+        let prefixes = ["kubernetes.io/", "node.kubernetes.io/", "topology.", "karpenter."];
+        let own = key.strip_prefix(AUTO_MODE).filter(|_| self.is_auto_mode);
+        (key != HOSTNAME && prefixes.iter().any(|prefix| key.starts_with(prefix)))
+            || own.is_some_and(|name| name.starts_with("/instance-") || name == "/compute-type")
     }
 }
 
@@ -137,14 +176,8 @@ impl CandidateNode for KarpenterPool {
             Some(choices) => choices.values.iter().flatten().any(|choice| {
                 test(Some(choice)) && required.clone().all(|rule| meets(rule, Some(choice)))
             }),
-            // Karpenter picks a machine to suit labels such as the zone and the instance type.
-            None if key != "kubernetes.io/hostname" && is_chosen_at_launch(key) => true,
+            None if self.chooses_at_launch(key) => true,
             None => required.any(|rule| rule.operator != "DoesNotExist") || test(None),
         }
     }
-}
-
-fn is_chosen_at_launch(key: &str) -> bool {
-    let prefixes = ["kubernetes.io/", "node.kubernetes.io/", "topology.", "karpenter."];
-    prefixes.iter().any(|prefix| key.starts_with(prefix))
 }

@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use teardown::object::Uid;
 
 pub use self::admitters::{Admitter, PodWebhook};
-pub use self::autoscalers::{Autoscalers, KarpenterPool};
+pub use self::autoscalers::{AUTO_MODE, Autoscaler, Autoscalers, KarpenterPool};
 pub use self::limits::Limit;
 pub use self::load_balancers::LoadBalancers;
 pub use self::options::{DrainOptions, Pacing};
@@ -44,6 +44,8 @@ pub struct Drain {
     pub without_surge: HashSet<Uid>,
     /// Controllers for whose replacements an autoscaler is expected to add a node.
     pub autoscaled: HashSet<Uid>,
+    /// Pods that wait until a placeholder has got room for their replacement.
+    pub reserving: HashSet<Uid>,
     sizes: HashMap<Uid, usize>,
     pub surroundings: Arc<Surroundings>,
 }
@@ -57,7 +59,7 @@ impl Drain {
             let dead = index.nodes.values().filter(|node| node.health == Health::Unreachable);
             unreachable.extend(dead.map(|node| node.object.uid().clone()));
         }
-        let (unpaced, without_surge, autoscaled, sizes) = Default::default();
+        let (unpaced, without_surge, autoscaled, reserving, sizes) = Default::default();
         Self {
             scope,
             options,
@@ -65,6 +67,7 @@ impl Drain {
             unpaced,
             without_surge,
             autoscaled,
+            reserving,
             sizes,
             surroundings,
         }

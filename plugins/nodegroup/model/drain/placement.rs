@@ -1,7 +1,8 @@
 //! Whether a pod may run on a node at all, by kube-scheduler's filters NodeName, NodeAffinity,
 //! TaintToleration and VolumeBinding.
 
-use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, Taint};
+use itertools::Itertools;
+use k8s_openapi::api::core::v1::{NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Taint};
 
 use crate::model::cluster::{ClusterIndex, Node, Placement, Pod, Volumes};
 
@@ -85,6 +86,28 @@ impl<'a> NodeRequirements<'a> {
         }
     }
 
+    /// Of pods that have yet to be made.
+    pub fn of_template(placement: &'a Placement) -> Self {
+        Self { placement, pinned_to: None, volumes: Vec::new() }
+    }
+
+    /// Its own node affinity and that of its volumes, as one.
+    pub fn affinity(&self) -> Option<NodeSelector> {
+        let all = self.placement.affinity.iter().chain(self.volumes.iter().copied());
+        all.cloned().reduce(|one, other| {
+            let pairs =
+                one.node_selector_terms.iter().cartesian_product(&other.node_selector_terms);
+            let both = |one: &Option<Vec<NodeSelectorRequirement>>, other: &Option<Vec<_>>| {
+                Some(one.iter().chain(other).flatten().cloned().collect())
+            };
+            let terms = pairs.map(|(one, other)| NodeSelectorTerm {
+                match_expressions: both(&one.match_expressions, &other.match_expressions),
+                match_fields: both(&one.match_fields, &other.match_fields),
+            });
+            NodeSelector { node_selector_terms: terms.collect() }
+        })
+    }
+
     pub fn check(&self, node: &dyn CandidateNode) -> Result<(), UnfitReason> {
         let require = |holds: bool, unfit| if holds { Ok(()) } else { Err(unfit) };
         require(self.pinned_to.is_none_or(|name| node.name() == Some(name)), UnfitReason::Pinned)?;
@@ -126,7 +149,7 @@ fn tolerates_cordon(placement: &Placement) -> bool {
 }
 
 /// As `Toleration.ToleratesTaint` in k8s.io/api.
-fn tolerates(placement: &Placement, taint: &Taint) -> bool {
+pub fn tolerates(placement: &Placement, taint: &Taint) -> bool {
     let any_or = |field: &Option<String>, value: &str| {
         field.as_deref().is_none_or(|field| field.is_empty() || field == value)
     };

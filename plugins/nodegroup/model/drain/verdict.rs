@@ -12,7 +12,7 @@ use teardown::error::Notice;
 use teardown::text;
 
 use super::DrainOptions;
-use crate::model::cluster::{ClusterIndex, Pod, WorkloadKind};
+use crate::model::cluster::{ClusterIndex, DO_NOT_DISRUPT, Pod, WorkloadKind};
 
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -56,6 +56,7 @@ impl DrainOptions {
         match kind {
             WorkloadKind::Mirror => return Stay("a static pod, which only its node can stop"),
             WorkloadKind::Daemon => return Stay("a DaemonSet's pod"),
+            _ if pod.is_placeholder() => return Stay("a drain's placeholder, which runs nothing"),
             _ if !selected => return Stay("--pod-selector leaves it out"),
             WorkloadKind::OperatorJob if pod.finished => {
                 return Stay("finished; without it, its operator might run it again");
@@ -103,7 +104,7 @@ fn forbids_disruption(pod: &Pod, now: Timestamp) -> bool {
         _ => value == "true",
     };
     annotation(SAFE_TO_EVICT) == Some("false")
-        || annotation("karpenter.sh/do-not-disrupt").is_some_and(protected)
+        || annotation(DO_NOT_DISRUPT).is_some_and(protected)
         || annotation("karpenter.sh/do-not-evict") == Some("true")
         || annotation("pod.alpha.kubernetes.io/drain") == Some("never")
 }

@@ -1,6 +1,6 @@
 //! Node groups, and how names select them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -9,13 +9,14 @@ use teardown::error::{Exit, Notice};
 use teardown::text;
 
 use super::{
-    Backing, GroupId, Launches, Membership, ProviderInventory, Record, RecordedCommand,
+    Backing, GroupId, Launches, Membership, ProviderInventory, Record, RecordedCommand, RollRecord,
     SavedSetting, Size,
 };
-use crate::model::cluster::{ClusterIndex, Node};
+use crate::model::cluster::{ClusterIndex, HOSTNAME, Node};
 use crate::model::hint;
 
-const HOSTNAME: &str = "kubernetes.io/hostname";
+/// A label on Cluster API's Machines, and an annotation on their nodes.
+pub const CAPI_CLUSTER: &str = "cluster.x-k8s.io/cluster-name";
 const DRAIN_INSTEAD: &str = "your platform's tools can remove the machines after a drain";
 
 pub struct Group {
@@ -25,12 +26,15 @@ pub struct Group {
     pub backing: Option<Backing>,
     /// What an unfinished run left.
     pub record: Option<Record>,
+    /// A cloud's group that Cluster API has made, and keeps at its own size.
+    pub is_cluster_apis: bool,
     by_machine: HashMap<String, Arc<Node>>,
 }
 
 impl Group {
     pub fn new(id: GroupId) -> Self {
-        Self { id, nodes: Vec::new(), backing: None, record: None, by_machine: HashMap::new() }
+        let (nodes, backing, record, by_machine) = Default::default();
+        Self { id, nodes, backing, record, is_cluster_apis: false, by_machine }
     }
 
     pub fn add_node(&mut self, node: Arc<Node>) {
@@ -48,7 +52,13 @@ impl Group {
 
     /// That of an unfinished `scale` or `remove-node`.
     pub fn record_of_resize(&self) -> Option<&Record> {
-        self.record.as_ref().filter(|record| record.command != RecordedCommand::Delete)
+        let is_resize =
+            |command| matches!(command, RecordedCommand::Remove | RecordedCommand::ScaleBy { .. });
+        self.record.as_ref().filter(|record| is_resize(record.command))
+    }
+
+    pub fn record_of_roll(&self) -> Option<&RollRecord> {
+        self.record.as_ref()?.roll.as_ref()
     }
 
     /// What an unfinished deletion may have taken from this very group.
@@ -82,8 +92,13 @@ impl Groups {
         let ProviderInventory { groups: backings, complete, unavailable, refusals } = found;
         let membership = Membership::new(custom_label, &backings);
         let mut groups = BTreeMap::new();
+        let annotated =
+            index.nodes.values().filter(|node| node.object.meta.annotation(CAPI_CLUSTER).is_some());
+        let annotated: HashSet<_> = annotated.map(|node| node.machine()).collect();
         for backing in backings {
             let group = entry(&mut groups, &backing.id);
+            group.is_cluster_apis = backing.machines.is_in_a_cloud()
+                && backing.state.members.iter().any(|member| annotated.contains(&*member.id));
             group.backing = Some(backing);
         }
         for record in records {

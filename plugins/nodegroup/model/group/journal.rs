@@ -1,6 +1,6 @@
 //! What an unfinished run leaves for the next one: at most one record for each group.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,7 @@ use teardown::plan::Lock;
 use teardown::run::journal::{Facts, Journal};
 
 use super::GroupId;
+use super::surge::Surge;
 
 pub const NAMESPACE: &str = "kube-system";
 
@@ -29,6 +30,19 @@ pub struct Record {
     pub created: Option<Timestamp>,
     #[serde(rename = "casualty")]
     pub saved_setting: Option<SavedSetting>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll: Option<RollRecord>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RollRecord {
+    /// The command, with the words that chose its machines. Only the same one finishes it.
+    pub command: String,
+    /// Every machine that it is to replace.
+    pub old: BTreeSet<String>,
+    /// The maximum that it found, once it has raised that.
+    pub max: Option<usize>,
+    pub surge: Option<Surge>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +50,7 @@ pub struct Record {
 pub enum RecordedCommand {
     Delete,
     Remove,
+    Roll,
     /// The absolute sizes behind `--by`.
     ScaleBy {
         from: usize,

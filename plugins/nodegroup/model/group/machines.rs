@@ -54,7 +54,8 @@ impl Backing {
     /// With no machines yet.
     pub fn record(&self, command: RecordedCommand) -> Record {
         let (group, notes, created) = (self.id.clone(), self.notes.clone(), self.created);
-        Record { group, command, machines: [].into(), notes, created, saved_setting: None }
+        let (machines, saved_setting, roll) = Default::default();
+        Record { group, command, machines, notes, created, saved_setting, roll }
     }
 }
 
@@ -79,6 +80,11 @@ pub trait Machines: Send + Sync {
     /// Never asked for a size below the number of members, so the provider has no victim to pick.
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()>;
 
+    /// Grows by a machine for each of `old`, in their zones if it can choose. Its limits may not bind.
+    async fn surge(&self, _old: &[Member], resize: Resize, context: &Context) -> Result<()> {
+        self.resize(resize, context).await
+    }
+
     /// Terminates these members, none of which is leaving yet. With `shrink` the target size falls by
     /// one for each, even across retries; without, they are replaced.
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()>;
@@ -92,6 +98,11 @@ pub trait Machines: Send + Sync {
     /// Puts back the [saved setting](super::SavedSetting) of a deletion that did not go through, if it is missing.
     async fn restore(&self, _setting: &str, _context: &Context) -> Result<()> {
         Ok(())
+    }
+
+    /// False for the groups of a controller, which may itself be built on a cloud's.
+    fn is_in_a_cloud(&self) -> bool {
+        true
     }
 
     /// What to tell someone who would set the size of a group that has none.
@@ -116,11 +127,21 @@ pub enum PollStatus {
     Done,
     /// What it waits for. A change in these counts as progress.
     Waiting(Vec<Notice>),
+    /// The provider is at work, and has a deadline of its own, so the run is not idle.
+    #[cfg(feature = "aws")]
+    Working(Notice),
 }
 
 impl PollStatus {
     pub fn waiting(message: impl Into<String>) -> Self {
         Self::Waiting(vec![Notice::new(message)])
+    }
+
+    pub fn of_termination(left: Vec<Member>) -> Self {
+        if left.is_empty() {
+            return Self::Done;
+        }
+        Self::waiting(format!("these machines have not gone yet: {}", text::some_of(left)))
     }
 
     /// Of a deletion, by what is left of the group.

@@ -8,11 +8,12 @@ mod machines;
 mod membership;
 mod review;
 mod state;
+pub mod surge;
 
-pub use self::groups::{Group, Groups};
+pub use self::groups::{CAPI_CLUSTER, Group, Groups};
 pub use self::id::GroupId;
-pub use self::journal::{MachineNodes, Notes, Record, RecordedCommand, SavedSetting};
+pub use self::journal::{MachineNodes, Notes, Record, RecordedCommand, RollRecord, SavedSetting};
 pub use self::machines::{Backing, Machines, PollStatus, ProviderInventory};
 pub use self::membership::Membership;
 pub use self::review::{Intent, Purpose, Review, Reviewer, Reviewers};
-pub use self::state::{GroupState, Launches, Member, Resize, Size};
+pub use self::state::{GroupState, Headroom, Launches, Member, Resize, Size};

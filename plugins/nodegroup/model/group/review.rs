@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use teardown::cluster::Right;
 use teardown::error::Notice;
 
-use super::{GroupId, Member, Resize, SavedSetting};
+use super::{Group, GroupId, Member, Resize, SavedSetting};
 
 /// What a survey is for, which decides how much it reads.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub enum Purpose {
     List,
     Drain,
     Undo,
-    /// `scale` and `remove-node`.
+    /// `scale`, `remove-node` and `roll`.
     Resize,
     Delete,
 }
@@ -35,6 +35,10 @@ pub enum Intent<'a> {
         members: &'a [Member],
         shrink: bool,
     },
+    /// Growing first, and then shrinking by these.
+    Surge {
+        members: &'a [Member],
+    },
     /// `along` is every group that goes in the same run, this one included.
     Delete {
         #[cfg_attr(not(feature = "aws"), expect(dead_code))]
@@ -50,6 +54,8 @@ pub struct Review {
     pub warnings: Vec<Notice>,
     /// What it needs in the cluster that is drained. Rights elsewhere are for the review to check.
     pub rights: Vec<Right>,
+    /// There is nothing to do, as for stopping a group that no autoscaler grows.
+    pub is_needless: bool,
     /// Only of a deletion.
     pub saved_setting: Option<SavedSetting>,
 }
@@ -75,7 +81,14 @@ pub type Reviewer<'a> = Box<dyn Fn(Intent) -> Result<Review> + Send + Sync + 'a>
 pub struct Reviewers<'a>(pub HashMap<&'a GroupId, Reviewer<'a>>);
 
 impl Reviewers<'_> {
-    pub fn review(&self, group: &GroupId, intent: Intent) -> Result<Review> {
-        self.0.get(group).with_context(|| format!("{group} was not surveyed"))?(intent)
+    pub fn review(&self, group: &Group, intent: Intent) -> Result<Review> {
+        let id = &group.id;
+        let mut review = self.0.get(id).with_context(|| format!("{id} was not surveyed"))?(intent)?;
+        if group.is_cluster_apis && !matches!(intent, Intent::ResumeLaunches) {
+            let why = format!("Cluster API owns the machines of {id}, and would undo the change");
+            let hint = "change its MachinePool instead; list --management-context NAME shows those";
+            review.block(why, hint);
+        }
+        Ok(review)
     }
 }

@@ -18,6 +18,20 @@ pub struct GroupState {
     pub launches: Launches,
     /// What the provider calls it, if it would terminate machines by itself to even out zones.
     pub rebalancing: Option<&'static str>,
+    /// It launches where its zones need a machine, and not in any zone.
+    pub spreads: bool,
+    pub headroom: Headroom,
+}
+
+/// What it takes for a group to be larger than usual for a while.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Headroom {
+    /// Its limits are only an autoscaler's, and that one removes no node without a drain.
+    #[default]
+    Free,
+    RaisedMaximum,
+    /// Its autoscaler would terminate machines of its own choice.
+    PausedAutoscaler,
 }
 
 impl GroupState {
@@ -38,9 +52,16 @@ pub enum Launches {
     /// Our mark is there and they go on, as when a run was cut off between its two writes.
     Marked,
     Stopped,
+    /// They are stopped for as long as a removal of machines takes, and that removal resumes them.
+    Shrinking,
 }
 
 impl Launches {
+    /// Whether a drain or a deletion has stopped them, or begun to.
+    pub fn are_suspended(self) -> bool {
+        matches!(self, Self::Marked | Self::Stopped)
+    }
+
     pub fn of(marked: bool, stopped: bool) -> Self {
         match (marked, stopped) {
             (false, _) => Self::Untouched,
@@ -86,6 +107,8 @@ pub struct Member {
     pub leaving: bool,
     /// Someone has asked that shrinking spare it.
     pub protected: bool,
+    /// Whether it differs from its group's template. None where the provider does not tell.
+    pub outdated: Option<bool>,
 }
 
 /// `i-0abc (Terminating)`.

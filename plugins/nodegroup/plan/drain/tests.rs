@@ -216,13 +216,37 @@ fn karpenter_counts_if_a_pool_could_launch_the_node() {
         let mut inventory = cluster(web.into_iter().chain([replica("karpenter", "k", "new-1")]));
         let requirements =
             json!([{"key": "kubernetes.io/arch", "operator": "In", "values": ["arm64"]}]);
-        let pool = json!({"metadata": {"name": "arm"}, "spec": {"template": {"spec": {"requirements": requirements}}}});
+        let pool = json!({"metadata": {"name": "arm"}, "spec": {"template": {"spec": {"requirements": requirements}}},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
         let pool = Object::from_value(KarpenterPool::resource(), &pool);
         inventory.autoscalers.pools.extend(KarpenterPool::of(pool.unwrap()).unwrap());
         inventory
     };
     assert_only_warns(&wanting("arm64"), "Karpenter can add");
     assert_blocked(&wanting("s390x"), "nodeSelector", "--allow-pending");
+}
+
+#[test]
+fn auto_mode_needs_no_karpenter_pod_and_chooses_its_own_labels() {
+    let with_class = |group: &str| {
+        let spec = json!({"nodeSelector": {"eks.amazonaws.com/instance-category": "g"}});
+        let mut inventory = cluster(app("web", 2, "old-1", |pod| pod.spec(spec.clone())));
+        let pool = json!({"metadata": {"name": "gpu"}, "spec": {"template": {"spec": {"nodeClassRef": {"group": group}}}},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+        let pool = Object::from_value(KarpenterPool::resource(), &pool);
+        inventory.autoscalers.pools.extend(KarpenterPool::of(pool.unwrap()).unwrap());
+        inventory
+    };
+    assert_only_warns(&with_class("eks.amazonaws.com"), "Karpenter can add");
+    assert_blocked(&with_class("karpenter.k8s.aws"), "nodeSelector", "--allow-pending");
+}
+
+#[test]
+fn a_fargate_node_is_no_spare_capacity() {
+    let fargate = node("new-1").label("eks.amazonaws.com/compute-type", "fargate");
+    let web = app("web", 2, "old-1", |pod| pod);
+    let inventory = inventory([node("old-1"), fargate].into_iter().chain(web));
+    assert_blocked(&inventory, "no remaining node", "--allow-pending");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use teardown::error::Notice;
 use teardown::text;
 
 use super::{Code, Finding};
-use crate::model::Limit;
+use crate::model::{Autoscaler, Limit};
 use crate::plan::assessment::Assessment;
 use crate::plan::fit::Unschedulable;
 
@@ -34,12 +34,14 @@ pub fn check<'a>(assessment: &Assessment<'a>) -> Vec<Finding<'a>> {
         }
         let (notice, brief) =
             (Notice::new(message), format!("no other node fits it ({})", unfit.reason()));
-        if let Some(name) = autoscaler {
-            Code::NeedsNewNode.warning(
-                pods,
-                brief,
-                notice.hint(format!("{name} can add a node that fits")),
-            )
+        if let Some(autoscaler) = autoscaler {
+            let hint = match autoscaler {
+                Autoscaler::ClusterAutoscaler => "cluster-autoscaler can add a node that fits",
+                Autoscaler::Karpenter => {
+                    "Karpenter can add a node that fits; a drain has it do so first, through placeholder pods in kube-system"
+                }
+            };
+            Code::NeedsNewNode.warning(pods, brief, notice.hint(hint))
         } else if assessment.drain.options.allow_pending {
             Code::Unschedulable.warning(pods, brief, notice)
         } else {

@@ -61,6 +61,13 @@ impl Api {
         self.calls.send(action, call, |failure| &failure.code).await
     }
 
+    /// For a call that a command can do without, and that is not worth a long wait.
+    pub fn few_tries() -> RetryConfig {
+        RetryConfig::standard()
+            .with_max_attempts(3)
+            .with_initial_backoff(Duration::from_millis(100))
+    }
+
     /// A call that changes something, and so is not made once the run has stopped.
     pub async fn write<T, E: ServiceError>(
         &self,
@@ -144,6 +151,10 @@ impl Failure {
             message: first_line.map_or_else(causes, Into::into),
             is_uncertain: status.is_none_or(|status| !status.is_client_error()),
         }
+    }
+
+    pub fn brief(&self) -> String {
+        format!("{} failed: {}", self.action, self.code)
     }
 
     pub fn rejects_credentials(&self) -> bool {

@@ -10,8 +10,11 @@ use teardown::text;
 
 use super::MANAGED;
 use super::group::AwsGroup;
-use super::resources::{Stack, has_failed, why_failed};
+use super::resources::{AwsResources, Stack, has_failed, name_of, why_failed};
 use crate::model::{GroupState, Machines, PollStatus, hint};
+
+/// The most that one SetInstanceProtection takes.
+const PROTECTION_BATCH: usize = 50;
 
 impl AwsGroup {
     /// The SDK repeats a call whose answer was lost, and AWS may refuse the repeat because the
@@ -30,8 +33,33 @@ impl AwsGroup {
         self.api().write(context, "cloudformation:UpdateTerminationProtection", call).await
     }
 
+    async fn unprotect(&self, resources: &AwsResources, context: &Context) -> Result<()> {
+        for group in &resources.scaling {
+            let protected =
+                group.instances().iter().filter(|it| it.protected_from_scale_in() == Some(true));
+            let ids: Vec<_> =
+                protected.filter_map(|instance| instance.instance_id.clone()).collect();
+            for batch in ids.chunks(PROTECTION_BATCH) {
+                let request = self
+                    .api()
+                    .scaling
+                    .set_instance_protection()
+                    .auto_scaling_group_name(name_of(group));
+                let call = request
+                    .set_instance_ids(Some(batch.into()))
+                    .protected_from_scale_in(false)
+                    .send();
+                self.api().write(context, "autoscaling:SetInstanceProtection", call).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn request_deletion(&self, context: &Context) -> Result<()> {
         let (api, resources) = (self.api(), self.resources().await?);
+        if resources.needs_unprotecting() {
+            self.unprotect(&resources, context).await?;
+        }
         if let Some(stack) = &resources.stack {
             let id = stack.stack_id().unwrap_or_default();
             if stack.enable_termination_protection() == Some(true) {
@@ -83,7 +111,14 @@ impl AwsGroup {
             bail!(Notice::new(why).hint(hint::nodegroup(["delete"]).args(ids)));
         }
         let left = text::count(resources.state().members.len(), "instance");
-        Ok(PollStatus::waiting(format!("node group {name} is being deleted, with {left} left")))
+        let progress = Notice::new(format!("node group {name} is being deleted, with {left} left"));
+        let is_eks_at_work = resources.managed.as_ref().and_then(|it| it.status())
+            == Some(&NodegroupStatus::Deleting);
+        Ok(if is_eks_at_work {
+            PollStatus::Working(progress)
+        } else {
+            PollStatus::Waiting(vec![progress])
+        })
     }
 
     async fn stack_deletion(&self, stack: &Stack) -> Result<PollStatus> {
@@ -94,7 +129,17 @@ impl AwsGroup {
             bail!(Notice::new(format!("stack {name} is DELETE_FAILED: {why}")).hint(hint));
         }
         let status = stack.stack_status().map_or("unknown", StackStatus::as_str);
-        Ok(PollStatus::waiting(format!("stack {name} is {status}")))
+        if stack.stack_status() != Some(&StackStatus::DeleteInProgress) {
+            let why = stack.stack_status_reason().unwrap_or("no reason given");
+            let hint = "once that is fixed, the same command tries again";
+            bail!(
+                Notice::new(format!(
+                    "the deletion of stack {name} was cancelled, and it is {status}: {why}"
+                ))
+                .hint(hint)
+            );
+        }
+        Ok(PollStatus::Working(Notice::new(format!("stack {name} is {status}"))))
     }
 
     fn delete_managed(&self) -> DeleteNodegroupFluentBuilder {

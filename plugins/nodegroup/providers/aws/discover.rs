@@ -14,6 +14,7 @@ use super::group::{Account, AwsGroup};
 use super::resources::{
     AutoScalingGroup, AwsResources, Nodegroup, Stack, name_of, scaling_names_of, tag,
 };
+use super::role_sharers::RoleUsers;
 use super::target::Target;
 use super::{Aws, CLUSTER_NOTE, KINDS, MANAGED, PLAIN, ROLE_NOTE, UNMANAGED};
 use crate::model::{Backing, ClusterIndex, GroupId, Notes, ProviderInventory};
@@ -82,10 +83,10 @@ pub async fn discover(
         }
     }
 
-    let roles = groups.iter().filter_map(|(id, group)| Some((id.clone(), group.role()?.into())));
+    let role_users = RoleUsers::new(&groups, index, &aws.cluster);
     let complete = if cluster.is_some() { KINDS.into() } else { vec![PLAIN] };
-    let (api, options, roles) = (api.clone(), aws.options.clone(), roles.collect());
-    let account = Arc::new(Account { api, options, roles, cluster });
+    let (api, options) = (api.clone(), aws.options.clone());
+    let account = Arc::new(Account { api, options, role_users, cluster });
     let groups = groups.into_iter().map(|(id, resources)| backing(&account, id, resources));
     Ok(ProviderInventory { groups: groups.collect(), complete, ..ProviderInventory::default() })
 }

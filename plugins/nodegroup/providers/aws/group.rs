@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use aws_sdk_autoscaling::types::{ScalingActivityStatusCode, Tag};
+use aws_sdk_autoscaling::types::ScalingActivityStatusCode;
 use aws_sdk_eks::types::Cluster;
 use futures::future::{OptionFuture, join_all};
 use itertools::Itertools;
@@ -12,10 +12,8 @@ use teardown::error::Notice;
 use teardown::run::Context;
 
 use super::api::{Api, Failure};
-use super::map_roles::same_role;
-use super::resources::{
-    AwsResources, FROZEN_TAG, Nodegroup, Stack, is_suspended, name_of, scaling_names_of, tag,
-};
+use super::resources::{AwsResources, Nodegroup, Stack, name_of, scaling_names_of};
+use super::role_sharers::RoleUsers;
 use super::{AwsOptions, MANAGED, review};
 use crate::model::{GroupId, GroupState, Machines, Member, PollStatus, Purpose, Resize, Reviewer};
 use crate::providers::cloud::when_free;
@@ -25,7 +23,7 @@ pub struct Account {
     pub api: Arc<Api>,
     pub options: AwsOptions,
     pub cluster: Option<Cluster>,
-    pub roles: Vec<(GroupId, String)>,
+    pub role_users: RoleUsers,
 }
 
 pub struct AwsGroup {
@@ -55,8 +53,7 @@ impl AwsGroup {
         let (stack, managed, scaling) =
             futures::join!(OptionFuture::from(stack), OptionFuture::from(managed), scaling);
         let (stack, managed) = (stack.transpose()?.flatten(), managed.transpose()?.flatten());
-        let mut resources =
-            AwsResources { stack, managed, scaling: scaling?, ..Default::default() };
+        let mut resources = AwsResources { stack, managed, scaling: scaling? };
         let arn = then.managed.as_ref().and_then(Nodegroup::nodegroup_arn);
         resources.managed.take_if(|now| now.nodegroup_arn() != arn);
         resources.scaling.retain(|now| {
@@ -64,21 +61,6 @@ impl AwsGroup {
             namesakes.all(|old| old.created_time() == now.created_time())
         });
         Ok(resources)
-    }
-
-    /// The other groups that deleting its role would cut off, unless the user has accepted that.
-    pub fn role_sharers(&self) -> Vec<&GroupId> {
-        if self.account.options.delete_shared_role {
-            return Vec::new();
-        }
-        let is_ours = |role| self.surveyed.role().is_some_and(|own| same_role(role, own));
-        let users = self.account.roles.iter().filter(|(id, role)| *id != self.id && is_ours(role));
-        users.map(|(id, _)| id).collect()
-    }
-
-    fn frozen_tag(group: &str) -> Tag {
-        let tag = Tag::builder().resource_id(group).resource_type("auto-scaling-group");
-        tag.key(FROZEN_TAG).value("true").propagate_at_launch(false).build()
     }
 }
 
@@ -97,28 +79,11 @@ impl Machines for AwsGroup {
     }
 
     async fn stop_launches(&self, context: &Context) -> Result<()> {
-        let (api, resources) = (self.api(), self.resources().await?);
-        for group in resources.scaling.iter().filter(|group| !is_suspended(group, "Launch")) {
-            // The tag goes first: a suspension without it would pass for somebody else's.
-            let mark = api.scaling.create_or_update_tags().tags(Self::frozen_tag(name_of(group)));
-            api.write(context, "autoscaling:CreateOrUpdateTags", mark.send()).await?;
-            let suspend = api.scaling.suspend_processes().auto_scaling_group_name(name_of(group));
-            let suspend = suspend.scaling_processes("Launch");
-            api.write(context, "autoscaling:SuspendProcesses", suspend.send()).await?;
-        }
-        Ok(())
+        self.suspend_and_cap(context).await
     }
 
     async fn resume_launches(&self, context: &Context) -> Result<()> {
-        let (api, resources) = (self.api(), self.resources().await?);
-        for group in resources.scaling.iter().filter(|group| tag(group, FROZEN_TAG).is_some()) {
-            let resume = api.scaling.resume_processes().auto_scaling_group_name(name_of(group));
-            let resume = resume.scaling_processes("Launch");
-            api.write(context, "autoscaling:ResumeProcesses", resume.send()).await?;
-            let unmark = api.scaling.delete_tags().tags(Self::frozen_tag(name_of(group)));
-            api.write(context, "autoscaling:DeleteTags", unmark.send()).await?;
-        }
-        Ok(())
+        self.uncap_and_resume(context).await
     }
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {

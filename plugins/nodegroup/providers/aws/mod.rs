@@ -5,13 +5,17 @@ mod auth;
 mod deletion;
 mod discover;
 mod group;
+mod launches;
 mod map_roles;
 mod resize;
 mod resources;
 mod review;
 mod role_mapping;
+mod role_sharers;
 mod role_user;
+mod surroundings;
 mod target;
+mod template;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use aws_config::retry::RetryConfig;
-use aws_sdk_eks::types::{NodegroupScalingConfig, NodegroupStatus};
+use aws_sdk_eks::types::{NodegroupScalingConfig, NodegroupStatus, UpdateStatus};
 use teardown::cluster::backoff;
 use teardown::run::Context;
+use teardown::text;
 
-use super::api::Failure;
+use super::api::{Api, Failure};
 use super::group::AwsGroup;
 use crate::model::{PollStatus, Resize};
 use crate::providers::poll;
@@ -52,21 +53,50 @@ impl AwsGroup {
             .build();
         let request = self.api().eks.update_nodegroup_config().cluster_name(self.cluster_name());
         let call = request.nodegroup_name(&self.id.name).scaling_config(wanted.clone()).send();
-        self.api().write(context, "eks:UpdateNodegroupConfig", call).await?;
+        let slot = context.slot().await?;
+        let update =
+            self.api().call("eks:UpdateNodegroupConfig", call).await?.update.and_then(|it| it.id);
+        drop(slot);
         // EKS takes one update at a time, and passes the limits on only when it is through.
         poll(context, || async {
+            let status = self.update_status(update.as_deref()).await?;
             let group = self.api().managed_group(self.cluster_name(), &self.id.name).await?;
             let group = group.context("the group no longer exists")?;
             let shows = |read: fn(&NodegroupScalingConfig) -> Option<i32>| {
                 read(&wanted).is_none() || read(&wanted) == group.scaling_config().and_then(read)
             };
-            let through = group.status() != Some(&NodegroupStatus::Updating);
+            let through = group.status() != Some(&NodegroupStatus::Updating)
+                && status != Some(UpdateStatus::InProgress);
             if through && shows(|config| config.min_size) && shows(|config| config.max_size) {
                 return Ok(PollStatus::Done);
             }
             Ok(PollStatus::waiting(format!("EKS is still updating node group {}", self.id.name)))
         })
         .await
+    }
+
+    /// An update that has failed is an error. None where EKS does not say, as to a role without that right.
+    async fn update_status(&self, id: Option<&str>) -> Result<Option<UpdateStatus>> {
+        let Some(id) = id else { return Ok(None) };
+        let request = self
+            .api()
+            .eks
+            .describe_update()
+            .name(self.cluster_name())
+            .nodegroup_name(&self.id.name);
+        let config = aws_sdk_eks::Config::builder().retry_config(Api::few_tries());
+        let call = request.update_id(id).customize().config_override(config).send();
+        let Ok(Some(update)) =
+            self.api().call("eks:DescribeUpdate", call).await.map(|it| it.update)
+        else {
+            return Ok(None);
+        };
+        if let Some(status @ (UpdateStatus::Failed | UpdateStatus::Cancelled)) = update.status() {
+            let errors =
+                text::some_of(update.errors().iter().filter_map(|error| error.error_message()));
+            bail!("EKS's update {id} is {status}: {errors}");
+        }
+        Ok(update.status)
     }
 
     pub async fn resize_unmanaged(&self, resize: Resize, context: &Context) -> Result<()> {

@@ -14,10 +14,13 @@ use jiff::Timestamp;
 use teardown::text;
 
 use super::api::{Api, Failure};
-use crate::model::{GroupState, Launches, Member, Size};
+use super::template;
+use crate::model::{GroupState, Headroom, Launches, Member, Size};
 
 /// On an Auto Scaling group whose launches we suspended.
 pub const FROZEN_TAG: &str = "teardown/suspended-launch";
+/// On one whose maximum we lowered: its own, a space, and ours.
+pub const CAP_TAG: &str = "teardown/capped-maximum";
 
 /// What exists of one group.
 #[derive(Clone, Default)]
@@ -25,8 +28,6 @@ pub struct AwsResources {
     pub stack: Option<Stack>,
     pub managed: Option<Nodegroup>,
     pub scaling: Vec<AutoScalingGroup>,
-    /// Read only where the review of a deletion needs them.
-    pub stack_resources: Vec<StackResourceSummary>,
 }
 
 impl AwsResources {
@@ -43,24 +44,37 @@ impl AwsResources {
         let stack = stack.map(StackStatus::as_str);
         let unsettled =
             stack.filter(|status| !["CREATE_COMPLETE", "UPDATE_COMPLETE"].contains(status));
-        let status = unsettled.or(managed.map(NodegroupStatus::as_str)).or(stack);
-        let mut spread = self.scaling.iter().filter(|group| group.availability_zones().len() != 1);
-        let rebalances = spread.any(|group| !is_suspended(group, "AZRebalance"));
+        // A stack at rest in an odd state, such as UPDATE_ROLLBACK_COMPLETE, must not hide what EKS is doing.
+        let is_eventful = |status: &&NodegroupStatus| **status != NodegroupStatus::Active;
+        let at_rest = stack.is_none_or(|status| status.ends_with("_COMPLETE"));
+        let eventful = managed.filter(is_eventful).filter(|_| at_rest).map(NodegroupStatus::as_str);
+        let status = eventful.or(unsettled).or(managed.map(NodegroupStatus::as_str)).or(stack);
+        let spread = self.scaling.iter().filter(|group| group.availability_zones().len() != 1);
+        let rebalances = spread.clone().any(|group| !is_suspended(group, "AZRebalance"));
+        let is_marked = |group| [FROZEN_TAG, CAP_TAG].iter().any(|key| tag(group, key).is_some());
+        let is_stopped = |group: &AutoScalingGroup| {
+            is_suspended(group, "Launch")
+                && (own_maximum(group).is_some() || group.max_size() <= group.desired_capacity())
+        };
+        let members =
+            self.scaling.iter().flat_map(|group| instances_of(group).map(|it| member(it, group)));
         GroupState {
             size: self.size(),
-            members: self.instances().map(member).collect(),
+            members: members.collect(),
             status: status.unwrap_or(if deleting { "DELETING" } else { "ACTIVE" }).into(),
             deleting,
             launches: Launches::of(
-                self.scaling.iter().any(|group| tag(group, FROZEN_TAG).is_some()),
-                self.scaling.iter().all(|group| is_suspended(group, "Launch")),
+                self.scaling.iter().any(is_marked),
+                self.scaling.iter().all(is_stopped),
             ),
+            spreads: spread.count() > 0,
+            headroom: Headroom::RaisedMaximum,
             rebalancing: if rebalances { Some("AZRebalance") } else { None },
         }
     }
 
     fn instances(&self) -> impl Iterator<Item = &Instance> {
-        self.scaling.iter().flat_map(AutoScalingGroup::instances)
+        self.scaling.iter().flat_map(instances_of)
     }
 
     /// Autoscalers change the Auto Scaling group directly, and EKS's own figure only follows.
@@ -73,15 +87,30 @@ impl AwsResources {
         let count = |number: Option<i32>| usize::try_from(number?).ok();
         let desired = sum(AutoScalingGroup::desired_capacity).or(config.desired_size);
         let min = config.min_size.or(sum(AutoScalingGroup::min_size));
-        let max = config.max_size.or(sum(AutoScalingGroup::max_size));
+        let max = config.max_size.or(sum(|group| own_maximum(group).or(group.max_size())));
         Some(Size { target: count(desired)?, min: count(min)?, max: count(max), step: 1 })
     }
 
+    /// CloudFormation and EKS empty a group by scaling it in. Only a plain group is deleted by force.
+    pub fn needs_unprotecting(&self) -> bool {
+        (self.stack.is_some() || self.managed.is_some())
+            && self.instances().any(|it| it.protected_from_scale_in() == Some(true))
+    }
+
     pub fn role(&self) -> Option<&str> {
-        let outputs = self.stack.iter().flat_map(Stack::outputs);
-        let mut roles = outputs.filter(|output| output.output_key() == Some("InstanceRoleARN"));
-        let of_managed = self.managed.as_ref().and_then(Nodegroup::node_role);
-        of_managed.or_else(|| roles.next()?.output_value())
+        self.managed
+            .as_ref()
+            .and_then(Nodegroup::node_role)
+            .or_else(|| self.output("InstanceRoleARN"))
+    }
+
+    pub fn instance_profile(&self) -> Option<&str> {
+        self.output("InstanceProfileARN")
+    }
+
+    fn output(&self, key: &str) -> Option<&str> {
+        let mut outputs = self.stack.iter().flat_map(Stack::outputs);
+        outputs.find(|output| output.output_key() == Some(key))?.output_value()
     }
 
     pub fn instance_types(&self) -> Vec<String> {
@@ -104,7 +133,20 @@ impl AwsResources {
     }
 }
 
-fn member(instance: &Instance) -> Member {
+/// Those that wait in a warm pool are no nodes, and its size does not count them.
+fn instances_of(group: &AutoScalingGroup) -> impl Iterator<Item = &Instance> {
+    let is_warm =
+        |it: &&Instance| it.lifecycle_state().is_some_and(|it| it.as_str().starts_with("Warmed"));
+    group.instances().iter().filter(move |instance| !is_warm(instance))
+}
+
+/// The maximum that we put aside. One that someone has set since is its own.
+pub fn own_maximum(group: &AutoScalingGroup) -> Option<i32> {
+    let (own, cap) = tag(group, CAP_TAG)?.split_once(' ')?;
+    own.parse().ok().filter(|_| cap.parse().ok() == group.max_size())
+}
+
+fn member(instance: &Instance, group: &AutoScalingGroup) -> Member {
     let status = instance.lifecycle_state().map_or("", |state| state.as_str());
     Member {
         id: instance.instance_id().unwrap_or_default().into(),
@@ -112,6 +154,7 @@ fn member(instance: &Instance) -> Member {
         status: status.into(),
         leaving: status.starts_with("Terminat"),
         protected: instance.protected_from_scale_in().unwrap_or_default(),
+        outdated: template::is_outdated(instance, group),
     }
 }
 

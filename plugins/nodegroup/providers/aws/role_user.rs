@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::map_roles::same_role;
 use super::{MANAGED, ROLE_NOTE, is_ours};
-use crate::model::{Backing, ClusterIndex, GroupId};
+use crate::model::{Backing, ClusterIndex, GroupId, Node};
 
 pub enum RoleUser {
     Nobody,
@@ -32,11 +32,8 @@ impl RoleUser {
         }
         let known: HashSet<_> =
             ours.flat_map(|group| &group.state.members).map(|member| member.id.as_str()).collect();
-        let instances = index.nodes.values().filter(|node| {
-            node.provider_id.starts_with("aws://") && node.machine().starts_with("i-")
-        });
-        let mut strangers = instances
-            .filter(|node| !known.contains(node.machine()) && !gone.contains(node.machine()));
+        let mut strangers =
+            instances_outside(index, &known).filter(|node| !gone.contains(node.machine()));
         strangers.next().map_or(Self::Nobody, |node| Self::Unsure(format!("node {}", node.name())))
     }
 
@@ -56,4 +53,19 @@ impl RoleUser {
             Self::Unsure(who) => Some(format!("{who} may use it too")),
         }
     }
+}
+
+/// The nodes that are EC2 instances, and not among the `known` ones.
+pub fn instances_outside<'a>(
+    index: &'a ClusterIndex,
+    known: &HashSet<&str>,
+) -> impl Iterator<Item = &'a Node> {
+    let is_instance =
+        |node: &&Node| node.provider_id.starts_with("aws://") && node.machine().starts_with("i-");
+    index
+        .nodes
+        .values()
+        .map(AsRef::as_ref)
+        .filter(is_instance)
+        .filter(|node| !known.contains(node.machine()))
 }

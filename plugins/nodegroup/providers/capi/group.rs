@@ -13,7 +13,7 @@ use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 use teardown::run::Context;
 
-use super::state::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, is_marked};
+use super::state::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, bounds, is_marked};
 use super::{API_GROUP, review};
 use crate::model::{
     GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
@@ -72,6 +72,9 @@ impl CapiGroup {
         let place = config.context.as_ref().unwrap_or(&config.server);
         let mut review =
             Review { how: format!("{} in {place}", self.surveyed.kind.name), ..Review::default() };
+        if let (Intent::StopLaunches, Some(owner)) = (intent, &self.surveyed.owner) {
+            review.is_needless = bounds(owner)? == [None, None];
+        }
         match pause {
             _ if matches!(intent, Intent::StopLaunches | Intent::ResumeLaunches) => {}
             ClusterPause::Running => {}
@@ -149,7 +152,7 @@ impl CapiGroup {
             |verb| Right::new(verb, self.resource.clone(), namespace).named(&self.id.name);
         let on_machines = |verb| Right::new(verb, self.machines.resource.clone(), namespace);
         let needed = match intent {
-            Intent::Terminate { shrink: true, .. } => {
+            Intent::Terminate { shrink: true, .. } | Intent::Surge { .. } => {
                 vec![on_group("patch"), on_machines("patch"), on_machines("get")]
             }
             Intent::Terminate { .. } => vec![on_machines("delete")],
@@ -237,6 +240,10 @@ impl Machines for CapiGroup {
     async fn delete(&self, context: &Context) -> Result<()> {
         let owner = self.judge(Intent::Delete { along: &[] }, context).await?.owner()?;
         objects::delete(&self.management, vec![&owner], context).await
+    }
+
+    fn is_in_a_cloud(&self) -> bool {
+        false
     }
 
     async fn deletion(&self) -> Result<PollStatus> {

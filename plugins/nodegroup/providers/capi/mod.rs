@@ -22,13 +22,12 @@ use teardown::object::{Object, Resource};
 use self::group::CapiGroup;
 use self::state::{CapiObjects, KINDS, OwnerKind, Spec, label_value};
 use super::{Provider, Setup, objects};
-use crate::model::{Backing, ClusterIndex, GroupId, Node, Notes, ProviderInventory};
+use crate::model::{Backing, CAPI_CLUSTER, ClusterIndex, GroupId, Node, Notes, ProviderInventory};
 
 const API_GROUP: &str = "cluster.x-k8s.io";
-/// A label on Machines, and like the namespace an annotation on their nodes.
-const CLUSTER_NAME: &str = "cluster.x-k8s.io/cluster-name";
-const CLUSTER_NAMESPACE: &str = "cluster.x-k8s.io/cluster-namespace";
-/// With the two above, the keys of a group's [`Notes`].
+/// Like the cluster's name, an annotation on its nodes.
+const CAPI_CLUSTERSPACE: &str = "cluster.x-k8s.io/cluster-namespace";
+/// With those two, the keys of a group's [`Notes`].
 const MANAGEMENT_NOTE: &str = "capi.management";
 
 /// With neither, the cluster manages itself.
@@ -52,7 +51,7 @@ struct WorkloadCluster<'a> {
 
 impl<'a> WorkloadCluster<'a> {
     fn named_in(keys: &'a Notes) -> Option<Self> {
-        Some(Self { namespace: keys.get(CLUSTER_NAMESPACE)?, name: keys.get(CLUSTER_NAME)? })
+        Some(Self { namespace: keys.get(CAPI_CLUSTERSPACE)?, name: keys.get(CAPI_CLUSTER)? })
     }
 }
 
@@ -85,7 +84,7 @@ impl ClusterApi {
         };
         let Some(machines) = query("Machine") else { return Ok(None) };
         let machines =
-            machines.labels(Expression::Equal(CLUSTER_NAME.into(), workload.name.into()));
+            machines.labels(Expression::Equal(CAPI_CLUSTER.into(), workload.name.into()));
         let owners = futures::future::try_join_all(KINDS.iter().map(async |kind| {
             let Some(query) = query(kind.name) else { return Ok(None) };
             Ok(Some((kind, objects::list(&self.management, &query).await?, query.resource)))
@@ -95,7 +94,7 @@ impl ClusterApi {
         for (kind, owners, resource) in owners.into_iter().flatten() {
             for (label, surveyed) in assemble(kind, workload, owners, &all)? {
                 let name = surveyed.owner.as_ref().map_or(label, |owner| owner.name().into());
-                let labels = [(CLUSTER_NAME, workload.name), (kind.label, &label_value(&name))];
+                let labels = [(CAPI_CLUSTER, workload.name), (kind.label, &label_value(&name))];
                 let labels = labels.map(|(key, value)| Expression::Equal(key.into(), value.into()));
                 let group = CapiGroup {
                     management: self.management.clone(),
@@ -125,7 +124,7 @@ impl ClusterApi {
 }
 
 fn backing(workload: WorkloadCluster, group: CapiGroup) -> Result<Backing> {
-    let notes = [(CLUSTER_NAMESPACE, workload.namespace), (CLUSTER_NAME, workload.name)];
+    let notes = [(CAPI_CLUSTERSPACE, workload.namespace), (CAPI_CLUSTER, workload.name)];
     Ok(Backing {
         id: group.id.clone(),
         state: group.surveyed.state()?.unwrap_or_default(),

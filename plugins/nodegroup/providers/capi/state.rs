@@ -8,7 +8,9 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use itertools::Itertools;
 use serde::Deserialize;
+use teardown::conditions::{Conditions, Truth};
 use teardown::object::Object;
+use teardown::object::status::Conditioned;
 
 use crate::model::{GroupState, Launches, Member, Node, Size};
 use crate::providers::objects::{FROZEN, noted};
@@ -42,7 +44,9 @@ pub struct Spec {
     pub cluster_name: String,
     pub replicas: Option<usize>,
     pub paused: bool,
-
+    /// v1beta1 has the strategy here, and v1beta2 in `rollout`.
+    strategy: Strategy,
+    rollout: Rollout,
     #[serde(rename = "providerIDList")]
     provider_ids: Vec<String>,
     #[serde(rename = "providerID")]
@@ -50,13 +54,32 @@ pub struct Spec {
     failure_domain: Option<String>,
 }
 
+impl Spec {
+    /// Whether it leaves its outdated Machines for someone else to delete.
+    pub fn rolls_on_delete(&self) -> bool {
+        [&self.strategy, &self.rollout.strategy].iter().any(|it| it.r#type == "OnDelete")
+    }
+}
+
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Status {
+#[serde(default)]
+struct Rollout {
+    strategy: Strategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Strategy {
+    r#type: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
     phase: String,
-    pub replicas: usize,
-    #[serde(alias = "updatedReplicas")]
-    pub up_to_date_replicas: Option<usize>,
+    conditions: Conditions,
+    /// Where v1beta1 keeps the newer conditions.
+    v1beta2: Conditioned,
 }
 
 pub struct CapiObjects {
@@ -100,7 +123,7 @@ impl CapiObjects {
             status: status.phase,
             deleting: owner.meta.is_terminating(),
             launches: Launches::of(owner.meta.annotation(FROZEN).is_some(), true),
-            rebalancing: None,
+            ..GroupState::default()
         }))
     }
 
@@ -133,12 +156,15 @@ pub fn is_marked(machine: &Object) -> bool {
 pub fn member(machine: &Arc<Object>) -> Result<Member> {
     let (spec, status) = machine.spec_and_status::<Spec, Status>()?;
     let leaving = machine.meta.is_terminating();
+    let up_to_date =
+        status.conditions.get("UpToDate").or(status.v1beta2.conditions.get("UpToDate"));
     Ok(Member {
         id: match Node::machine_in(&spec.provider_id) {
             "" => format!("machine/{}", machine.name()),
             id => id.into(),
         },
         zone: spec.failure_domain,
+        outdated: up_to_date.map(|condition| condition.status == Truth::False),
         status: if leaving { "Deleting".into() } else { status.phase },
         leaving,
         protected: false,

@@ -25,7 +25,7 @@ impl Autoscaler {
         (count(policy.min_num_replicas), count(policy.max_num_replicas))
     }
 
-    pub fn mode(&self) -> Mode {
+    fn mode(&self) -> Mode {
         self.policy().mode.unwrap_or(Mode::On)
     }
 
@@ -44,7 +44,7 @@ impl Autoscaler {
     }
 
     /// A mode that someone has set since we turned it off stays.
-    fn own_mode(&self) -> Mode {
+    pub fn own_mode(&self) -> Mode {
         match self.description() {
             (_, Some(mode)) if !self.is_active() => mode.into(),
             _ => self.mode(),

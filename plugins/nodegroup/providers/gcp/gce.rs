@@ -3,7 +3,9 @@
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use google_cloud_compute_v1::model::autoscaling_policy::Mode;
-use google_cloud_compute_v1::model::instance_group_manager_update_policy::InstanceRedistributionType;
+use google_cloud_compute_v1::model::instance_group_manager_update_policy::{
+    InstanceRedistributionType, Type as UpdateType,
+};
 use google_cloud_compute_v1::model::{AutoscalingPolicy, Operation};
 use parking_lot::Mutex;
 use teardown::error::Notice;
@@ -15,8 +17,8 @@ use super::backends::BackendServices;
 use super::mig::{Mig, MigState};
 use super::names::{Declared, Location};
 use crate::model::{
-    GroupState, Intent, Launches, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
-    Size,
+    GroupState, Headroom, Intent, Launches, Machines, Member, PollStatus, Purpose, Resize, Review,
+    Reviewer, Size,
 };
 
 const REDISTRIBUTION: &str = "proactive instance redistribution";
@@ -74,6 +76,11 @@ impl GceGroup {
             deleting: false,
             launches: resources.autoscaler.as_ref().map(Autoscaler::launches).unwrap_or_default(),
             rebalancing: if redistributes { Some(REDISTRIBUTION) } else { None },
+            spreads: self.is_regional(),
+            headroom: match resources.autoscaler.as_ref().map(Autoscaler::own_mode) {
+                None | Some(Mode::Off) => Headroom::Free,
+                Some(_) => Headroom::PausedAutoscaler,
+            },
         }
     }
 
@@ -100,7 +107,7 @@ impl GceGroup {
     /// Compute Engine refuses to resize a regional group whose autoscaler is on.
     fn is_sized_by_autoscaler(&self) -> bool {
         self.is_regional()
-            && self.surveyed.autoscaler.as_ref().map(Autoscaler::mode) == Some(Mode::On)
+            && self.surveyed.autoscaler.as_ref().map(Autoscaler::own_mode) == Some(Mode::On)
     }
 
     fn review(&self, intent: Intent, backends: &BackendServices) -> Result<Review> {
@@ -108,11 +115,21 @@ impl GceGroup {
         let autoscaler = self.surveyed.autoscaler.as_ref();
         let (mut sets_size, mut resizes) = (false, false);
         match intent {
-            Intent::StopLaunches if autoscaler.is_none() => {
-                review.how = "it has no autoscaler of its own to stop".into()
-            }
             Intent::StopLaunches | Intent::ResumeLaunches => {
-                review.how = "through its autoscaler's mode".into()
+                review.how = "through its autoscaler's mode".into();
+                review.is_needless = !autoscaler.is_some_and(Autoscaler::is_active);
+            }
+            Intent::Surge { members } => {
+                review.blockers.extend(self.foreign.clone());
+                let policy = self.surveyed.group.manager.update_policy.as_ref();
+                if policy.is_some_and(|policy| policy.r#type == Some(UpdateType::Proactive))
+                    && members.iter().any(|member| member.outdated == Some(true))
+                {
+                    let why = format!(
+                        "{name} updates proactively, so it is replacing its outdated instances itself"
+                    );
+                    review.block(why, "stop that first: gcloud compute instance-groups managed rolling-action stop-proactive-update");
+                }
             }
             Intent::Resize(resize) => {
                 sets_size = resize.target.is_some();
@@ -129,6 +146,12 @@ impl GceGroup {
             Intent::Terminate { members, shrink } => {
                 sets_size = true;
                 resizes = !shrink && members.iter().any(|member| !member.leaving);
+                if resizes && self.surveyed().rebalancing.is_some() {
+                    let why = format!(
+                        "a replacement in another zone would set off the {REDISTRIBUTION} of {name}"
+                    );
+                    review.block(why, "turn that off");
+                }
                 review.blockers.extend(self.foreign.clone());
             }
             Intent::Delete { .. } => {
@@ -194,6 +217,13 @@ impl Machines for GceGroup {
             self.mig.resize(target, Uuid::new_v4(), context).await?;
         }
         Ok(())
+    }
+
+    /// Its autoscaler is off, so that does not bar a resize.
+    async fn surge(&self, _: &[Member], resize: Resize, context: &Context) -> Result<()> {
+        self.mig
+            .resize(resize.target.context("a surge needs a size")?, Uuid::new_v4(), context)
+            .await
     }
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {

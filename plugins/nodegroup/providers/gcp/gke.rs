@@ -13,21 +13,21 @@ use teardown::cluster::Right;
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::run::Context;
+use uuid::Uuid;
 
-use super::GKE;
 use super::backends::BackendServices;
 use super::cluster::GkeCluster;
 use super::pool::GkePool;
 use crate::model::{
-    GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
+    GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
 };
-use crate::providers::objects::{self, FROZEN};
+use crate::providers::objects::FROZEN;
 
 pub struct GkeGroup {
     pub cluster: Arc<GkeCluster>,
     pub surveyed: GkePool,
     pub nodes: Vec<Arc<Object>>,
-    /// The autoscaling that we turned off. A pool has no field to keep that in, so its nodes do.
+    /// The autoscaling that we put aside. A pool has no field to keep that in, so its nodes do.
     pub saved: Option<NodePoolAutoscaling>,
     /// Why its machines are not ours to delete.
     pub foreign: Option<Notice>,
@@ -65,7 +65,7 @@ impl GkeGroup {
     /// Autoscaling that someone has set since stays.
     async fn turn_on(&self, saved: NodePoolAutoscaling, context: &Context) -> Result<()> {
         let Some(pool) = context.wait(self.pool()).await?? else { return Ok(()) };
-        if pool.autoscaling().is_none() && !pool.state(None).deleting {
+        if !pool.can_scale() && pool.autoscaling() != Some(&saved) && !pool.state(None).deleting {
             self.set_autoscaling(saved, context).await?;
         }
         Ok(())
@@ -85,19 +85,27 @@ impl GkeGroup {
         match intent {
             Intent::StopLaunches | Intent::ResumeLaunches => {
                 review.how = "through the pool's autoscaling".into();
+                review.is_needless = !pool.can_scale();
                 review.rights.extend(self.nodes.iter().map(|node| Right::on("patch", node)));
             }
             Intent::Resize(resize) => {
                 if resize.sets_limits() {
-                    review.blockers.extend(pool.with_limits(resize).err());
+                    review.blockers.extend(pool.with_limits(resize, self.saved.as_ref()).err());
                 }
                 review.blockers.extend(resize.target.and_then(|total| pool.per_zone(total).err()));
             }
-            Intent::Terminate { .. } => {
+            Intent::Terminate { .. } | Intent::Surge { .. } => {
                 review.how = "through the pool's instance groups".into();
-                // The nodes that go may be the last to hold its autoscaling.
-                if self.saved.is_some() && pool.autoscaling().is_none() {
-                    review.blockers.push(objects::frozen(&GroupId::new(GKE, &pool.pool.name)));
+                // GKE's own calls wait their turn, but those to an instance group do not.
+                if matches!(
+                    pool.pool.status,
+                    node_pool::Status::Reconciling | node_pool::Status::Provisioning
+                ) {
+                    let why = format!(
+                        "{} is {}, so GKE may be replacing its nodes",
+                        pool.pool.name, pool.pool.status
+                    );
+                    review.block(why, "wait until that has ended");
                 }
                 review.blockers.extend(self.foreign.clone());
             }
@@ -106,7 +114,7 @@ impl GkeGroup {
                 review.blockers.extend(self.foreign.clone());
                 backends.review_deletion(&pool.pool.name, &mut review);
                 // A deletion that fails may have taken the nodes, and our note with them.
-                if let Some(autoscaling) = pool.autoscaling().or(self.saved.as_ref()) {
+                if let Some(autoscaling) = pool.own_autoscaling(self.saved.as_ref()) {
                     review.save("its autoscaling", serde_json::to_string(autoscaling)?);
                 }
             }
@@ -131,10 +139,11 @@ impl Machines for GkeGroup {
         let pool = self.current(context).await?;
         // With no node there is no drain to outlast, and nowhere to keep the limits.
         if !self.nodes.is_empty()
-            && let Some(autoscaling) = pool.autoscaling()
+            && pool.can_scale()
+            && let Some((autoscaling, pinned)) = pool.autoscaling().zip(pool.pinned())
         {
             self.note_on_nodes(Some(serde_json::to_string(autoscaling)?), context).await?;
-            self.set_autoscaling(NodePoolAutoscaling::new(), context).await?;
+            self.set_autoscaling(pinned, context).await?;
         }
         Ok(())
     }
@@ -148,7 +157,7 @@ impl Machines for GkeGroup {
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
         if resize.sets_limits() {
-            let limits = self.current(context).await?.with_limits(resize)?;
+            let limits = self.current(context).await?.with_limits(resize, None)?;
             self.set_autoscaling(limits, context).await?;
         }
         let Some(total) = resize.target else { return Ok(()) };
@@ -160,6 +169,16 @@ impl Machines for GkeGroup {
             self.cluster.api.write(context, "nodePools.setSize", call).await
         };
         self.cluster.run(context, send).await
+    }
+
+    /// Each zone has an instance group of its own, so the new machines come where the old ones are.
+    async fn surge(&self, old: &[Member], _: Resize, context: &Context) -> Result<()> {
+        let pool = self.current(context).await?;
+        let growing = pool.groups.iter().filter(|(_, group)| group.share_of(old) > 0);
+        let calls = growing.map(|(mig, group)| {
+            mig.resize(group.target() + group.share_of(old), Uuid::new_v4(), context)
+        });
+        join_all(calls.collect_vec()).await.into_iter().collect()
     }
 
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {

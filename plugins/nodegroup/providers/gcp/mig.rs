@@ -62,7 +62,23 @@ impl MigState {
     }
 
     pub fn members(&self) -> impl Iterator<Item = Member> {
-        self.instances.iter().map(member)
+        self.instances.iter().map(|it| Member { outdated: self.is_outdated(it), ..member(it) })
+    }
+
+    /// During a canary update a group has two templates, and both count.
+    fn is_outdated(&self, instance: &ManagedInstance) -> Option<bool> {
+        // Google is not consistent about the host in its links.
+        let path = |url: &String| url.rsplit("/projects/").next().map(str::to_owned);
+        let own = path(instance.version.as_ref()?.instance_template.as_ref()?);
+        let versions = self.manager.versions.iter().flat_map(|version| &version.instance_template);
+        let fallback =
+            self.manager.instance_template.iter().filter(|_| self.manager.versions.is_empty());
+        versions.chain(fallback).map(|template| path(template) != own).min()
+    }
+
+    /// How many of `members` are this group's.
+    pub fn share_of(&self, members: &[Member]) -> usize {
+        self.members().filter(|own| members.iter().any(|member| member.id == own.id)).count()
     }
 
     pub fn launch_failure(&self) -> Option<Notice> {
@@ -88,7 +104,7 @@ fn member(instance: &ManagedInstance) -> Member {
         zone: name.map(|name| name.zone),
         status: action.map(ToString::to_string).or(status).unwrap_or_default(),
         leaving: matches!(action, Some(CurrentAction::Deleting | CurrentAction::Abandoning)),
-        protected: false,
+        ..Member::default()
     }
 }
 

@@ -38,12 +38,37 @@ impl GkePool {
         self.pool.autoscaling.as_ref().filter(|autoscaling| autoscaling.enabled)
     }
 
-    /// `saved` is the autoscaling that we turned off, if any.
+    /// `saved` is the autoscaling that we put aside, if any. One that someone has set since is its own.
+    pub fn own_autoscaling<'a>(
+        &'a self,
+        saved: Option<&'a NodePoolAutoscaling>,
+    ) -> Option<&'a NodePoolAutoscaling> {
+        saved.filter(|_| !self.can_scale()).or(self.autoscaling())
+    }
+
+    pub fn can_scale(&self) -> bool {
+        self.autoscaling()
+            .map(|autoscaling| self.limits(autoscaling))
+            .is_some_and(|[min, max]| min < max)
+    }
+
+    /// Limits that hold it at its size. Turning the last pool's autoscaling off would restart the control plane.
+    pub fn pinned(&self) -> Option<NodePoolAutoscaling> {
+        let (mut pinned, size) = (self.autoscaling()?.clone(), number(self.target().max(1)));
+        [pinned.min_node_count, pinned.max_node_count] = [0; 2];
+        [pinned.total_min_node_count, pinned.total_max_node_count] = [size; 2];
+        Some(pinned)
+    }
+
+    fn target(&self) -> usize {
+        self.groups.iter().map(|(_, group)| group.target()).sum()
+    }
+
     pub fn state(&self, saved: Option<&NodePoolAutoscaling>) -> GroupState {
-        let limits = self.autoscaling().or(saved).map(|autoscaling| self.limits(autoscaling));
+        let limits = self.own_autoscaling(saved).map(|autoscaling| self.limits(autoscaling));
         GroupState {
             size: Some(Size {
-                target: self.groups.iter().map(|(_, group)| group.target()).sum(),
+                target: self.target(),
                 min: limits.map_or(0, |[min, _]| min),
                 max: limits.map(|[_, max]| max),
                 step: self.zones(),
@@ -51,8 +76,9 @@ impl GkePool {
             members: self.groups.iter().flat_map(|(_, group)| group.members()).collect(),
             status: self.pool.status.to_string(),
             deleting: self.pool.status == node_pool::Status::Stopping,
-            launches: Launches::of(saved.is_some(), self.autoscaling().is_none()),
-            rebalancing: None,
+            launches: Launches::of(saved.is_some(), !self.can_scale()),
+            spreads: true,
+            ..GroupState::default()
         }
     }
 
@@ -65,8 +91,12 @@ impl GkePool {
     }
 
     /// Limits by zone stay so, unless the new ones do not divide.
-    pub fn with_limits(&self, resize: Resize) -> Result<NodePoolAutoscaling, Notice> {
-        let now = self.autoscaling().ok_or_else(|| {
+    pub fn with_limits(
+        &self,
+        resize: Resize,
+        saved: Option<&NodePoolAutoscaling>,
+    ) -> Result<NodePoolAutoscaling, Notice> {
+        let now = self.own_autoscaling(saved).ok_or_else(|| {
             let name = &self.pool.name;
             Notice::new(format!("autoscaling is off for {name}, so it has no limits to change"))
         })?;

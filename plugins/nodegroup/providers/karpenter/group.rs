@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use futures::TryFutureExt;
 use kube::core::Expression;
@@ -20,7 +20,7 @@ use crate::model::{
     GroupId, GroupState, Intent, KarpenterPool, Machines, Member, PollStatus, Purpose, Resize,
     Review, Reviewer,
 };
-use crate::providers::objects;
+use crate::providers::{objects, poll};
 
 pub struct KarpenterGroup {
     pub cluster: Cluster,
@@ -73,14 +73,20 @@ impl KarpenterGroup {
         }
         let left = text::some_of(left);
         let message = format!("an unfinished run was removing {left} from {}", self.id.name);
-        Some(Notice { message, ..objects::frozen(&self.id) })
+        Some(Notice::new(message).hint(self.id.finish_or_undo()))
+    }
+
+    fn disruption(&self, objects: &KarpenterObjects) -> Result<Option<Notice>> {
+        let why = format!("Karpenter is replacing or removing nodes of {} itself", self.id.name);
+        let hint = "wait until it has finished; kubectl get nodeclaims shows them";
+        Ok(objects.is_disrupting()?.then(|| Notice::new(why).hint(hint)))
     }
 
     fn review(&self, intent: Intent) -> Result<Review> {
-        let pool = self.surveyed.pool.as_deref().map(NodePool::of).transpose()?;
-        let is_static = pool.as_ref().is_some_and(|pool| pool.replicas.is_some());
-        let frozen = pool.iter().filter(|pool| pool.is_frozen()).map(|_| objects::frozen(&self.id));
-        let on_pool = |verb| Right::new(verb, KarpenterPool::resource(), None).named(&self.id.name);
+        let (name, pool) =
+            (&self.id.name, self.surveyed.pool.as_deref().map(NodePool::of).transpose()?);
+        let fixed = pool.as_ref().filter(|pool| pool.replicas.is_some());
+        let on_pool = |verb| Right::new(verb, KarpenterPool::resource(), None).named(name);
         let delete_claims = Right::new("delete", claims(), None);
         let mut review = Review { rights: vec![on_pool("get")], ..Review::default() };
         match intent {
@@ -90,27 +96,39 @@ impl KarpenterGroup {
             }
             Intent::Resize(resize) => {
                 // A maximum below the size is set only once the shrinking has ended.
-                let waits = |pool: &NodePool| resize.max.is_some() && resize.max < pool.replicas;
-                let pool = pool.as_ref().filter(|pool| !waits(pool));
-                review.blockers.extend(frozen);
-                review.blockers.extend(pool.and_then(|pool| self.unfinished(pool, &[])));
+                let waits = |pool: &&NodePool| resize.max.is_some() && resize.max < pool.replicas;
+                review
+                    .blockers
+                    .extend(fixed.filter(|it| !waits(it)).and_then(|it| self.unfinished(it, &[])));
                 review.rights.push(on_pool("patch"));
+            }
+            Intent::Surge { members } => {
+                review.how = "by deleting NodeClaims".into();
+                review.rights.extend([delete_claims, on_pool("patch")]);
+                review.blockers.extend(self.disruption(&self.surveyed)?);
+                let has_drift = members.iter().any(|member| member.outdated == Some(true));
+                if has_drift
+                    && fixed.is_some_and(|pool| !pool.holds_drift)
+                    && review.blockers.is_empty()
+                {
+                    let why =
+                        format!("Karpenter is about to replace the drifted nodes of {name} itself");
+                    review.block(why, "leave that to it, or give the NodePool a disruption budget with nodes: \"0\"");
+                }
             }
             Intent::Terminate { members, shrink } => {
                 review.how = "by deleting NodeClaims".into();
                 review.rights.push(delete_claims);
-                if is_static {
-                    let going = if shrink { members } else { &[] };
-                    review.blockers.extend(frozen);
-                    review.blockers.extend(pool.and_then(|pool| self.unfinished(&pool, going)));
-                    if shrink {
-                        review.rights.push(on_pool("patch"));
-                    }
+                if let Some(pool) = fixed {
+                    review
+                        .blockers
+                        .extend(self.unfinished(pool, if shrink { members } else { &[] }));
+                    review.blockers.extend(self.disruption(&self.surveyed)?);
+                    review.rights.extend(shrink.then(|| on_pool("patch")));
                 } else if !shrink {
-                    let name = &self.id.name;
-                    let why =
-                        format!("Karpenter launches a replacement in {name} only if pods need one");
-                    review.warn(why);
+                    review.warn(format!(
+                        "Karpenter launches a replacement in {name} only if pods need one"
+                    ));
                 }
             }
             Intent::Delete { .. } => {
@@ -120,6 +138,15 @@ impl KarpenterGroup {
                     review.rights.push(delete_claims);
                 }
             }
+        }
+        let edits_pool = matches!(intent, Intent::StopLaunches | Intent::Delete { .. });
+        if edits_pool && pool.is_some_and(|pool| pool.is_built_in) {
+            let why =
+                format!("{name} is built into EKS Auto Mode, and cannot be edited or deleted");
+            review.block(
+                why,
+                "leave it out of nodePools in: aws eks update-cluster-config --compute-config",
+            );
         }
         Ok(review)
     }
@@ -144,9 +171,9 @@ impl Machines for KarpenterGroup {
     }
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
-        let surveyed = self.surveyed.state()?.and_then(|state| state.size);
+        let before = context.wait(self.read()).await??.and_then(|state| state.size);
         self.edit(context, |pool| {
-            let mut patch = match surveyed {
+            let mut patch = match before {
                 Some(size) => objects::replicas(pool.replicas, size.target, resize.target)?,
                 None => None,
             };
@@ -156,10 +183,14 @@ impl Machines for KarpenterGroup {
         .await
     }
 
-    /// The claims go before the size falls: the other way round, Karpenter would pick victims itself.
+    /// The claims are gone before the size falls. While Karpenter's cache may still count one, it
+    /// would remove a further node of its own choice.
     async fn terminate(&self, members: &[Member], shrink: bool, context: &Context) -> Result<()> {
         let shrink = shrink && self.surveyed.state()?.is_some_and(|state| state.size.is_some());
         if shrink {
+            if let Some(disruption) = self.disruption(&context.wait(self.objects()).await??)? {
+                bail!(disruption);
+            }
             self.edit(context, |pool| {
                 ensure!(self.unfinished(pool, members).is_none(), "another run is shrinking it");
                 Ok(Some(pool.begin_shrinking(members)))
@@ -170,6 +201,13 @@ impl Machines for KarpenterGroup {
         let is_chosen = |claim: &Object| member(claim).is_ok_and(|own| chosen.contains(&own.id));
         self.delete_claims(context, is_chosen).await?;
         if shrink {
+            poll(context, || async {
+                let claims = self.objects().await?.claims;
+                let left =
+                    claims.iter().filter(|claim| is_chosen(claim)).map(|claim| member(claim));
+                Ok(PollStatus::of_termination(left.collect::<Result<_>>()?))
+            })
+            .await?;
             self.edit(context, |pool| Ok(pool.end_shrinking())).await?;
         }
         Ok(())
@@ -184,6 +222,10 @@ impl Machines for KarpenterGroup {
         let current = self.objects().await?;
         let first = current.claims.first().or(current.pool.as_ref());
         Ok(objects::deletion(&self.id.name, current.state()?, first))
+    }
+
+    fn is_in_a_cloud(&self) -> bool {
+        false
     }
 
     fn instead_of_sizing(&self) -> &'static str {

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use teardown::conditions::{Conditions, Truth};
 use teardown::object::Object;
 
-use crate::model::{GroupState, Launches, Member, Node, Resize, Size};
+use crate::model::{
+    AUTO_MODE, DO_NOT_DISRUPT, GroupState, Headroom, Launches, Member, Node, Resize, Size,
+};
 use crate::providers::objects::{FROZEN, annotate, noted};
 
 /// Karpenter has no minimum, so only this plugin honours this one.
@@ -55,9 +57,23 @@ impl KarpenterObjects {
             members,
             status: status.into(),
             deleting,
-            launches: Launches::of(pool.frozen.is_some(), true),
-            rebalancing: None,
+            launches: match pool.shrinking.is_empty() {
+                true => Launches::of(pool.frozen.is_some(), true),
+                false => Launches::Shrinking,
+            },
+            headroom: Headroom::RaisedMaximum,
+            ..GroupState::default()
         }))
+    }
+
+    /// Whether Karpenter is replacing a node of a static pool, or removing one of its own choice.
+    pub fn is_disrupting(&self) -> Result<bool> {
+        let Some(state) = self.state()? else { return Ok(false) };
+        let Some(size) = state.size else { return Ok(false) };
+        let live = self.claims.iter().filter(|claim| !claim.meta.is_terminating());
+        let statuses: Vec<ClaimStatus> = live.map(|claim| claim.status()).try_collect()?;
+        Ok(state.staying().count() > size.target
+            || statuses.iter().any(|status| status.conditions.has("DisruptionReason")))
     }
 }
 
@@ -92,7 +108,8 @@ pub fn member(claim: &Object) -> Result<Member> {
         zone: claim.meta.label("topology.kubernetes.io/zone").map(Into::into),
         status: if leaving { "Deleting" } else { phase }.into(),
         leaving,
-        protected: claim.meta.annotation("karpenter.sh/do-not-disrupt") == Some("true"),
+        protected: claim.meta.annotation(DO_NOT_DISRUPT) == Some("true"),
+        outdated: Some(status.conditions.has("Drifted")),
     })
 }
 
@@ -104,6 +121,30 @@ pub struct NodePool {
     /// What the limits that we zeroed were.
     frozen: Option<Limits>,
     pub shrinking: BTreeSet<String>,
+    /// A disruption budget keeps Karpenter from replacing drifted nodes, if only at times.
+    pub holds_drift: bool,
+    /// One of EKS Auto Mode's own, which nobody else can edit.
+    pub is_built_in: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Disruption {
+    budgets: Vec<DisruptionBudget>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DisruptionBudget {
+    nodes: String,
+    reasons: Vec<String>,
+}
+
+impl DisruptionBudget {
+    fn holds_drift(&self) -> bool {
+        ["0", "0%"].contains(&self.nodes.as_str())
+            && (self.reasons.is_empty() || self.reasons.iter().any(|reason| reason == "Drifted"))
+    }
 }
 
 impl NodePool {
@@ -113,11 +154,17 @@ impl NodePool {
         struct Spec {
             replicas: Option<usize>,
             limits: Limits,
+            disruption: Disruption,
+            template: Value,
         }
-        let Spec { replicas, limits } = object.spec()?;
+        let Spec { replicas, limits, disruption, template } = object.spec()?;
+        let is_auto_mode = template["spec"]["nodeClassRef"]["group"] == AUTO_MODE;
         Ok(Self {
             replicas,
             limits,
+            holds_drift: disruption.budgets.iter().any(DisruptionBudget::holds_drift),
+            is_built_in: object.meta.label("app.kubernetes.io/managed-by") == Some("eks")
+                || (is_auto_mode && ["general-purpose", "system"].contains(&object.name())),
             min: noted(object, MINIMUM)?.unwrap_or_default(),
             frozen: noted(object, FROZEN)?,
             shrinking: noted(object, SHRINKING)?.unwrap_or_default(),
@@ -128,11 +175,6 @@ impl NodePool {
         let limit = self.frozen.as_ref().unwrap_or(&self.limits).get("nodes");
         let max = limit.and_then(|limit| limit.to_string().trim_matches('"').parse().ok());
         Some(Size { target: self.replicas?, min: self.min, max, step: 1 })
-    }
-
-    /// By a deletion, and not for the moment that shrinking takes.
-    pub fn is_frozen(&self) -> bool {
-        self.frozen.is_some() && self.shrinking.is_empty()
     }
 
     /// A static pool may limit only its nodes, which older versions cannot do for the others.

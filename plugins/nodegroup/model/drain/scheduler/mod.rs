@@ -86,6 +86,12 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// Counts a node that will be launched to replace `old`.
+    pub fn expect(&mut self, successor: &'a Node, old: &Node) {
+        self.nodes.push(successor);
+        self.rooms.push(Room::of_copy(old, self.index, &self.surroundings.slots));
+    }
+
     /// The best way that was found.
     pub fn place(&self, departure: &Departure, batches: &[Batch<'a>]) -> Placing<'a> {
         let follows = |batch: &Batch| {

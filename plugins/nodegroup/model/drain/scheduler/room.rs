@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use teardown::object::Usage;
 
-use crate::model::cluster::{HostPort, Node, Pod, Slot};
+use crate::model::cluster::{ClusterIndex, HostPort, Node, Pod, Slot, Slots, WorkloadKind};
 use crate::model::drain::placement::UnfitReason;
 
 #[derive(Clone)]
@@ -33,11 +33,22 @@ impl Room {
             slots,
             lowest_priority: i32::MAX,
         };
-        for pod in residents.filter(|pod| pod.is_live()) {
+        for pod in residents.filter(|pod| pod.is_live() && !pod.is_placeholder()) {
             room.take(pod, &[]);
             room.lowest_priority = room.lowest_priority.min(pod.priority);
         }
         room
+    }
+
+    /// Of a new node like this one, with its DaemonSets' pods alone.
+    pub fn of_copy(node: &Node, index: &ClusterIndex, slots: &Slots) -> Self {
+        let is_daemon = |pod: &&Arc<Pod>| index.workload_of(pod).kind == WorkloadKind::Daemon;
+        let others = index.pods_on(node).filter(|pod| !is_daemon(pod));
+        Self::of(
+            node,
+            index.pods_on(node).filter(is_daemon),
+            slots.free_without(node.name(), others),
+        )
     }
 
     pub fn check(&self, pod: &Pod, needs: &[Slot]) -> Result<(), UnfitReason> {
