@@ -22,7 +22,11 @@ fn the_plan_shows_the_batches() {
     let scene = alone(3);
     scene.run_on(&["old-1"], [stateful_set("db", 2)], 2);
 
-    insta::assert_snapshot!(scene.nodegroup("roll old --max-surge 2 --dry-run").run(), @"");
+    let plan = scene.nodegroup("roll old --max-surge 2 --dry-run").succeeds();
+
+    plan.stdout_has(
+        "old     1       old-2          eu-a    0\nold     2       old-3, old-1   eu-a    2\n",
+    );
     assert!(scene.cluster.writes().is_empty());
 }
 

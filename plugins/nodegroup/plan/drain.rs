@@ -98,7 +98,8 @@ fn describe(scope: &Scope) -> (Subject, &'static str) {
         }
         Scope::Labelled(selector) => (Subject::new("Nodes", selector.to_string()), joiners),
         Scope::Machines(machines) => {
-            (Subject::new("Machine", text::some_of(machines)), "until their nodes are drained")
+            let names = machines.iter().filter_map(|id| id.rsplit('/').next());
+            (Subject::new("Machine", text::some_of(names)), "until their nodes are drained")
         }
     }
 }

@@ -93,5 +93,5 @@ fn a_managed_groups_own_status_counts_though_its_stack_is_complete() {
     assert_refused(&scene, "scale made --by 1", "made is UPDATING");
     scene.platform.rewrite("DescribeNodegroup", "ACTIVE", "CREATE_FAILED");
     assert_refused(&scene, "scale made --by 1", "EKS refuses to update");
-    scene.nodegroup("delete made --yes").succeeds();
+    scene.nodegroup("delete made --dry-run").succeeds();
 }

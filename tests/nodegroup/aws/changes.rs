@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::json;
 
-use super::account::Kind;
 use super::moto::Reply;
 use super::{Managed, Plain, Stacks};
 use crate::nodegroup::providers::{Platform, Scene};

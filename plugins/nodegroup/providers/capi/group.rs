@@ -13,12 +13,13 @@ use teardown::error::Notice;
 use teardown::object::{Object, Resource};
 use teardown::run::Context;
 
-use super::state::{CapiObjects, DELETE_MARK, MAX, MIN, Spec, bounds, is_marked};
+use super::state::{CapiObjects, DELETE_MARK, DELETING, MAX, MIN, Spec, bounds, is_marked};
 use super::{API_GROUP, review};
 use crate::model::{
     GroupId, GroupState, Intent, Machines, Member, PollStatus, Purpose, Resize, Review, Reviewer,
 };
 use crate::providers::objects::{self, FROZEN, noted};
+use crate::providers::poll;
 
 pub struct CapiGroup {
     pub management: Cluster,
@@ -215,6 +216,14 @@ impl Machines for CapiGroup {
     }
 
     async fn resize(&self, resize: Resize, context: &Context) -> Result<()> {
+        // Until the controller has acted on a lower count, a higher one would keep the Machine that is to go.
+        poll(context, || async {
+            let members = self.read().await?.map(|state| state.members).unwrap_or_default();
+            let grows = resize.target > Some(members.iter().filter(|it| !it.leaving).count());
+            let due = members.into_iter().filter(|it| grows && it.leaving && it.status != DELETING);
+            Ok(PollStatus::of_termination(due.collect()))
+        })
+        .await?;
         let owner = self.judge(Intent::Resize(resize), context).await?.owner()?;
         let from = replicas(&owner)?.unwrap_or(1);
         self.edit(&owner, context, |owner| {

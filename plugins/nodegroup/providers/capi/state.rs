@@ -18,6 +18,7 @@ use crate::providers::objects::{FROZEN, noted};
 pub const MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 pub const MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
 /// Such a Machine is the first to go when the replica count falls.
+pub const DELETING: &str = "Deleting";
 pub const DELETE_MARK: &str = "cluster.x-k8s.io/delete-machine";
 
 #[derive(PartialEq, Eq)]
@@ -96,7 +97,7 @@ impl CapiObjects {
             if members.is_empty() {
                 return Ok(None);
             }
-            let status = "Deleting".into();
+            let status = DELETING.into();
             return Ok(Some(GroupState { members, status, deleting: true, ..Default::default() }));
         };
         let (spec, status) = owner.spec_and_status::<Spec, Status>()?;
@@ -165,7 +166,7 @@ pub fn member(machine: &Arc<Object>) -> Result<Member> {
         },
         zone: spec.failure_domain,
         outdated: up_to_date.map(|condition| condition.status == Truth::False),
-        status: if leaving { "Deleting".into() } else { status.phase },
+        status: if leaving { DELETING.into() } else { status.phase },
         leaving,
         protected: false,
     })
