@@ -25,6 +25,9 @@ use crate::survey::Selection;
 ///   kubectl uninstall -f cert-manager.yaml             # what `kubectl apply -f` installed
 ///   kubectl uninstall -l app=agent -n tools            # by label, in every kind
 ///   kubectl uninstall submariner                       # a recipe, which cleans the nodes too
+///   kubectl uninstall helm/mesh --purge                # with all that Helm would leave
+///   kubectl uninstall namespace/team                   # its releases in order, and then the rest
+///   kubectl uninstall leftovers                        # what earlier removals left
 ///   kubectl uninstall doctor                           # what other tools left broken
 ///   kubectl uninstall restore                          # undo the last uninstall
 #[derive(clap::Parser)]
@@ -57,20 +60,20 @@ impl Args {
     pub fn check(&self) -> Result<()> {
         let fault = match self.command {
             Some(_) if self.has_misplaced_flags() => Notice::new(
-                "list, doctor and restore take no add-on, and their flags come after them",
+                "list, leftovers, doctor and restore take no add-on, and their flags come after them",
             ),
-            Some(Command::Doctor(_)) if self.scope.namespace.is_some() => {
-                Notice::new("doctor looks at the whole cluster").hint("leave out -n")
-            }
             Some(Command::Restore(_)) if self.scope.is_given() => {
                 Notice::new("restore brings back a whole backup, to where it was")
                     .hint("leave out -n and -A")
             }
-            None if self.scope.all_namespaces && self.sources.selector.is_none() => {
-                Notice::new("--all-namespaces works only with -l")
+            None if self.scope.all_namespaces
+                && self.sources.selector.is_none()
+                && !self.sources.all =>
+            {
+                Notice::new("--all-namespaces works only with -l or --all")
                     .hint("name the add-on's namespace with -n")
             }
-            None if self.scope.all_namespaces && self.scope.namespace.is_some() => {
+            _ if self.scope.all_namespaces && self.scope.namespace.is_some() => {
                 Notice::new("--namespace and --all-namespaces exclude each other")
             }
             _ => return Ok(()),
@@ -81,7 +84,9 @@ impl Args {
     pub fn selection(&self) -> Selection {
         let flags = self.sources.clone();
         Selection {
-            name: flags.name,
+            names: flags.name,
+            all: flags.all,
+            purge: self.guards.purge,
             files: flags.filename,
             recursive: flags.recursive,
             kustomization: flags.kustomize,
@@ -96,6 +101,9 @@ impl Args {
     pub fn options(&self) -> Options {
         let flags = &self.guards;
         Options {
+            ignore_not_found: self.sources.ignore_not_found,
+            lists_costs: self.sources.all,
+            purge: flags.purge,
             keep_crds: flags.keep_crds,
             delete_custom_resources: flags.delete_custom_resources,
             delete_data: flags.delete_data,
@@ -113,9 +121,10 @@ impl Args {
 
     /// Before a subcommand they would be ignored, and `--dry-run doctor --fix` would be no dry run.
     fn has_misplaced_flags(&self) -> bool {
-        let SourceFlags { name, filename, kustomize, selector, recipe, .. } = &self.sources;
+        let SourceFlags { name, all, filename, kustomize, selector, recipe, .. } = &self.sources;
         let given = [
-            name.is_some(),
+            !name.is_empty(),
+            *all,
             !filename.is_empty(),
             kustomize.is_some(),
             selector.is_some(),
@@ -137,7 +146,9 @@ impl Plugin for Args {
 pub enum Command {
     /// Show the releases and recipes that can be uninstalled here
     List,
-    /// Find what other tools have left broken, in the whole cluster
+    /// Show what earlier removals by any tool have left, and the commands that remove it
+    Leftovers,
+    /// Find what other tools have left broken, in the whole cluster or around one namespace
     Doctor(DoctorFlags),
     /// Bring back what an uninstall removed, from its backup
     Restore(RestoreFlags),
@@ -145,12 +156,15 @@ pub enum Command {
 
 #[derive(clap::Args, Clone)]
 #[group(skip)]
-#[command(group = ArgGroup::new("source").args(["name", "filename", "kustomize", "selector"]))]
-#[command(group = ArgGroup::new("add-on").required(true).multiple(true).args(["name", "filename", "kustomize", "selector", "recipe"]))]
+#[command(group = ArgGroup::new("source").args(["name", "all", "filename", "kustomize", "selector"]))]
+#[command(group = ArgGroup::new("add-on").required(true).multiple(true).args(["name", "all", "filename", "kustomize", "selector", "recipe"]))]
 struct SourceFlags {
-    /// helm/RELEASE, recipe/NAME, or a name that is only one of the two
+    /// helm/RELEASE, recipe/NAME, a name that is only one of the two, namespace/NAME, or TYPE/[NAMESPACE/]NAME
     #[arg(value_parser = NonEmptyStringValueParser::new())]
-    name: Option<String>,
+    name: Vec<String>,
+    /// Every Helm release in the namespace, or with -A in the cluster
+    #[arg(long, conflicts_with = "recipe")]
+    all: bool,
     /// Manifests: a file, a folder, a URL, or - for stdin; repeatable
     #[arg(short, long, value_name = "FILE")]
     filename: Vec<PathBuf>,
@@ -174,6 +188,9 @@ struct SourceFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Guards")]
 struct GuardFlags {
+    /// Also remove what Helm's policy keeps, subcharts' CRDs, and what the add-on's programs made
+    #[arg(long)]
+    purge: bool,
     /// Leave the add-on's CRDs and their instances
     #[arg(long, conflicts_with = "delete_custom_resources")]
     keep_crds: bool,
@@ -295,7 +312,7 @@ pub struct DoctorFlags {
     /// Turn the findings into a plan, and run it
     #[arg(long)]
     pub fix: bool,
-    /// How long an object may be terminating before it counts as stuck
+    /// How long an object may be terminating, or a release uninstalling, before it counts as stuck
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = cli::duration)]
     stuck_after: Duration,
     #[command(flatten)]
@@ -307,8 +324,10 @@ pub struct DoctorFlags {
 }
 
 impl DoctorFlags {
-    pub fn options(&self) -> DoctorOptions {
+    pub fn options(&self, scope: &ScopeFlags) -> DoctorOptions {
         DoctorOptions {
+            namespace: scope.namespace.clone(),
+            is_fixing: self.fix,
             stuck_after: self.stuck_after,
             remove_finalizers: self.finalizers.removable(),
         }

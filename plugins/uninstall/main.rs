@@ -19,7 +19,7 @@ mod survey;
 use std::process::ExitCode;
 
 use args::{Args, Command};
-use commands::{doctor, list, uninstall};
+use commands::{doctor, leftovers, list, uninstall};
 
 fn main() -> ExitCode {
     teardown::cli::main(async |args: &Args, session| {
@@ -27,9 +27,15 @@ fn main() -> ExitCode {
         match &args.command {
             Some(Command::List) => list::run(session, &args.scope).await,
             Some(Command::Doctor(flags)) if flags.fix => {
-                doctor::fix(session, &flags.options(), &flags.change, &flags.backup).await
+                doctor::fix(session, &flags.options(&args.scope), &flags.change, &flags.backup)
+                    .await
             }
-            Some(Command::Doctor(flags)) => doctor::report(session, &flags.options()).await,
+            Some(Command::Doctor(flags)) => {
+                doctor::report(session, &flags.options(&args.scope)).await
+            }
+            Some(Command::Leftovers) => {
+                leftovers::run(session, args.scope.namespace.as_deref()).await
+            }
             Some(Command::Restore(flags)) => session.restore(flags, |_| None).await,
             None => {
                 let (selection, options) = (args.selection(), args.options());

@@ -23,6 +23,8 @@ pub enum Detail {
     /// The metadata, of which an inventory keeps only that of objects with an owner.
     OwnedMetadata,
     Metadata,
+    /// With `managedFields`, as the body. It is for a digest to read, and no inventory may hold it.
+    Authors,
     Whole,
 }
 
@@ -125,7 +127,7 @@ impl Query {
 
     pub(super) fn object(&self, json: &RawValue) -> Result<Object, Malformed> {
         let object = Object::new(self.resource.clone(), json.to_owned())?;
-        Ok(if self.detail < Detail::Whole { object.without_body() } else { object })
+        Ok(if self.detail < Detail::Authors { object.without_body() } else { object })
     }
 }
 

@@ -143,6 +143,12 @@ impl<V> Inventory<V> {
         Ok(object)
     }
 
+    /// As the cluster will be once these have gone.
+    pub fn forget_all(&mut self, is_gone: impl Fn(&Uid) -> bool) {
+        let gone: Vec<_> = self.by_key.extract_if(.., |_, object| is_gone(object.uid())).collect();
+        gone.iter().for_each(|(_, object)| self.forget(object));
+    }
+
     fn forget(&mut self, object: &Object) {
         self.by_uid.remove(object.uid());
         self.views.remove(object.uid());

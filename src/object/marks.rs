@@ -13,6 +13,9 @@ pub const LOCK: &str = "teardown/lock";
 /// Annotates what a step has made, and tells it from a namesake.
 pub const ATTEMPT: &str = "teardown/attempt";
 
+/// Names a Helm release, and before Argo CD 3.0 an Application.
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+
 /// Any value but `false` protects: whoever typed `True` or `yes` meant to keep the object.
 pub fn is_kept(meta: &Meta) -> bool {
     let marks = [meta.label(KEEP), meta.annotation(KEEP)];
@@ -38,7 +41,10 @@ impl Manager {
     pub fn gitops(meta: &Meta) -> Option<Self> {
         let tracked =
             meta.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
-        if let Some(application) = tracked.or(meta.label("argocd.argoproj.io/instance")) {
+        let labelled = meta.label(INSTANCE).filter(|_| meta.is_synced_by_argo);
+        if let Some(application) =
+            tracked.or(meta.label("argocd.argoproj.io/instance")).or(labelled)
+        {
             return Some(Self::ArgoCd { application: application.into() });
         }
         let flux = [
@@ -62,7 +68,7 @@ impl Manager {
         let release = match meta.annotation(Self::HELM_RELEASE) {
             Some(release) => release,
             None if meta.label("app.kubernetes.io/managed-by") == Some("Helm") => {
-                meta.label("app.kubernetes.io/instance").unwrap_or("<unknown>")
+                meta.label(INSTANCE).unwrap_or("<unknown>")
             }
             None => return None,
         };
@@ -99,6 +105,19 @@ mod tests {
             assert!(!is_kept(&meta(place, KEEP, "False")));
         }
         assert!(!is_kept(&Meta::default()));
+    }
+
+    #[test]
+    fn the_instance_label_is_argos_mark_only_beside_its_field_manager() {
+        let gitops = |manager| {
+            let metadata =
+                json!({"labels": {INSTANCE: "ml"}, "managedFields": [{"manager": manager}]});
+            let kind = crate::object::Resource::new("", "v1", "Service", "services");
+            let object = crate::object::Object::from_value(kind, &json!({"metadata": metadata}));
+            Manager::gitops(&object.unwrap().without_body().meta)
+        };
+        assert_eq!(gitops("argocd-controller"), Some(Manager::ArgoCd { application: "ml".into() }));
+        assert_eq!([gitops("argocd-server"), gitops("helm")], [None, None]);
     }
 
     #[test]

@@ -40,6 +40,9 @@ pub struct Meta {
     /// For a pod, the end of its grace period.
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
+    /// All that is kept of `managedFields`.
+    #[serde(skip)]
+    pub is_synced_by_argo: bool,
 }
 
 impl Meta {

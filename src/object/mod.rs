@@ -53,7 +53,16 @@ impl Object {
         }
         let mut head: Head = read(&json, &format_args!("a {}", resource.kind))?;
         head.metadata.owner_references.shrink_to_fit();
-        Ok(Self { resource, meta: head.metadata, body: Some(json) })
+        let may_be_argos =
+            head.metadata.label(marks::INSTANCE).is_some() && json.get().contains("\"argocd-");
+        let mut object = Self { resource, meta: head.metadata, body: Some(json) };
+        if may_be_argos {
+            let mut managers = object.managers().into_iter().filter_map(|entry| entry.manager);
+            // Its server and its helpers write Argo CD's own configuration, which they do not sync.
+            object.meta.is_synced_by_argo =
+                managers.any(|name| name.starts_with("argocd-") && name.ends_with("controller"));
+        }
+        Ok(object)
     }
 
     pub fn from_slice(resource: Resource, json: &[u8]) -> Result<Self, Malformed> {

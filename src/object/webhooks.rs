@@ -19,18 +19,28 @@ pub fn is_webhook(object: &Object) -> bool {
 
 /// The Service behind each entry. None for an entry that is not known to call a Service of this cluster.
 pub fn backends(object: &Object) -> Vec<Option<Key>> {
+    clients(object).iter().map(backend).collect()
+}
+
+/// Those that it refers to. A URL may name a Service of the cluster that hosts the control plane.
+pub fn references(object: &Object) -> Vec<Key> {
+    clients(object).iter().filter(|client| client["url"].is_null()).filter_map(backend).collect()
+}
+
+fn clients(object: &Object) -> Vec<Value> {
     #[derive(Default, Deserialize)]
     struct Converting {
         #[serde(default)]
         conversion: Value,
     }
+    let client = |entry: &Value| entry["clientConfig"].clone();
     if object.is::<APIService>() {
-        vec![backend(&object.spec().unwrap_or_default())]
+        vec![object.spec().unwrap_or_default()]
     } else if object.is::<Crd>() {
         let Converting { conversion } = object.spec().unwrap_or_default();
-        vec![backend_of_entry(&conversion["webhook"])]
+        vec![client(&conversion["webhook"])]
     } else {
-        entries(object).map_or(vec![None], |all| all.iter().map(backend_of_entry).collect())
+        entries(object).map_or(vec![Value::Null], |all| all.iter().map(client).collect())
     }
 }
 

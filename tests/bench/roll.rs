@@ -27,8 +27,8 @@ for pair in $(kubectl get machines -o jsonpath='{range .items[*]}{.metadata.name
   kubectl drain "${pair#*,}" --ignore-daemonsets
   kubectl annotate machine "${pair%,*}" cluster.x-k8s.io/delete-machine=true
   kubectl scale machinedeployment old --replicas "$size"
+  until [ "$(kubectl get machines --no-headers | wc -l)" = "$size" ]; do sleep 1; done
 done
-until [ "$(kubectl get machines --no-headers | wc -l)" = "$size" ]; do sleep 1; done
 "#;
 
 pub fn run(scale: Scale, options: &Options) {

@@ -24,18 +24,18 @@ fn a_subcharts_crds_are_named_and_kept_and_the_printed_way_removes_them() {
             let definition = crd("gizmo.test/v1", kind);
             cluster.home().write(&format!("{folder}/crds/all.yaml"), yaml([&definition]));
         }
+        cluster.home().write("addon/templates/operator.yaml", yaml(&operator("apps")));
         cluster.helm(version, "install other ./other").succeeds();
         cluster.helm(version, "install addon ./addon").succeeds();
 
         let output = uninstall(&cluster, "addon --yes -o json").succeeds();
 
-        let report = output.stdout_has("helm show crds CHART | kubectl uninstall -f -").json();
+        let report = output.stderr_has("kubectl uninstall crd/gadgets.gizmo.test ").json();
         assert_eq!(kept(&report), ["CustomResourceDefinition gadgets.gizmo.test"]);
         assert_eq!(cluster.names(CRD), ["gadgets.gizmo.test", "neighbours.gizmo.test"]);
         assert_eq!(cluster.names("ConfigMap"), ["kube-root-ca.crt", "neighbour"]);
 
-        let shown = cluster.helm(version, "show crds ./addon").succeeds().stdout;
-        uninstall(&cluster, "-f - --yes").stdin(shown).succeeds();
+        uninstall(&cluster, "crd/gadgets.gizmo.test --yes").succeeds();
         assert_eq!(cluster.names(CRD), ["neighbours.gizmo.test"]);
     }
 }
@@ -131,13 +131,13 @@ fn a_record_that_is_filed_in_another_namespace_leads_to_its_objects() {
 }
 
 #[test]
-fn an_object_that_lost_helms_label_is_found_and_no_crd_is_read() {
+fn an_object_that_lost_helms_label_is_shown_as_kept_and_no_crd_is_read() {
     let cluster = Cluster::shared();
     release(&cluster, &["a", "b", "c"].map(config_map));
     cluster.patch("ConfigMap", "b", json!({"metadata": {"labels": null}}));
 
-    uninstall(&cluster, "addon --yes").succeeds();
+    uninstall(&cluster, "addon --yes").succeeds().stdout_has("Helm's marks were taken off it");
 
-    assert_eq!(cluster.names("ConfigMap"), ["kube-root-ca.crt"]);
+    assert_eq!(cluster.names("ConfigMap"), ["b", "kube-root-ca.crt"]);
     assert!(cluster.requests().iter().all(|it| it.resource != "customresourcedefinitions"));
 }

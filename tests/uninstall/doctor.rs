@@ -82,3 +82,26 @@ fn finalizers_go_only_when_asked_and_a_stuck_release_is_finished() {
 
     uninstall(&cluster, "doctor --stuck-after=0").succeeds();
 }
+
+#[test]
+fn a_webhook_that_is_called_by_its_url_may_be_in_another_cluster() {
+    let cluster = Cluster::exclusive();
+    let mut entry = webhook("", "policy");
+    entry["clientConfig"] = serde_json::json!({"url": "https://policy.control-plane.svc/validate"});
+    cluster.create(webhooks("hosted", [entry]));
+
+    uninstall(&cluster, "doctor").succeeds().stderr_has("No problems found");
+}
+
+#[test]
+fn a_release_that_helm_is_uninstalling_is_left_to_helm() {
+    let cluster = Cluster::exclusive();
+    release(&cluster, &[config_map("settings"), hook(job("tidy"), "pre-delete")]);
+    let _helm = cluster.helm(3, "uninstall addon").spawn();
+    crate::support::wait::until("Helm's hook", || cluster.exists("Job", "tidy"));
+    std::thread::sleep(std::time::Duration::from_secs(2));
+
+    let fixed = uninstall(&cluster, "doctor --fix --stuck-after 1s --yes").succeeds();
+
+    fixed.stderr_has("Helm may still be at it").stderr_has("Nothing that --fix can fix");
+}

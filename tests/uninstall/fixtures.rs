@@ -219,3 +219,47 @@ impl Drop for Controller {
 pub fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
+
+pub const DRIVER: &str = "disks.gizmo.test";
+
+/// Creates `claim`, bound to a volume of its name whose disk is deleted with it.
+pub fn bind(api: &Api, claim: Object) {
+    let name = name_of(&claim).to_owned();
+    let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "persistentVolumeReclaimPolicy": "Delete",
+        "csi": {"driver": DRIVER, "volumeHandle": name}, "claimRef": {"namespace": api.namespace(), "name": name}});
+    let volume = object("v1", "PersistentVolume", &name).set("/spec", spec);
+    api.create(volume.annotation("pv.kubernetes.io/provisioned-by", DRIVER));
+    api.create(claim.set("/spec/volumeName", &*name));
+    api.wait_for("PersistentVolumeClaim", &name, |claim| claim["status"]["phase"] == "Bound");
+}
+
+/// Its pods get the claims `data-NAME-0` and so on.
+pub fn with_claims(set: Object) -> Object {
+    set.set(
+        "/spec/volumeClaimTemplates/-",
+        json!({"metadata": {"name": "data"}, "spec": claim("")["spec"]}),
+    )
+}
+
+/// [`operator`], with further rights.
+pub fn operator_with(namespace: &str, rules: Vec<Value>) -> Vec<Object> {
+    let extend = |it: Object| match it["kind"] == "ClusterRole" {
+        true => rules.iter().fold(it, |role, rule| role.set("/rules/-", rule.clone())),
+        false => it,
+    };
+    let renamed = |it: Object| match it["kind"] == "Deployment" {
+        true => it.pod_set("/spec/containers/0/name", "gizmod"),
+        false => it,
+    };
+    operator(namespace).into_iter().map(extend).map(renamed).collect()
+}
+
+/// Writes as the program of [`operator_with`].
+pub fn as_program(cluster: &Cluster, arguments: &str) -> Command {
+    cluster.kubectl(&format!("{arguments} --field-manager gizmod"))
+}
+
+/// Runs a command that the plugin has printed.
+pub fn follow(cluster: &Cluster, command: &str) -> Command {
+    cluster.kubectl(command.strip_prefix("kubectl ").expect("a command of kubectl"))
+}

@@ -31,7 +31,8 @@ fn what_only_its_controller_wrote_is_the_add_ons_own_but_for_volumes() {
     let cluster = Cluster::exclusive();
     let agent =
         deployment("agent", 0).pod_set("/spec/containers/0/command", json!(["/bin/gizmod"]));
-    install(&cluster, &[widget_crd(), crd("gizmo.test/v1", "Volume"), agent]);
+    let kinds = [widget_crd(), crd("gizmo.test/v1", "Volume"), agent];
+    install(&cluster, &[&kinds[..], &operator("apps")].concat());
     for (plural, made) in
         [("widgets", widget("block")), ("volumes", widget("disk").set("/kind", "Volume"))]
     {
@@ -145,18 +146,19 @@ fn a_namespace_stays_while_it_holds_other_things() {
     cluster.home().write("system.yaml", yaml(&["default", "kube-system"].map(namespace)));
     let gizmo = cluster.within("gizmo");
     gizmo.create(secret("theirs"));
-    let keeps = |flags: &str, reason| {
+    let keeps = |flags: &str, code, reason| {
         uninstall(&cluster, &format!("-f addon.yaml -f system.yaml --yes {flags}"))
-            .succeeds()
+            .run()
+            .exits(code)
             .stdout_has(reason);
         assert!(!is_terminating(&cluster.get("Namespace", "gizmo")));
     };
 
-    keeps("", "it also holds Secret theirs");
+    keeps("", 0, "it also holds Secret theirs");
     gizmo.create(claim("data"));
-    keeps("--delete-namespace", "it holds PersistentVolumeClaim gizmo/data");
+    keeps("--delete-namespace", 3, "it holds PersistentVolumeClaim gizmo/data");
     gizmo.create(config_map("marked").label("teardown/keep", "true"));
-    keeps("--delete-namespace --delete-data", "it holds ConfigMap gizmo/marked");
+    keeps("--delete-namespace --delete-data", 3, "it holds ConfigMap gizmo/marked");
     gizmo.delete("ConfigMap", "marked");
     uninstall(&cluster, "-f addon.yaml -f system.yaml --yes --delete-namespace --delete-data")
         .succeeds();

@@ -52,7 +52,7 @@ fn the_hints_of_the_planner_and_the_doctor_keep_the_context() {
 
     let uninstalling = json!({"metadata": {"labels": {"status": "uninstalling"}}});
     cluster.patch("Secret", "sh.helm.release.v1.addon.v1", uninstalling);
-    let report = run("doctor -o json").exits(1).json();
+    let report = run("doctor --stuck-after 0 -o json").exits(1).json();
     let hint = report["items"][1]["hint"].as_str().unwrap();
     in_shell(&cluster, &format!("{hint} --yes")).success();
     assert_eq!(releases(&cluster), "");

@@ -137,6 +137,9 @@ fn a_hook_may_delete_the_kinds_that_the_release_uses() {
 fn hooks_need_a_decision_while_custom_resources_are_kept() {
     let cluster = Cluster::exclusive();
     nodes(&cluster, 1);
+    let subject =
+        serde_json::json!({"kind": "ServiceAccount", "name": "default", "namespace": "apps"});
+    cluster.create(binding("ClusterRole", "cluster-admin", subject).set("/metadata/name", "wipe"));
     release(&cluster, &[widget_crd(), hook(job("wipe"), "pre-delete")]);
     cluster.install(widget_crd());
     cluster.create(widget("users"));

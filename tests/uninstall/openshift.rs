@@ -27,7 +27,8 @@ fn a_project_passes_the_guards_of_its_namespace() {
     gizmo.create_all([account("builder"), account("deployer"), pullers, secret("theirs")]);
 
     uninstall(&cluster, "-f addon.yaml --yes")
-        .succeeds()
+        .run()
+        .exits(3)
         .stdout_has("it also holds Secret theirs;")
         .stdout_has("it is part of the cluster itself");
     assert_eq!(writes(&cluster), [""; 0]);

@@ -22,7 +22,10 @@ fn a_crd_that_a_custom_resource_owns_is_guarded_like_any_other() {
     cluster.create(object("made.test/v1", "Database", "orders"));
 
     uninstall(&cluster, "-f addon.yaml --yes").run().exits(3).stderr_has("1 Database: 1 in apps");
-    uninstall(&cluster, "-f addon.yaml --yes --keep-crds").succeeds();
+    uninstall(&cluster, "-f addon.yaml --yes --keep-crds")
+        .run()
+        .exits(3)
+        .stderr_has("Widget main would stay");
     assert_eq!(writes(&cluster), [""; 0]);
 
     uninstall(&cluster, "-f addon.yaml --yes --delete-custom-resources").succeeds();

@@ -1,4 +1,4 @@
-//! What a recipe takes out of objects that are not the add-on's: ConfigMaps and nodes.
+//! What is taken out of objects that are not the add-on's: ConfigMaps, nodes and namespaces.
 
 use std::sync::Arc;
 
@@ -13,18 +13,27 @@ use teardown::object::Object;
 use teardown::plan::Verb;
 use teardown::run::actions::{Edit, Patch};
 
-use crate::model::recipes::{ConfigEdit, LabelKey};
+use crate::model::recipes::ConfigEdit;
+use crate::model::traces::{self, Traces};
 
-/// None if `node` has none of the labels.
-pub fn unlabel(node: &Arc<Object>, keys: &[LabelKey]) -> Option<Step> {
-    let present = keys.iter().filter(|key| node.meta.label(&key.0).is_some());
-    let labels: Map<_, _> = present.map(|key| (key.0.clone(), Value::Null)).collect();
-    if labels.is_empty() {
-        return None;
-    }
-    let reason = format!("loses the label {}", labels.keys().join(", "));
-    let patch = Patch::new(node, move |_| Ok(Edit::Merge(json!({"metadata": {"labels": labels}}))));
-    Some(patch.step(Verb("unlabel", "unlabelled"), reason))
+/// None if there are no `traces`.
+pub fn erase(object: &Arc<Object>, traces: Traces) -> Option<Step> {
+    let kinds =
+        [("taint", &traces.taints), ("label", &traces.labels), ("annotation", &traces.annotations)];
+    let lost = kinds.into_iter().filter(|(_, keys)| !keys.is_empty());
+    let lost = lost.map(|(kind, keys)| format!("the {kind} {}", keys.join(", "))).join("; ");
+    let patch = Patch::new(object, move |now| {
+        let nulls =
+            |keys: &[String]| Map::from_iter(keys.iter().map(|key| (key.clone(), Value::Null)));
+        let mut patch = json!({"metadata": {"labels": nulls(&traces.labels), "annotations": nulls(&traces.annotations)}});
+        if !traces.taints.is_empty() {
+            let mut taints = traces::taints(now);
+            taints.retain(|taint| !traces.taints.contains(&taint.key));
+            patch["spec"] = json!({"taints": taints});
+        }
+        Ok(Edit::Merge(patch))
+    });
+    (!lost.is_empty()).then(|| patch.step(Verb("unlabel", "unlabelled"), format!("loses {lost}")))
 }
 
 /// None if `map` has nothing to take out.

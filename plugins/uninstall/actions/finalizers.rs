@@ -1,4 +1,4 @@
-//! `--remove-finalizers`.
+//! Removes finalizers: for `--remove-finalizers`, and where they would destroy what is to stay.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +12,12 @@ use teardown::cluster::{Query, Right};
 use teardown::error::Notice;
 use teardown::object::Object;
 use teardown::plan::{Effect, Verb};
-use teardown::run::actions::{Edit, Patch};
+use teardown::run::actions::{Delete, Edit, Patch, Verdict};
 use teardown::run::{Action, Context, Outcome};
 use tokio::time::Instant;
 
 use super::wait;
+use crate::model::recipes::Deployer;
 
 /// How long a controller that may be alive gets to do its cleanup.
 const GRACE: Duration = Duration::from_secs(10);
@@ -33,12 +34,7 @@ impl RemoveFinalizers {
         let is_patient = may_have_controller && !object.meta.is_terminating();
         let condition = if is_patient { ", if it is still held after 10s" } else { "" };
         let reason = format!("from the finalizer {}{condition}", names.join(", "));
-        let patch = Patch::new(object, move |current| {
-            let all = &current.meta.finalizers;
-            let staying = all.iter().filter(|name| !names.contains(name)).collect_vec();
-            let patch = json!({"metadata": {"finalizers": staying}});
-            Ok(if staying.len() < all.len() { Edit::Merge(patch) } else { Edit::Unneeded })
-        });
+        let patch = patch(object, names);
         let grace = if is_patient { GRACE } else { Duration::ZERO };
         Step::new(
             Verb("free", "freed"),
@@ -51,6 +47,36 @@ impl RemoveFinalizers {
     fn query(&self) -> Query {
         Query::new(self.object.resource.clone(), self.object.namespace()).metadata_only()
     }
+}
+
+fn patch(object: &Arc<Object>, names: Vec<String>) -> Patch {
+    Patch::new(object, move |current| {
+        let all = &current.meta.finalizers;
+        let staying = all.iter().filter(|name| !names.contains(name)).collect_vec();
+        let patch = json!({"metadata": {"finalizers": staying}});
+        Ok(if staying.len() < all.len() { Edit::Merge(patch) } else { Edit::Unneeded })
+    })
+}
+
+/// Takes them off before the delete, so that no controller sees the object go.
+pub fn disarm(object: &Arc<Object>, names: Vec<String>) -> Step {
+    let reason =
+        format!("from the finalizer {}, so that what it has deployed stays", names.join(", "));
+    patch(object, names).step(Verb("free", "freed"), reason)
+}
+
+/// A delete is sent for one version of the object, so none can slip in after this look.
+pub fn only_if_disarmed(delete: Delete, deployers: Vec<Deployer>) -> Delete {
+    delete.guard(Vec::new(), move |current, _| {
+        let mut names = current.meta.finalizers.iter();
+        Ok(match names.find(|name| deployers.iter().any(|deployer| deployer.prunes(name))) {
+            Some(name) => Verdict::Block(
+                Notice::new(format!("it has the finalizer {name} again, so a controller still runs, and would delete what it has deployed"))
+                    .hint("stop that controller, or make it a part of the add-on"),
+            ),
+            None => Verdict::Proceed,
+        })
+    })
 }
 
 #[async_trait]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use k8s_openapi::api::core::v1::{Pod, PodStatus};
 use teardown::cluster::{Change, Changes, Informer};
 use teardown::error::Notice;
@@ -41,7 +41,15 @@ pub async fn await_end(
             change.as_ref().map(|change| ending(change.object())).transpose()?.flatten(),
             &change,
         ) {
-            (Some(JobEnding::Complete), _) | (None, Some(Change::Deleted(_))) => return Ok(()),
+            (Some(JobEnding::Complete), _) => return Ok(()),
+            // A Job that removes itself may go before its status says so.
+            (None, Some(Change::Deleted(_))) => {
+                let has_run =
+                    |pod: &Arc<Object>| matches!(ending(pod), Ok(Some(JobEnding::Complete)));
+                let killed = Notice::new(format!("{hook} was deleted before it had finished"));
+                ensure!(its_pods().iter().any(has_run), killed.hint(SKIP));
+                return Ok(());
+            }
             (Some(JobEnding::Failed(cause)), _) => {
                 let log = match its_pods().last() {
                     Some(pod) => {
@@ -74,6 +82,10 @@ fn ending(hook: &Object) -> Result<Option<JobEnding>> {
     }
     let PodStatus { phase, reason, .. } = hook.status()?;
     Ok(match phase.as_deref() {
+        // A program may exit 0 when it is told to stop.
+        Some("Succeeded") if hook.meta.deletion_grace_period_seconds > Some(0) => {
+            Some(JobEnding::Failed("it was deleted while it ran".into()))
+        }
         Some("Succeeded") => Some(JobEnding::Complete),
         Some("Failed") => Some(JobEnding::Failed(reason.unwrap_or("a container failed".into()))),
         _ => None,

@@ -8,7 +8,7 @@ mod hook_wait;
 pub mod leftovers;
 pub mod own_rights;
 pub mod pods;
-
 pub mod verify;
+pub mod volumes;
 pub mod wait;
 pub mod webhooks;

@@ -10,6 +10,7 @@ use kube::core::Selector;
 use teardown::cluster::Query;
 use teardown::error::Notice;
 use teardown::inventory::by_name;
+use teardown::object::marks::{self, Manager};
 use teardown::object::{Key, Labels, Object};
 use teardown::plan::Effect;
 use teardown::run::{Action, Context, Outcome};
@@ -32,12 +33,22 @@ impl Action for Verify {
         let deleted: HashSet<_> = self.0.iter().map(|object| object.uid()).collect();
         let (left, namesakes): (Vec<_>, Vec<_>) =
             found.iter().partition(|object| deleted.contains(object.uid()));
-        if !namesakes.is_empty() {
-            let message =
-                format!("something has made {} again; that stays", text::some_of(namesakes));
-            context.warn(Notice::new(message).hint("find what makes it, then run again"));
-        }
         ensure!(left.is_empty(), "{} is still there", text::some_of(left));
+        let earlier: HashMap<_, _> = self.0.iter().map(|it| (Key::of(it), &it.meta)).collect();
+        let (returned, others): (Vec<_>, Vec<_>) = namesakes.into_iter().partition(|object| {
+            let (now, before) = (&object.meta, earlier.get(&Key::of(object)));
+            let is_anothers =
+                |manager| before.is_some_and(|before| Manager::of(before) != Some(manager));
+            !marks::is_kept(now) && !Manager::of(now).is_some_and(is_anothers)
+        });
+        if !others.is_empty() {
+            context.warn(Notice::new(format!(
+                "somebody else has made {}; that stays",
+                text::some_of(others)
+            )));
+        }
+        let again = Notice::new(format!("something has made {} again", text::some_of(&returned)));
+        ensure!(returned.is_empty(), again.hint("if it comes back once more, stop what makes it"));
         Ok(Outcome::Done)
     }
 }

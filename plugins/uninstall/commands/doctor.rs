@@ -9,8 +9,8 @@ use teardown::text;
 
 use super::uninstall;
 use crate::model::{DoctorOptions, Options};
-use crate::plan::doctor::{self, Finding};
-use crate::survey::{self, Selection};
+use crate::plan::doctor::{self, Finding, Fix};
+use crate::survey::{self, Target};
 
 #[derive(Serialize)]
 struct Item {
@@ -22,7 +22,7 @@ struct Item {
 
 pub async fn report(session: &mut Session, options: &DoctorOptions) -> Result<()> {
     let cluster = session.connect().await?;
-    let health = session.read(survey::doctor::read(&cluster)).await?;
+    let health = session.read(survey::doctor::read(&cluster, options.namespace.as_deref())).await?;
     let (findings, warnings) = doctor::diagnose(&health, options, Timestamp::now())?;
     let number = findings.len();
     let item = |Finding { object, problem, fix }| Item {
@@ -53,18 +53,16 @@ pub async fn fix(
     let uninstalling =
         Options { remove_finalizers: options.remove_finalizers.clone(), ..Options::default() };
     let planner = async || {
-        let health = survey::doctor::read(&cluster).await?;
+        let health = survey::doctor::read(&cluster, options.namespace.as_deref()).await?;
+        let (findings, warnings) = doctor::diagnose(&health, options, Timestamp::now())?;
         let mut stuck = Vec::new();
-        for (release, _) in &health.stuck_releases {
-            let selection = Selection {
-                name: Some(format!("helm/{}", release.name)),
-                namespace: Some(release.namespace.clone()),
-                ignore_not_found: true,
-                ..Selection::default()
-            };
-            stuck.push(uninstall::read(&cluster, &selection.load().await?, &uninstalling).await?);
+        for finding in &findings {
+            if let Fix::Uninstall(release) = &finding.fix {
+                let target = Target::of_release(release.clone()).into();
+                stuck.extend(uninstall::read(&cluster, &[target], &uninstalling).await?);
+            }
         }
-        doctor::plan(doctor::diagnose(&health, options, Timestamp::now())?, &stuck, &uninstalling)
+        doctor::plan((findings, warnings), &stuck, &uninstalling)
     };
     session.change(&cluster, change, Some(backup), planner).await
 }

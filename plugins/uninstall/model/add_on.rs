@@ -1,6 +1,6 @@
 //! An add-on as the survey found it: all that the planner has to go on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
@@ -8,13 +8,13 @@ use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVo
 use teardown::cluster::Query;
 use teardown::error::Notice;
 use teardown::object::status::node_is_down;
-use teardown::object::{Key, Object, Resource};
+use teardown::object::{Key, Object, Resource, Uid};
 
 use super::PodState;
 use super::cleanup::CleanupTarget;
 use super::helm::{OtherReleases, Release};
 use super::journal::Facts;
-use super::recipes::{Recipe, Settings};
+use super::recipes::{Deployer, Recipe, Settings};
 
 pub type Inventory = teardown::inventory::Inventory<PodState>;
 
@@ -32,7 +32,15 @@ pub struct AddOn {
     pub recipe: Option<Recipe>,
     pub settings: Settings,
     pub cleanup_targets: Vec<CleanupTarget>,
+    /// Every GitOps tool that a recipe describes.
+    pub deployers: Vec<Deployer>,
     pub candidates: Vec<Candidate>,
+    /// The objects that the user has named one by one. None may stay.
+    pub named: Vec<Key>,
+    /// What its programs have made with no owner, each with the program.
+    pub by_products: Vec<(Arc<Object>, String)>,
+    /// Where the releases that go before it in the same run keep their records until the end.
+    pub shared_namespaces: BTreeSet<String>,
     /// What is declared and has gone, as its manifest gives it.
     pub absent: Vec<Object>,
     pub inventory: Inventory,
@@ -52,6 +60,16 @@ impl AddOn {
     pub fn add(&mut self, key: &Key, origin: Origin, reason: &str) {
         let live = self.inventory.get(key);
         self.candidates.extend(live.map(|object| Candidate::new(object, origin, reason)));
+    }
+
+    /// Takes the cluster as the earlier add-ons of the run will leave it.
+    pub fn follow(&mut self, departed: &Departed) {
+        let is_gone = |uid: &Uid| departed.objects.contains(uid);
+        self.inventory.forget_all(is_gone);
+        self.candidates.retain(|candidate| !is_gone(candidate.object.uid()));
+        self.by_products.retain(|(object, _)| !is_gone(object.uid()));
+        self.shared_namespaces.extend(departed.releases.iter().map(|it| it.name.namespace.clone()));
+        self.other_releases.follow(&departed.releases, &departed.kept);
     }
 
     /// Where its release is, if that could be read.
@@ -108,6 +126,15 @@ impl AddOn {
     }
 }
 
+/// What the earlier add-ons of a run take out of the cluster.
+#[derive(Default)]
+pub struct Departed {
+    pub objects: HashSet<Uid>,
+    pub releases: Vec<Arc<Release>>,
+    /// What Helm's policy keeps of them, and the reason.
+    pub kept: HashMap<Uid, String>,
+}
+
 /// A live object that is taken to be the add-on's.
 #[derive(Clone)]
 pub struct Candidate {
@@ -116,11 +143,19 @@ pub struct Candidate {
     pub reason: String,
     /// What its source has against removing it.
     pub objection: Option<String>,
+    /// Why Helm would keep it. `--purge` does not.
+    pub policy: Option<String>,
 }
 
 impl Candidate {
     pub fn new(object: &Arc<Object>, origin: Origin, reason: impl Into<String>) -> Self {
-        Self { object: object.clone(), origin, reason: reason.into(), objection: None }
+        Self {
+            object: object.clone(),
+            origin,
+            reason: reason.into(),
+            objection: None,
+            policy: None,
+        }
     }
 }
 

@@ -33,6 +33,14 @@ impl Author {
 
 /// Empty where it is not known. Writers of the status alone are left out.
 pub fn of(object: &Object) -> Vec<Author> {
+    all(object).filter(|author| author.subresource != "status").collect()
+}
+
+pub fn of_status(object: &Object) -> impl Iterator<Item = String> {
+    all(object).filter(|author| author.subresource == "status").map(|author| author.manager)
+}
+
+fn all(object: &Object) -> impl Iterator<Item = Author> {
     #[derive(Deserialize)]
     struct Whole {
         metadata: Metadata,
@@ -42,12 +50,7 @@ pub fn of(object: &Object) -> Vec<Author> {
         #[serde(default, rename = "managedFields")]
         authors: Vec<Author>,
     }
-    let authors = object.parse::<Whole>().map(|whole| whole.metadata.authors).unwrap_or_default();
-    authors.into_iter().filter(|author| author.subresource != "status").collect()
-}
-
-pub fn include_helm(object: &Object) -> bool {
-    of(object).iter().any(Author::is_helm)
+    object.parse::<Whole>().map(|whole| whole.metadata.authors).unwrap_or_default().into_iter()
 }
 
 /// Helm 4 applies a chart's `crds/` over what is there, so being among the authors proves nothing.

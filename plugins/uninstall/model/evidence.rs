@@ -9,9 +9,10 @@ use k8s_openapi::api::storage::v1::CSIDriver;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use serde::{Deserialize, Serialize};
 use teardown::object::marks::Manager;
-use teardown::object::{Crd, Data, Key, Object};
+use teardown::object::{Crd, Data, Key, Object, Resource};
 
-use super::{PodSummary, authors, finalizers, rbac};
+use super::rbac::Kinds;
+use super::{PodSummary, authors, finalizers};
 
 /// Names that many programs go by, so that they prove nothing alone.
 const COMMON: [&str; 9] =
@@ -20,6 +21,8 @@ const COMMON: [&str; 9] =
 const NAMELESS: &str = "Go-http-client";
 /// Programs that write what people tell them to, even when they are the add-on.
 const PROXIES: [&str; 5] = ["kubectl", "helm", "argocd", "kustomize", "terraform"];
+/// The same, by the last word of their names.
+const FRONT_ENDS: [&str; 5] = ["ui", "dashboard", "console", "cli", "frontend"];
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -29,10 +32,12 @@ pub struct Evidence {
     groups: BTreeSet<String>,
     /// The names that its drivers and classes go by.
     domains: BTreeSet<String>,
-    /// The groups and resources that its roles may create.
-    creates: BTreeSet<(String, String)>,
-    /// Those that its agents on the nodes may both create and delete: their own bookkeeping.
-    node_state: BTreeSet<(String, String)>,
+    /// What the roles of its accounts allow.
+    pub creates: Kinds,
+    #[serde(skip_serializing_if = "Kinds::is_empty")]
+    pub edits: Kinds,
+    /// What its agents on the nodes may both create and delete: their own bookkeeping.
+    node_state: Kinds,
     /// Where its workloads run.
     namespaces: BTreeSet<String>,
     /// The namespace of each pod, by name. None if the name is random, and so its own anywhere.
@@ -57,15 +62,21 @@ impl Evidence {
                 object.spec::<IngressClassSpec>().ok().and_then(|spec| spec.controller);
             self.domains.extend(controller.map(|name| finalizers::domain(&name).into()));
         }
-        self.creates.extend(rbac::allowed(object, &["create"]));
     }
 
-    /// Learns from a role that one of the add-on's DaemonSets has.
-    pub fn learn_agent_role(&mut self, role: &Object) {
-        let deletes = rbac::allowed(role, &["delete"]);
-        self.node_state.extend(
-            rbac::allowed(role, &["create"]).into_iter().filter(|kind| deletes.contains(kind)),
-        );
+    /// Learns from a role that one of the add-on's accounts has. Its other roles are for its users.
+    pub fn learn_role(&mut self, role: &Object, is_agents: bool) {
+        let creates = Kinds::allowed(role, &["create"]);
+        if is_agents {
+            self.node_state.add(Kinds::allowed(role, &["delete"]).shared_with(&creates));
+        }
+        self.creates.add(creates);
+        self.edits.add(Kinds::edited_by(role));
+    }
+
+    pub fn learn_cluster_admin(&mut self) {
+        self.creates.add(Kinds::all());
+        self.edits.add(Kinds::all());
     }
 
     /// Learns from an object that is certain to go.
@@ -128,12 +139,13 @@ impl Evidence {
         names.find(is_ours).map(Into::into)
     }
 
-    /// The program that wrote `object`, if none but the add-on's did.
+    /// The program that made `object` of its own accord, if none but the add-on's wrote it.
     pub fn sole_author(&self, object: &Object) -> Option<String> {
         let authors = authors::of(object);
         let all_ours = authors.iter().all(|author| self.is_own(&author.manager, object));
-        let maker = authors.into_iter().find(authors::Author::wrote_content)?;
-        (all_ours && Manager::gitops(&object.meta).is_none()).then_some(maker.manager)
+        let maker = authors.into_iter().find(authors::Author::wrote_content)?.manager;
+        let is_made = all_ours && self.may_have_made(&maker, object);
+        (is_made && Manager::gitops(&object.meta).is_none()).then_some(maker)
     }
 
     /// Made by the add-on's controllers, and nothing that a backup could not bring back.
@@ -141,32 +153,61 @@ impl Evidence {
         !object.is::<Secret>() && Data::of(object).is_none() && self.sole_author(object).is_some()
     }
 
-    fn is_own(&self, manager: &str, object: &Object) -> bool {
-        if PROXIES.iter().any(|proxy| manager.starts_with(proxy)) {
-            return false;
-        }
-        if manager == NAMELESS {
-            // That may as well be the add-on's command-line tool, in a user's hands.
-            let kind = (object.resource.group.clone(), object.resource.plural.clone());
-            return self.is_likely_maker(object)
-                && (self.node_state.contains(&kind) || object.name() == "default");
-        }
-        if COMMON.contains(&manager) && self.programs.contains(manager) {
-            return self.is_likely_maker(object);
-        }
-        let ends = manager.match_indices('-').map(|(end, _)| end).chain([manager.len()]);
-        let mut names = ends.map(|end| &manager[..end]);
-        names.any(|name| self.programs.contains(name) && !COMMON.contains(&name))
+    pub fn runs_in(&self, namespace: &str) -> bool {
+        self.namespaces.contains(namespace)
     }
 
-    /// Stands in for a name: the add-on may create the kind, and the object is in no one else's place.
-    fn is_likely_maker(&self, object: &Object) -> bool {
-        let resource = &object.resource;
-        let may_create = [resource.plural.as_str(), "*"]
-            .iter()
-            .any(|plural| self.creates.contains(&(resource.group.clone(), plural.to_string())));
-        may_create
-            && object.meta.owner().is_none()
-            && object.namespace().is_none_or(|namespace| self.namespaces.contains(namespace))
+    /// Whether its roles single `kind` out as one that it looks after.
+    pub fn looks_after(&self, kind: &Resource) -> bool {
+        self.edits.name(kind) || self.edits.name_status_of(kind)
+    }
+
+    /// The program that alone goes by this field manager's name.
+    pub fn program_behind<'a>(&self, manager: &'a str) -> Option<&'a str> {
+        let is_proxy = PROXIES.iter().any(|proxy| manager.starts_with(proxy))
+            || manager.rsplit('-').next().is_some_and(|word| FRONT_ENDS.contains(&word));
+        let ends = manager.match_indices('-').map(|(end, _)| end).chain([manager.len()]);
+        let mut names = ends.map(|end| &manager[..end]).filter(|_| !is_proxy);
+        names.find(|name| self.programs.contains(*name) && !COMMON.contains(name))
+    }
+
+    /// Whether it may be one of the add-on's programs, and as well somebody else's.
+    pub fn may_be_program(&self, manager: &str) -> bool {
+        manager == NAMELESS || (COMMON.contains(&manager) && self.programs.contains(manager))
+    }
+
+    /// Whether the key of a label or a taint is in a domain that the add-on goes by.
+    pub fn owns_key(&self, key: &str) -> bool {
+        let Some((domain, _)) = key.split_once('/') else { return false };
+        let names = self.programs.iter().filter_map(|program| program.split('-').next());
+        let mut names = names.filter(|name| !COMMON.contains(name));
+        self.domains.union(&self.groups).any(|own| finalizers::is_within(domain, own))
+            || names.any(|name| domain.split('.').any(|word| word == name && word != "node"))
+    }
+
+    fn is_own(&self, manager: &str, object: &Object) -> bool {
+        // That may as well be the add-on's command-line tool, in a user's hands.
+        let is_tools = manager == NAMELESS
+            && !self.node_state.name(&object.resource)
+            && object.name() != "default";
+        let is_likely = !is_tools && object.meta.owner().is_none() && self.is_at_home(object);
+        self.program_behind(manager).is_some() || (self.may_be_program(manager) && is_likely)
+    }
+
+    /// A name is not evidence: a command-line tool goes by its server's. So a role must have the kind
+    /// too, and a custom resource must not look like somebody's request to a controller.
+    fn may_have_made(&self, maker: &str, object: &Object) -> bool {
+        if !object.resource.is_custom() {
+            return self.creates.cover(&object.resource);
+        }
+        let is_another = |it: String| {
+            self.program_behind(&it).is_some_and(|it| Some(it) != self.program_behind(maker))
+        };
+        let is_request = || !self.is_at_home(object) || authors::of_status(object).any(is_another);
+        self.creates.name(&object.resource) && (object.meta.owner().is_some() || !is_request())
+    }
+
+    fn is_at_home(&self, object: &Object) -> bool {
+        object.namespace().is_none_or(|namespace| self.runs_in(namespace))
     }
 }

@@ -11,6 +11,8 @@ use super::recipes::Component;
 /// What changes the plan, once the add-on is known.
 #[derive(Default)]
 pub struct Options {
+    pub ignore_not_found: bool,
+    pub purge: bool,
     pub keep_crds: bool,
     pub delete_custom_resources: bool,
     pub delete_data: bool,
@@ -22,6 +24,8 @@ pub struct Options {
     pub no_hooks: bool,
     pub run_hooks: bool,
     pub keep_history: bool,
+    /// The run ends by naming what would still cost money.
+    pub lists_costs: bool,
     pub cleanup: CleanupOptions,
 }
 
@@ -62,6 +66,18 @@ impl Default for CleanupOptions {
 }
 
 pub struct DoctorOptions {
+    /// Only what is in this namespace, points into it, or holds it up.
+    pub namespace: Option<String>,
+    pub is_fixing: bool,
     pub stuck_after: Duration,
     pub remove_finalizers: Removable,
+}
+
+impl DoctorOptions {
+    /// Naming a finalizer says that it is stuck, however lately.
+    pub fn for_namespace(name: &str, remove_finalizers: Removable) -> Self {
+        let patience = if matches!(remove_finalizers, Removable::None) { 30 } else { 0 };
+        let stuck_after = Duration::from_secs(patience);
+        Self { namespace: Some(name.into()), is_fixing: true, stuck_after, remove_finalizers }
+    }
 }

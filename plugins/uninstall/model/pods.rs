@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{
-    ConfigMap, Container, PersistentVolumeClaim, Pod, PodSpec, PodStatus, Secret, ServiceAccount,
-    Volume,
+    ConfigMap, Container, PersistentVolumeClaim, Pod, PodSpec, PodStatus, Secret, Service,
+    ServiceAccount, Volume,
 };
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::storage::v1::CSIDriver;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
@@ -31,8 +32,10 @@ pub fn selector_of(workload: &Object) -> Option<Selector> {
 
 pub struct PodSummary {
     pub account: Key,
-    /// The claims, configuration and classes that it names, and its account.
+    /// The claims, configuration, classes and Services that it names, and its account.
     pub uses: Vec<Key>,
+    /// The keys of the labels that it asks of a node.
+    pub node_labels: Vec<String>,
     pub host_paths: Vec<String>,
     pub host_network: bool,
     /// What its programs may call themselves.
@@ -70,13 +73,16 @@ impl PodSummary {
         uses.extend(keys::<PriorityClass>(None, &pod.priority_class_name));
         uses.extend(keys::<RuntimeClass>(None, &pod.runtime_class_name));
         uses.extend(containers().flat_map(|container| read_into_env(container, namespace)));
+        uses.extend(containers().flat_map(|container| addressed(container, namespace)));
         for volume in pod.volumes.iter().flatten() {
+            uses.extend(keys::<CSIDriver>(None, volume.csi.as_ref().map(|csi| &csi.driver)));
             uses.extend(mounted(volume, namespace));
             host_paths.extend(volume.host_path.iter().map(|host| host.path.clone()));
         }
         Self {
             account,
             uses,
+            node_labels: node_labels(pod),
             host_paths,
             host_network: pod.host_network == Some(true),
             programs: containers().flat_map(programs).map(Into::into).collect(),
@@ -85,7 +91,10 @@ impl PodSummary {
 
     /// Whether it writes the configuration by which the kubelet networks pods.
     pub fn is_network(&self) -> bool {
-        self.host_paths.iter().any(|path| path.trim_end_matches('/').ends_with("/cni/net.d"))
+        // The second is MicroK8s'.
+        let is_cni =
+            |path: &str| path.ends_with("/cni/net.d") || path.ends_with("/args/cni-network");
+        self.host_paths.iter().any(|path| is_cni(path.trim_end_matches('/')))
     }
 }
 
@@ -121,6 +130,38 @@ fn programs(container: &Container) -> impl Iterator<Item = &str> {
     let paths = command.into_iter().chain(&container.image);
     let files = paths.filter_map(|path| path.rsplit('/').next()?.split([':', '@']).next());
     files.chain([container.name.as_str()])
+}
+
+fn node_labels(pod: &PodSpec) -> Vec<String> {
+    let affinity = pod.affinity.iter().flat_map(|affinity| &affinity.node_affinity);
+    let required = affinity.flat_map(|it| &it.required_during_scheduling_ignored_during_execution);
+    let terms = required.flat_map(|selector| &selector.node_selector_terms);
+    let keys = terms.flat_map(|term| term.match_expressions.iter().flatten()).map(|it| &it.key);
+    keys.chain(pod.node_selector.iter().flat_map(|labels| labels.keys())).cloned().collect()
+}
+
+/// The Services that its variables and arguments would name, if the hosts in them are Services.
+fn addressed(container: &Container, namespace: Option<&str>) -> Vec<Key> {
+    let service = |word: &str, is_host: bool| match word.splitn(4, '.').collect::<Vec<_>>()[..] {
+        [name, namespace] | [name, namespace, "svc", ..] => {
+            Some(Key::named::<Service>(Some(namespace), name))
+        }
+        [name] if is_host && !name.is_empty() => Some(Key::named::<Service>(namespace, name)),
+        _ => None,
+    };
+    let variables = container.env.iter().flatten().filter_map(|it| {
+        Some((
+            it.value.as_deref()?,
+            ["HOST", "ADDR", "SERVER"].iter().any(|word| it.name.contains(word)),
+        ))
+    });
+    let arguments = container.args.iter().flatten().map(|argument| (argument.as_str(), false));
+    let hosts = variables.chain(arguments).flat_map(|(text, is_host)| {
+        let is_separator = |it: char| !it.is_ascii_alphanumeric() && !"-.".contains(it);
+        text.split(is_separator)
+            .filter_map(move |word| service(word, is_host || text.contains(':')))
+    });
+    hosts.collect()
 }
 
 fn mounted(volume: &Volume, namespace: Option<&str>) -> Vec<Key> {

@@ -6,10 +6,14 @@ use std::sync::Arc;
 use itertools::Itertools;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::batch::v1::{CronJob, Job};
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{Namespace, Node, Service};
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
-use teardown::object::{Key, Object};
+use teardown::object::{Crd, Key, Object};
 
+use super::rbac::Kinds;
+use super::recipes::Deployer;
+use super::traces::Traces;
+use super::volume::Volume;
 use super::{AddOn, Evidence, Origin, PodSummary, is_workload, rbac, webhooks};
 
 /// Worked out once, as many guards ask.
@@ -27,6 +31,16 @@ pub struct Profile<'a> {
     pub dead_apis: Vec<(String, String)>,
     /// Every CRD in the cluster that converts through a Service, with that Service.
     pub conversions: Vec<(&'a Arc<Object>, Key)>,
+    /// The volumes that were read, by their claims. A name may have had several.
+    pub volumes: HashMap<Key, Vec<Volume<'a>>>,
+    /// The pods and workloads that name each object.
+    pub users: HashMap<Key, Vec<&'a Arc<Object>>>,
+    pub bindings: Vec<(&'a Arc<Object>, rbac::Binding)>,
+    pub traces: Vec<(&'a Arc<Object>, Traces)>,
+    /// What the roles of its accounts let them list.
+    pub reads: Kinds,
+    /// The GitOps tools that it is, or has.
+    pub deployers: Vec<&'a Deployer>,
 }
 
 impl<'a> Profile<'a> {
@@ -46,8 +60,23 @@ impl<'a> Profile<'a> {
             controller_is_gone: false,
             dead_apis: dead_apis(add_on),
             conversions: webhooks::conversions(&add_on.inventory).collect(),
+            volumes: Volume::all(&add_on.inventory)
+                .into_group_map_by(|volume| volume.claim.clone()),
+            users: HashMap::new(),
+            bindings: rbac::bindings(&add_on.inventory).collect(),
+            traces: Vec::new(),
+            reads: Kinds::default(),
+            deployers: Vec::new(),
         };
         profile.evidence = profile.find_evidence();
+        let granted =
+            |part: &&Object| profile.grants.iter().any(|(_, role)| *role == Key::of(part));
+        for role in add_on.parts().filter(|part| rbac::is_role(part)).filter(granted) {
+            profile.reads.add(Kinds::allowed(role, &["list", "watch"]));
+        }
+        profile.users = profile.find_users();
+        profile.traces = profile.find_traces();
+        profile.deployers = add_on.deployers.iter().filter(|it| profile.is_deployer(it)).collect();
         profile.operators = profile.find_operators();
         profile.controller_is_gone = profile.has_only_stopped_controllers();
         profile
@@ -59,6 +88,38 @@ impl<'a> Profile<'a> {
         pod.or_else(|| self.workloads.get(&Key::of(workload)))
     }
 
+    /// Whether it makes the add-on's controller delete what that has deployed.
+    pub fn prunes(&self, finalizer: &str) -> bool {
+        self.deployers.iter().any(|deployer| deployer.prunes(finalizer))
+    }
+
+    fn is_deployer(&self, deployer: &Deployer) -> bool {
+        let catalog = self.add_on.inventory.catalog();
+        deployer.kinds.iter().filter_map(|name| catalog.find(&name.group, &name.kind)).any(|kind| {
+            let crd = Key::named::<Crd>(None, &kind.resource.to_string());
+            self.evidence.edits.name_status_of(&kind.resource)
+                || self.add_on.parts().any(|part| Key::of(part) == crd)
+        })
+    }
+
+    fn find_users(&self) -> HashMap<Key, Vec<&'a Arc<Object>>> {
+        let users = self.add_on.inventory.objects().filter(|object| is_workload(object));
+        let uses = users.flat_map(|user| {
+            self.pods_of(user)
+                .into_iter()
+                .flat_map(|pods| &pods.uses)
+                .map(move |used| (used.clone(), user))
+        });
+        uses.into_group_map()
+    }
+
+    fn find_traces(&self) -> Vec<(&'a Arc<Object>, Traces)> {
+        let inventory = &self.add_on.inventory;
+        let marked = inventory.seen::<Node>().chain(inventory.seen::<Namespace>());
+        let all = marked.map(|object| (object, Traces::on(object, &self.evidence)));
+        all.filter(|(_, traces)| !traces.is_empty() || !traces.doubtful_taints.is_empty()).collect()
+    }
+
     fn find_evidence(&self) -> Evidence {
         let mut evidence = self.add_on.facts.evidence.clone();
         let daemon_sets = self.add_on.parts().filter(|part| part.is::<DaemonSet>());
@@ -66,6 +127,7 @@ impl<'a> Profile<'a> {
             daemon_sets.filter_map(|agent| Some(&self.pods_of(agent)?.account)).collect();
         let grants = self.grants.iter().filter(|(account, _)| agents.contains(account));
         let agent_roles: HashSet<_> = grants.map(|(_, role)| role).collect();
+        let granted: HashSet<_> = self.grants.iter().map(|(_, role)| role).collect();
         let absent = self.add_on.absent.iter().filter(|object| object.is::<Service>());
         evidence.services.extend(absent.map(Key::of));
         for part in self.add_on.parts() {
@@ -73,18 +135,21 @@ impl<'a> Profile<'a> {
                 Some(pods) => evidence.learn_workload(part, pods),
                 None => evidence.learn(part),
             }
-            if agent_roles.contains(&Key::of(part)) {
-                evidence.learn_agent_role(part);
+            if rbac::is_role(part) && granted.contains(&Key::of(part)) {
+                evidence.learn_role(part, agent_roles.contains(&Key::of(part)));
             }
+        }
+        if granted.iter().any(|role| role.name == "cluster-admin") {
+            evidence.learn_cluster_admin();
         }
         evidence
     }
 
     fn find_operators(&self) -> HashSet<Key> {
         let edits_own_kinds = |role: &Key| match self.add_on.inventory.get(role) {
-            Some(role) => rbac::allowed(role, &["update", "patch"])
-                .iter()
-                .any(|(group, _)| group == "*" || self.evidence.owns_group(group)),
+            Some(role) => Kinds::edited_by(role)
+                .groups()
+                .any(|group| group == "*" || self.evidence.owns_group(group)),
             None => role.name == "cluster-admin",
         };
         let grants = self.grants.iter().filter(|(_, role)| edits_own_kinds(role));

@@ -9,7 +9,7 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::core::Expression;
 use teardown::cluster::Query;
-pub use teardown::object::webhooks::{backend_of_entry, backends, entries, is_webhook};
+pub use teardown::object::webhooks::{backend_of_entry, backends, entries, is_webhook, references};
 use teardown::object::{Crd, Key, Object};
 
 use super::Inventory;

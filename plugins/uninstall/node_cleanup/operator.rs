@@ -134,16 +134,13 @@ impl AwaitOperator {
             }
         }
         let faults = faults.join("; ");
-        if seen.any && !faults.is_empty() {
-            let hint = "clean those by hand; the same command then removes the rest";
-            bail!(
-                Notice::new(format!("the operator gave up without cleaning {faults}")).hint(hint)
-            );
-        }
         if !faults.is_empty() {
-            context.warn(Notice::new(format!(
-                "no helper of the operator's was seen to clean {faults}"
-            )));
+            let what = match seen.any {
+                true => "the operator gave up without cleaning",
+                false => "no helper of the operator's was seen to clean",
+            };
+            let hint = "clean those by hand; the same command then removes the rest";
+            bail!(Notice::new(format!("{what} {faults}")).hint(hint));
         }
         Ok(Outcome::Done)
     }

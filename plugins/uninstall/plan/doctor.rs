@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, NamespaceStatus, Node, ServiceSpec};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use serde_json::Value;
 use teardown::error::Notice;
 use teardown::inventory::Seen;
@@ -21,9 +23,13 @@ use teardown::{Plan, Step, text};
 use super::uninstall;
 use crate::actions;
 use crate::actions::finalizers::RemoveFinalizers;
-use crate::model::helm::ReleaseName;
+use crate::model::helm::{Record, ReleaseName};
+use crate::model::journal::Journal;
 use crate::model::{AddOn, DoctorOptions, Options, finalizers, webhooks};
 use crate::survey::doctor::Health;
+
+/// How long Helm waits for a hook by default.
+const HELMS_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 pub struct Finding {
     pub object: Arc<Object>,
@@ -61,7 +67,9 @@ pub fn diagnose(
 ) -> Result<(Vec<Finding>, Vec<Notice>)> {
     let (inventory, mut findings) = (&health.inventory, Vec::new());
     for webhook in webhooks::among(inventory).chain(inventory.seen::<Crd>()) {
-        findings.extend(dead_calls(health, webhook));
+        if options.namespace.as_ref().is_none_or(|name| concerns(health, webhook, name)) {
+            findings.extend(dead_calls(health, webhook));
+        }
     }
     let is_stuck = |object: &&Arc<Object>| {
         let waited = object.meta.deletion_timestamp.map(|due| now.duration_since(due));
@@ -70,7 +78,9 @@ pub fn diagnose(
     };
     let (stuck, recent): (Vec<_>, Vec<_>) = health.terminating.iter().partition(is_stuck);
     findings.extend(stuck.into_iter().map(|object| held(health, object, options, now)));
-    findings.extend(health.stuck_releases.iter().map(|(release, record)| Finding {
+    let (abandoned, under_way): (Vec<_>, Vec<_>) =
+        health.uninstalling.iter().partition(|(_, record)| is_abandoned(record, options, now));
+    findings.extend(abandoned.into_iter().map(|(release, record)| Finding {
         object: record.clone(),
         problem: format!("{release} is stuck uninstalling"),
         fix: Fix::Uninstall(release.clone()),
@@ -88,11 +98,49 @@ pub fn diagnose(
         let message = format!("a finalizer holds {recent}, but not for long enough to count");
         warnings.push(Notice::new(message).hint("look again later, or pass --stuck-after=0"));
     }
+    if !under_way.is_empty() {
+        let releases = text::some_of(under_way.iter().map(|(release, _)| release));
+        let message = format!("{releases} is being uninstalled, and Helm may still be at it");
+        warnings.push(Notice::new(message).hint("look again later, or pass --stuck-after=0"));
+    }
     Ok((findings, warnings))
 }
 
+fn is_abandoned(record: &Object, options: &DoctorOptions, now: Timestamp) -> bool {
+    let modified = record
+        .meta
+        .label("modifiedAt")
+        .and_then(|it| Timestamp::from_second(it.parse().ok()?).ok());
+    let waits =
+        !options.stuck_after.is_zero() && Record::decode(record).is_ok_and(|it| it.runs_a_hook());
+    let patience = options.stuck_after + if waits { HELMS_TIMEOUT } else { Duration::ZERO };
+    modified.is_none_or(|then| {
+        now.duration_since(then).try_into().unwrap_or(Duration::ZERO) >= patience
+    })
+}
+
+/// Whether it calls into `namespace`, or is what the namespace says that it is held up by.
+fn concerns(health: &Health, webhook: &Object, namespace: &str) -> bool {
+    let statuses = health
+        .terminating
+        .iter()
+        .filter(|it| it.is::<Namespace>())
+        .flat_map(|it| it.status::<Value>());
+    let causes = statuses.map(|status| status["conditions"].to_string()).join("");
+    let entries = webhooks::entries(webhook).unwrap_or_default();
+    let names =
+        entries.iter().filter_map(|entry| Some(format!("\\\"{}\\\"", entry["name"].as_str()?)));
+    let group = webhook.name().split_once('.').filter(|_| entries.is_empty());
+    webhooks::references(webhook)
+        .iter()
+        .any(|service| service.namespace.as_deref() == Some(namespace))
+        || names
+            .chain(group.map(|(_, group)| format!(" {group}/")))
+            .any(|name| causes.contains(&name))
+}
+
 fn dead_calls(health: &Health, webhook: &Arc<Object>) -> Vec<Finding> {
-    let mut services = webhooks::backends(webhook).into_iter().flatten().collect_vec();
+    let mut services = webhooks::references(webhook);
     services.retain(|service| !health.unread.contains(service));
     let (missing, present): (BTreeSet<_>, _) =
         services.into_iter().partition(|service| health.inventory.get(service).is_none());
@@ -163,7 +211,8 @@ fn held(health: &Health, object: &Arc<Object>, options: &DoctorOptions, now: Tim
     } else if !custom.is_empty() {
         let flag = text::shell_word(&custom);
         Fix::Advice(format!(
-            "if its controller has gone for good: --fix --remove-finalizers={flag}"
+            "if its controller has gone for good: {}--remove-finalizers={flag}",
+            if options.is_fixing { "" } else { "--fix " }
         ))
     } else if object.is::<Namespace>() {
         Fix::Advice("it goes by itself once that is fixed".into())
@@ -203,6 +252,7 @@ pub fn plan(
                     add_on.release.as_ref().is_some_and(|release| release.name == name)
                 };
                 let Some(add_on) = stuck.iter().find(is_named) else { continue };
+                let add_on = std::slice::from_ref(add_on);
                 match uninstall::plan(add_on, options)?.blockers.first() {
                     Some(blocker) => {
                         let obstacle = blocker.message.replace('\n', " ");
@@ -214,5 +264,30 @@ pub fn plan(
             Fix::Advice(_) => plan.keep(&object, format!("{problem}; {hint}")),
         }
     }
+    Ok(plan)
+}
+
+/// Removes what holds up a Namespace that is terminating, and nothing else.
+pub fn unstick(
+    namespace: &Arc<Object>,
+    (mut findings, warnings): (Vec<Finding>, Vec<Notice>),
+    journals: &[Journal],
+) -> Result<Plan> {
+    findings.retain(|it| !it.object.is::<Namespace>() || finalizers::has_custom(&it.object));
+    let advised =
+        findings.extract_if(.., |it| matches!(it.fix, Fix::Advice(_) | Fix::Uninstall(_)));
+    let blockers =
+        advised.filter(|it| it.object.meta.is_terminating() || it.object.is::<APIService>());
+    let blockers = blockers.map(|Finding { object, problem, fix }| {
+        Notice::new(format!("{object}: {problem}")).hint(fix.hint())
+    });
+    let blockers = blockers.collect();
+    let mut plan = plan((findings, warnings), &[], &Options::default())?;
+    plan.blockers = blockers;
+    plan.targets.push(namespace.name().into());
+    let fixes = plan.graph().map(|(id, _)| id).collect_vec();
+    let wait = Step::new(Verb::WAIT, namespace, "until it has gone", AwaitGone::new(namespace));
+    let gone = plan.add(wait.after(fixes));
+    journals.iter().for_each(|journal| _ = plan.add(journal.remove().after([gone])));
     Ok(plan)
 }

@@ -10,7 +10,7 @@ use teardown::object::{Key, Object, Uid};
 
 use super::protection;
 use super::verdict::Verdicts;
-use crate::model::{AddOn, Candidate, Evidence, Inventory, Options, Profile};
+use crate::model::{AddOn, Candidate, Evidence, Inventory, Options, Origin, Profile};
 
 /// It is asked in every round, and only its blockers and warnings of the last round count.
 pub type Guard = fn(&Draft) -> Verdicts;
@@ -89,6 +89,14 @@ impl<'a> Draft<'a> {
             let reason = protection::of(&object, add_on, options).or(objection);
             protected.extend(reason.map(|reason| (object, reason)));
         }
+        for Candidate { object, policy, .. } in add_on.candidates.iter().filter(|_| !options.purge)
+        {
+            let is_news =
+                policy.is_some() && !protected.iter().any(|(it, _)| it.uid() == object.uid());
+            let reason =
+                policy.iter().filter(|_| is_news).map(|it| format!("{it}; --purge removes it"));
+            protected.extend(reason.map(|reason| (object.clone(), reason)));
+        }
         draft.candidates = draft.named.clone();
         draft.leave(&protected, true);
         draft
@@ -136,13 +144,19 @@ impl<'a> Draft<'a> {
         let staying: HashSet<_> = self.staying().map(|object| object.uid()).collect();
         let candidates =
             self.candidates.values().sorted_by_cached_key(|candidate| Key::of(&candidate.object));
-        let (mut owned, mut members): (Vec<_>, Vec<_>) = candidates.partition(|candidate| {
-            candidate.origin.is_broad() && candidate.object.meta.owner().is_some()
-        });
-        loop {
+        // An orphan follows its owner, so in a circle of owners it must not be what takes that along.
+        let (orphans, candidates): (Vec<_>, Vec<_>) =
+            candidates.partition(|it| it.origin == Origin::Orphaned);
+        let cascade_of = |members: &[&Candidate]| {
             let roots = members.iter().map(|member| &member.object);
-            let going =
-                self.inventory.cascade_without(roots, |object| staying.contains(object.uid()));
+            self.inventory.cascade_without(roots, |object| staying.contains(object.uid()))
+        };
+        let (mut owned, mut members): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|candidate| {
+                candidate.origin.is_broad() && candidate.object.meta.owner().is_some()
+            });
+        loop {
+            let going = cascade_of(&members);
             owned.retain(|candidate| going.link(candidate.object.uid()) != Some(Link::Owner));
             let left: HashSet<_> = owned.iter().map(|candidate| candidate.object.uid()).collect();
             let highest = owned.iter().copied().min_set_by_key(|candidate| {
@@ -150,7 +164,11 @@ impl<'a> Draft<'a> {
                 above.filter(|owner| left.contains(owner.uid())).count()
             });
             if highest.is_empty() {
-                return going;
+                return if orphans.is_empty() {
+                    going
+                } else {
+                    cascade_of(&[members, orphans].concat())
+                };
             }
             let promoted: HashSet<_> = highest.iter().map(|member| member.object.uid()).collect();
             owned.retain(|candidate| !promoted.contains(candidate.object.uid()));
@@ -208,6 +226,28 @@ impl Draft<'_> {
 
     pub fn stays(&self, object: &Object) -> bool {
         self.staying.contains_key(&Key::of(object))
+    }
+
+    /// Whether it is there after the run.
+    pub fn remains(&self, object: &Object) -> bool {
+        !self.goes(object) && !object.meta.is_terminating()
+    }
+
+    pub fn why_staying(&self, object: &Object) -> Option<&str> {
+        self.staying.get(&Key::of(object)).map(|staying| staying.reason.as_str())
+    }
+
+    /// The pods and workloads that name `object` and go on running.
+    pub fn remaining_users(&self, object: &Key) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
+        let users = self.profile.users.get(object).into_iter().flatten().copied();
+        users.filter(|user| {
+            self.remains(user) && self.inventory.view(user).is_none_or(|pod| !pod.finished)
+        })
+    }
+
+    /// Whether the user has given up all else that is in it.
+    pub fn may_empty(&self, namespace: &Object) -> bool {
+        self.options.delete_namespace || self.add_on.named.contains(&Key::of(namespace))
     }
 
     pub fn is_kept(&self, object: &Object) -> bool {

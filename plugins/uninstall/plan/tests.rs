@@ -63,7 +63,7 @@ fn add_on(declared: &[Arc<Object>], others: &[Arc<Object>]) -> AddOn {
 }
 
 fn plan(declared: &[Arc<Object>], others: &[Arc<Object>], options: &Options) -> Plan {
-    let plan = super::plan(&add_on(declared, others), options).unwrap();
+    let plan = super::plan(&[add_on(declared, others)], options).unwrap();
     plan.check_order().unwrap();
     plan
 }
@@ -115,6 +115,16 @@ fn the_networks_agent_outlasts_the_other_pods() {
 }
 
 #[test]
+fn microk8s_has_its_own_path_for_the_network() {
+    let path = json!({"path": "/var/snap/microk8s/current/args/cni-network"});
+    let agent = workload("agent", json!({"volumes": [{"name": "v", "hostPath": path}]}));
+    let user = object("Pod", "web", json!({"spec/containers": []}));
+    assert!(
+        plan(&[agent], &[user], &Options::default()).blockers[0].hint.contains("--remove-network")
+    );
+}
+
+#[test]
 fn the_controller_never_goes_early_whatever_it_mounts() {
     let mounting = |name| {
         let volumes = json!([{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]);
@@ -141,7 +151,10 @@ fn an_instance_is_the_add_ons_only_on_good_evidence() {
         }
         plan(&declared, &[object("Widget", "one", fields)], &Options::default()).blockers.is_empty()
     };
-    assert!(is_own(&[("gizmod", "f:spec"), ("gizmod-ipam", "f:metadata")], "team", false));
+    assert!(is_own(&[("gizmod", "f:spec"), ("gizmod-ipam", "f:metadata")], "apps", true));
+    assert!(!is_own(&[("gizmod", "f:spec")], "apps", false), "its command-line tool wrote it");
+    assert!(!is_own(&[("gizmod", "f:spec")], "team", true), "it is in somebody's namespace");
+    assert!(!is_own(&[("gizmod-ui", "f:spec")], "apps", true), "somebody asked its front end");
     assert!(!is_own(&[("gizmodo", "f:spec")], "apps", true));
     assert!(!is_own(&[("gizmod", "f:spec"), ("kubectl-edit", "f:spec")], "apps", true));
     assert!(!is_own(&[("gizmod", "f:metadata")], "apps", true), "it only added a finalizer");
@@ -291,6 +304,7 @@ fn random_add_on(random: &mut fastrand::Rng) -> (AddOn, Options) {
         candidate.origin = [Origin::Declared, Origin::Matched][random.usize(..2)];
     }
     let options = Options {
+        purge: random.bool(),
         keep_crds: random.u8(..5) == 0,
         delete_custom_resources: random.bool(),
         delete_data: random.bool(),
@@ -307,7 +321,7 @@ fn the_order_of_the_guards_changes_nothing_and_every_member_is_deleted_once() {
         let ((add_on, options), mut shuffled) = (random_add_on(&mut random), guards::ALL.to_vec());
         random.shuffle(&mut shuffled);
 
-        let plan = super::plan(&add_on, &options).unwrap();
+        let plan = super::plan(std::slice::from_ref(&add_on), &options).unwrap();
 
         let decided = settled(&add_on, &options, guards::ALL);
         assert_eq!(settled(&add_on, &options, &shuffled), decided, "seed {seed}");

@@ -13,6 +13,8 @@ pub struct Verdicts {
     pub removed: Vec<Candidate>,
     pub kept: Vec<(Arc<Object>, String)>,
     pub spared: Vec<(Arc<Object>, String)>,
+    /// What stays only for want of `--purge`.
+    pub unpurged: Vec<Arc<Object>>,
     pub blockers: BTreeSet<Notice>,
     pub warnings: BTreeSet<Notice>,
     /// What goes cannot be brought back, so the user must type a name.
@@ -47,6 +49,7 @@ impl Verdicts {
         self.removed.extend(other.removed);
         self.kept.extend(other.kept);
         self.spared.extend(other.spared);
+        self.unpurged.extend(other.unpurged);
         self.blockers.extend(other.blockers);
         self.warnings.extend(other.warnings);
         self.irreversible |= other.irreversible;

@@ -24,13 +24,14 @@ pub struct Health {
     pub unread: BTreeSet<Key>,
     pub terminating: Vec<Arc<Object>>,
     /// Each release that is `uninstalling`, with its newest record.
-    pub stuck_releases: Vec<(ReleaseName, Arc<Object>)>,
+    pub uninstalling: Vec<(ReleaseName, Arc<Object>)>,
 }
 
-pub async fn read(cluster: &Cluster) -> Result<Health> {
+/// With a `namespace`, only that and what is in it can be terminating or stuck.
+pub async fn read(cluster: &Cluster, namespace: Option<&str>) -> Result<Health> {
     let (mut inventory, records) = tokio::try_join!(
         outline::read(cluster, true),
-        records::current(cluster, None, &cluster.config().namespace)
+        records::current(cluster, namespace, &cluster.config().namespace)
     )?;
     let calling = webhooks::among(&inventory).chain(inventory.seen::<Crd>());
     let services: BTreeSet<_> =
@@ -39,7 +40,17 @@ pub async fn read(cluster: &Cluster) -> Result<Health> {
     let slices =
         services.iter().map(|service| Query::of::<EndpointSlice>(service.namespace.as_deref()));
     let addresses = services.iter().map(|key| (Resource::of::<Service>(), key.clone())).collect();
-    let kinds = inventory.catalog().lasting().map(|kind| kind.resource.clone()).collect_vec();
+    let kinds = inventory.catalog().lasting().filter_map(|kind| {
+        let query = Query::new(kind.resource.clone(), None);
+        match namespace {
+            Some(name) if kind.namespaced => Some(query.within(name)),
+            Some(name) => {
+                kind.resource.is::<Namespace>().then(|| query.field("metadata.name", name))
+            }
+            None => Some(query),
+        }
+    });
+    let kinds = kinds.collect_vec();
     let ((), fetched, lists) = tokio::try_join!(
         inventory.read(cluster, slices.chain([Query::of::<Node>(None)])),
         by_name::fetch(cluster, addresses),
@@ -55,14 +66,13 @@ pub async fn read(cluster: &Cluster) -> Result<Health> {
     }
     let newest = helm::newest(records.objects()).into_iter();
     let stuck = newest.filter(|record| record.meta.label("status") == Some("uninstalling"));
-    let stuck_releases =
+    let uninstalling =
         stuck.map(|record| (ReleaseName::of_record(record), record.clone())).collect();
-    Ok(Health { inventory, unread, terminating, stuck_releases })
+    Ok(Health { inventory, unread, terminating, uninstalling })
 }
 
-async fn terminating(cluster: &Cluster, kind: Resource) -> Result<(Query, Seen<Vec<Arc<Object>>>)> {
-    let says_more = kind.is::<Pod>() || kind.is::<Namespace>();
-    let query = Query::new(kind, None);
+async fn terminating(cluster: &Cluster, query: Query) -> Result<(Query, Seen<Vec<Arc<Object>>>)> {
+    let says_more = query.resource.is::<Pod>() || query.resource.is::<Namespace>();
     let query = if says_more { query } else { query.metadata_only() };
     let keep = |object: Object| {
         Ok(Some(object).filter(|object| object.meta.is_terminating()).map(Arc::new))

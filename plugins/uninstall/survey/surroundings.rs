@@ -4,21 +4,25 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use itertools::Itertools;
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::apps::v1::{DaemonSet, StatefulSet};
 use k8s_openapi::api::authentication::v1::{SelfSubjectReview, UserInfo};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::core::v1::{
+    Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Service,
+};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::{CSIDriver, StorageClass};
 use kube::core::params::PostParams;
 use teardown::cluster::{Cluster, Detail, Query};
-use teardown::object::{Crd, Resource};
+use teardown::object::{Crd, Key, Resource};
 
-use super::outline;
-use crate::model::{AddOn, Inventory, PodSummary, rbac};
+use super::{by_products, outline, read_named};
+use crate::model::{AddOn, Evidence, Inventory, Options, PodSummary, Profile, rbac, traces};
 
 /// Each kind that the add-on has, in each namespace that it has it in.
 type OwnKinds = HashSet<Query>;
@@ -36,9 +40,14 @@ pub async fn read_ahead(cluster: &Cluster, kinds: OwnKinds, add_on: &mut AddOn) 
 }
 
 /// The rest, now that the add-on's objects are known.
-pub async fn read(cluster: &Cluster, add_on: &mut AddOn) -> Result<()> {
-    let kinds =
+pub async fn read(cluster: &Cluster, options: &Options, add_on: &mut AddOn) -> Result<()> {
+    let evidence = Profile::of(add_on).evidence;
+    let mut kinds: OwnKinds =
         add_on.parts().map(|part| Query::new(part.resource.clone(), part.namespace())).collect();
+    let has_subcharts = add_on.release.as_ref().is_some_and(|it| it.latest.has_subcharts());
+    if options.purge && (has_subcharts || evidence.creates.cover(&Resource::of::<Crd>())) {
+        kinds.insert(outline::crds());
+    }
     if needs_crds(&kinds, add_on) {
         add_on.inventory.read(cluster, [outline::crds()]).await?;
     }
@@ -53,9 +62,58 @@ pub async fn read(cluster: &Cluster, add_on: &mut AddOn) -> Result<()> {
     if agents.filter_map(PodSummary::of).any(|pods| pods.is_network()) {
         queries.push(Query::of::<Pod>(None));
     }
-    read_with_user(cluster, queries, &kinds, add_on).await?;
+    queries.extend(written_to(&evidence));
+    if options.delete_data {
+        queries.push(Query::of::<PersistentVolume>(None));
+    }
+    let catalog = add_on.inventory.catalog().clone();
+    let ((), made) = tokio::try_join!(
+        read_with_user(cluster, queries, &kinds, add_on),
+        by_products::find(cluster, &catalog, &evidence)
+    )?;
     add_on.inventory.narrow(cluster, &add_on.namespaces()).await?;
+    read_on(cluster, made, add_on).await?;
     add_on.inventory.read_cascade(cluster, &roots).await
+}
+
+/// What only some findings call for, so that most add-ons cost no further round.
+async fn read_on(cluster: &Cluster, made: Vec<(Key, String)>, add_on: &mut AddOn) -> Result<()> {
+    let roles: HashSet<_> = add_on.parts().filter(|it| rbac::is_role(it)).map(Key::of).collect();
+    let sharers = rbac::bindings(&add_on.inventory).filter(|(_, it)| roles.contains(&it.role));
+    let mut keys = sharers.flat_map(|(_, binding)| binding.accounts().collect_vec()).collect_vec();
+    keys.retain(|account| !add_on.absent.iter().any(|absent| Key::of(absent) == *account));
+    keys.extend(made.iter().map(|(key, _)| key.clone()));
+    read_named(cluster, add_on, &keys).await?;
+    let live = |(key, maker): (Key, String)| Some((add_on.inventory.get(&key)?.clone(), maker));
+    add_on.by_products = made.into_iter().filter_map(live).collect();
+
+    let mut queries = Vec::new();
+    if !add_on.by_products.is_empty() {
+        queries.push(Query::of::<Pod>(None));
+    }
+    let has_hooks = add_on.release.as_ref().is_some_and(|release| release.has_delete_hooks());
+    let has_operated = add_on.parts().any(|it| it.resource.is_custom() || it.is::<Crd>());
+    if (has_hooks || has_operated)
+        && add_on.inventory.seen::<PersistentVolumeClaim>().next().is_some()
+    {
+        queries.push(Query::of::<PersistentVolume>(None));
+        queries.extend(rbac::queries().into_iter().filter(|_| has_hooks));
+    }
+    add_on.inventory.read(cluster, queries).await
+}
+
+/// Other people's objects on which its programs may have left something.
+fn written_to(evidence: &Evidence) -> Vec<Query> {
+    let mut queries = Vec::new();
+    if traces::may_write(evidence, &Resource::of::<Node>()) {
+        queries.extend([Query::of::<Node>(None), Query::of::<Pod>(None)]);
+    }
+    if traces::may_write(evidence, &Resource::of::<Namespace>()) {
+        queries.push(Query::of::<Namespace>(None));
+    }
+    let addressed = [Query::of::<Service>(None), Query::of::<Ingress>(None)].into_iter();
+    queries.extend(addressed.filter(|query| evidence.edits.name_status_of(&query.resource)));
+    queries
 }
 
 pub fn leases() -> Query {
@@ -101,7 +159,17 @@ fn around(own: &Query) -> Vec<Query> {
     if kind.is::<Service>() {
         queries.extend([Query::of::<EndpointSlice>(here).metadata_only(), Query::of::<Pod>(here)]);
     }
-    if kind.is::<PriorityClass>() || kind.is::<RuntimeClass>() {
+    if kind.is::<Role>() || kind.is::<ClusterRole>() {
+        queries.push(Query::of::<RoleBinding>(here));
+    }
+    if kind.is::<ClusterRole>() {
+        queries.push(Query::of::<ClusterRoleBinding>(None));
+    }
+    if kind.is::<Crd>() {
+        queries.extend(rbac::queries());
+    }
+    let reaches_all_pods = kind.is::<CSIDriver>() || kind.is::<MutatingWebhookConfiguration>();
+    if reaches_all_pods || kind.is::<PriorityClass>() || kind.is::<RuntimeClass>() {
         queries.push(Query::of::<Pod>(None));
     }
     if kind.is::<StorageClass>() {
@@ -127,7 +195,13 @@ fn every_kind(kinds: &OwnKinds, inventory: &Inventory) -> Vec<Query> {
         kinds.iter().filter(|own| own.resource.is_custom() || own.resource.is::<Crd>());
     let reached = inventory.queries_for_dependents(of_operator.map(|own| own.namespace.as_deref()));
     queries.extend(reached.into_iter().map(|query| {
-        let says_more = query.resource.is::<Pod>() || query.resource.is::<PersistentVolume>();
+        let telling = [
+            Resource::is::<Pod>,
+            Resource::is::<StatefulSet>,
+            Resource::is::<PersistentVolume>,
+            Resource::is::<PersistentVolumeClaim>,
+        ];
+        let says_more = telling.iter().any(|is| is(&query.resource));
         query.in_detail(if says_more { Detail::Whole } else { Detail::Metadata })
     }));
     queries

@@ -1,7 +1,8 @@
-//! The real controllers of Karpenter and Cluster API. The machines that they ask for are simulated.
+//! The real controllers of Karpenter, Cluster API and Flux. The machines that they ask for are simulated.
 
 pub mod capi;
 mod fleet;
+pub mod flux;
 pub mod karpenter;
 
 use std::fs::{self, File};

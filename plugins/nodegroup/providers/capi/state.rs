@@ -17,8 +17,8 @@ use crate::providers::objects::{FROZEN, noted};
 
 pub const MIN: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
 pub const MAX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size";
-/// Such a Machine is the first to go when the replica count falls.
 pub const DELETING: &str = "Deleting";
+/// Such a Machine is the first to go when the replica count falls.
 pub const DELETE_MARK: &str = "cluster.x-k8s.io/delete-machine";
 
 #[derive(PartialEq, Eq)]

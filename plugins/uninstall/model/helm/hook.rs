@@ -4,6 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::model::manifests::Manifest;
 
@@ -45,6 +46,10 @@ struct LastRun {
 }
 
 impl Stored {
+    pub fn is_running(&self) -> bool {
+        self.last_run.phase == "Running"
+    }
+
     pub fn runs_on(&self, event: Event) -> bool {
         self.events.iter().flatten().contains(&event.to_string())
     }
@@ -89,8 +94,7 @@ impl Hook {
     /// The image and the program of each container. Empty if it is no Job or Pod. Charts render
     /// passwords into arguments and scripts, so those are never shown.
     pub fn programs(&self) -> String {
-        let spec = &self.manifest.body().unwrap_or_default()["spec"];
-        let pod = spec.pointer("/template/spec").unwrap_or(spec);
+        let pod = self.pod();
         let containers = ["initContainers", "containers"].map(|list| pod[list].as_array());
         let mut programs = containers.into_iter().flatten().flatten().map(|container| {
             let image = container["image"].as_str().unwrap_or_default();
@@ -102,5 +106,16 @@ impl Hook {
             }
         });
         programs.join("; ")
+    }
+
+    pub fn account(&self) -> String {
+        let pod = self.pod();
+        let name = pod["serviceAccountName"].as_str().or(pod["serviceAccount"].as_str());
+        name.filter(|name| !name.is_empty()).unwrap_or("default").into()
+    }
+
+    fn pod(&self) -> Value {
+        let spec = &self.manifest.body().unwrap_or_default()["spec"];
+        spec.pointer("/template/spec").unwrap_or(spec).clone()
     }
 }

@@ -24,6 +24,7 @@ pub use self::storage::{in_force, newest, queries, revision};
 use super::authors;
 use super::manifests::{Manifest, Part};
 
+const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -106,15 +107,11 @@ impl Release {
         self.latest.mark(&self.name)
     }
 
-    /// Whether Helm made `crd` just before this release, as it does with a subchart's `crds/`.
+    /// Whether Helm made `crd` as it makes those in a subchart's `crds/`, for this release or another.
     pub fn may_have_brought(&self, crd: &Object) -> bool {
-        let times = self.latest.first_deployed().zip(crd.meta.creation_timestamp);
-        // Helm waits up to a minute for new CRDs, and its clock is not the server's.
-        times.is_some_and(|(deployed, made)| {
-            (-5..70).contains(&deployed.duration_since(made).as_secs())
-        }) && ReleaseName::marked_on(&crd.meta).is_none()
+        self.latest.has_subcharts()
+            && ReleaseName::marked_on(&crd.meta).is_none()
             && authors::began_with_helm(crd)
-            && self.latest.has_subcharts()
     }
 
     pub fn has_delete_hooks(&self) -> bool {
@@ -145,7 +142,7 @@ fn read_and_unread<T>(parts: impl Iterator<Item = Result<Vec<T>>>) -> (Vec<T>, V
 
 /// Narrows a list to what Helm has labelled, as it has all of a release's objects since 3.2.
 pub fn only_labelled(query: Query) -> Query {
-    query.labels(Expression::Equal("app.kubernetes.io/managed-by".into(), "Helm".into()))
+    query.labels(Expression::Equal(MANAGED_BY.into(), "Helm".into()))
 }
 
 pub fn is_release_name(name: &str) -> bool {
@@ -159,20 +156,29 @@ pub fn is_release_name(name: &str) -> bool {
 
 /// Why a release's record is no ground to remove the `live` object of one of its manifests.
 pub fn objection(manifest: &Manifest, live: &Object) -> Option<String> {
-    // Helm has marked what it applies only since 3.2.
-    let is_helms = || ReleaseName::marked_on(&live.meta).is_some() || authors::include_helm(live);
     let doubt = match manifest.part {
-        Part::File => return None,
-        Part::Hook if !is_hook(live) => Some("it only shares the name of a hook"),
-        Part::ChartCrd if !authors::began_with_helm(live) => Some("it was not installed by Helm"),
-        Part::Template | Part::EarlierTemplate if !is_helms() => {
-            Some("it is not the one that Helm made")
+        Part::Hook if !is_hook(live) => "it only shares the name of a hook",
+        Part::ChartCrd if !authors::began_with_helm(live) => "it was not installed by Helm",
+        Part::Template | Part::EarlierTemplate if !is_marked(&live.meta) => {
+            "it is not the one that Helm made, or Helm's marks were taken off it"
         }
-        _ => None,
+        _ => return None,
     };
-    keep_policy(|key| manifest.helm_annotation(key))
-        .or_else(|| keep_policy(|key| live.meta.annotation(key)))
-        .or(doubt.map(Into::into))
+    Some(doubt.into())
+}
+
+pub fn is_marked(meta: &Meta) -> bool {
+    ReleaseName::marked_on(meta).is_some() && meta.label(MANAGED_BY) == Some("Helm")
+}
+
+/// Why Helm would leave the `live` object of a manifest.
+pub fn policy(manifest: &Manifest, live: &Object) -> Option<String> {
+    let policy = keep_policy(|key| manifest.helm_annotation(key)).or_else(|| live_policy(live));
+    policy.filter(|_| manifest.part != Part::File)
+}
+
+pub fn live_policy(live: &Object) -> Option<String> {
+    keep_policy(|key| live.meta.annotation(key))
 }
 
 /// Why an object stays, if its policy says so. `annotation` looks on a manifest or a live object.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use teardown::error::Notice;
-use teardown::object::{Crd, Key, Object};
+use teardown::object::{Crd, Key, Object, Uid};
 use teardown::text;
 
 use super::{Record, Release, ReleaseName, is_record};
@@ -18,7 +18,10 @@ pub struct OtherReleases {
     /// Those whose record or manifests cannot be read in full.
     unreadable: BTreeSet<ReleaseName>,
     /// A manifest need not say whether its kind has a namespace, so both keys are here.
-    shipped: HashMap<Key, ReleaseName>,
+    shipped: HashMap<Key, BTreeSet<ReleaseName>>,
+    /// Those that go earlier in the run, and what their policies keep.
+    departed: HashSet<ReleaseName>,
+    kept: HashMap<Uid, String>,
 }
 
 impl OtherReleases {
@@ -53,18 +56,30 @@ impl OtherReleases {
                 continue;
             };
             for namespace in [None, namespace.as_deref().or(Some(&mark.namespace))] {
-                self.shipped.insert(Key::new(&group, &kind, namespace, &name), release.clone());
+                let key = Key::new(&group, &kind, namespace, &name);
+                self.shipped.entry(key).or_default().insert(release.clone());
             }
         }
         self.existing.extend([release, mark]);
     }
 
+    pub fn follow(&mut self, departed: &[Arc<Release>], kept: &HashMap<Uid, String>) {
+        self.departed.extend(departed.iter().flat_map(|it| [it.name.clone(), it.mark()]));
+        self.kept.clone_from(kept);
+    }
+
     /// Why `object` is not ours alone.
     pub fn claim_on(&self, object: &Object) -> Option<String> {
-        if let Some(release) = self.owner_of(object) {
+        let stays = |release: &ReleaseName| !self.departed.contains(release);
+        if let Some(reason) = self.kept.get(object.uid()) {
+            return Some(reason.clone());
+        }
+        if let Some(release) = self.owner_of(object).filter(stays) {
             return Some(format!("it belongs to {release}"));
         }
-        if let Some(release) = self.shipped.get(&Key::of(object)) {
+        if let Some(release) =
+            self.shipped.get(&Key::of(object)).into_iter().flatten().find(|it| stays(it))
+        {
             return Some(format!("{release} ships it too"));
         }
         // Helm marks all that a release applies but its `crds/`, of which only the record tells.
@@ -84,7 +99,7 @@ impl OtherReleases {
     }
 
     /// Only its record says which namespace a release's marks name.
-    fn may_exist(&self, marked: &ReleaseName) -> bool {
+    pub fn may_exist(&self, marked: &ReleaseName) -> bool {
         !self.all_listed
             || self.existing.contains(marked)
             || self.unreadable.iter().any(|release| release.name == marked.name)

@@ -40,7 +40,6 @@ pub struct Record {
 #[serde(default)]
 pub struct Info {
     pub status: Status,
-    first_deployed: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -87,8 +86,9 @@ impl Record {
             || self.manifest.contains(&format!("\n# Source: {name}/charts/"))
     }
 
-    pub fn first_deployed(&self) -> Option<Timestamp> {
-        self.info.first_deployed.parse().ok()
+    /// Whether Helm was waiting for one of its hooks when it last wrote the record.
+    pub fn runs_a_hook(&self) -> bool {
+        self.hooks.iter().flatten().any(Stored::is_running)
     }
 
     pub(super) fn manifests(&self, part: Part) -> Result<Vec<Manifest>> {

@@ -17,10 +17,11 @@ use teardown::yaml;
 
 pub use self::pattern::{Glob, KindName, Pattern, WorkloadName, parsed};
 pub use self::settings::{Settings, Template};
-use super::helm;
+use super::{finalizers, helm};
 
 const FORMAT: u64 = 1;
-const BUILT_IN: [&str; 1] = [include_str!("submariner.yaml")];
+const BUILT_IN: [&str; 3] =
+    [include_str!("submariner.yaml"), include_str!("flux.yaml"), include_str!("argocd.yaml")];
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -38,6 +39,7 @@ pub struct Recipe {
     /// The objects whose fields the templates read.
     pub settings: Vec<Named>,
     pub operator: Option<Operator>,
+    pub deployer: Option<Deployer>,
     pub cleanup: Cleanup,
     pub config_edits: Vec<ConfigEdit>,
     pub shared: Option<Shared>,
@@ -63,6 +65,20 @@ pub struct Named {
 pub struct Operator {
     pub deployment: Glob,
     pub finalizer: String,
+}
+
+/// A GitOps tool, whose controllers would delete what they have deployed along with their custom resources.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Deployer {
+    pub kinds: Vec<KindName>,
+    finalizers: Vec<Glob>,
+}
+
+impl Deployer {
+    pub fn prunes(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|glob| glob.matches(finalizers::domain(finalizer)))
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]

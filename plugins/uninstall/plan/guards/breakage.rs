@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
 use k8s_openapi::api::networking::v1::{Ingress, IngressClass};
 use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
@@ -12,11 +13,7 @@ use teardown::object::{Key, Object};
 use teardown::text;
 
 use super::{Draft, Verdicts};
-use crate::model::{finalizers, is_volume, is_workload};
-
-fn remains(draft: &Draft, object: &Object) -> bool {
-    !draft.goes(object) && !object.meta.is_terminating()
-}
+use crate::model::{authors, finalizers, is_volume, is_workload, webhooks};
 
 pub fn finalizers(draft: &Draft) -> Verdicts {
     let mut verdicts = Verdicts::default();
@@ -26,7 +23,7 @@ pub fn finalizers(draft: &Draft) -> Verdicts {
     for (name, mut objects) in finalizers::holding(draft.inventory.objects()) {
         let is_ours = draft.evidence.owns_finalizer(name);
         objects.retain(|object| {
-            remains(draft, object) && (is_ours || draft.evidence.owns_kind_of(object))
+            draft.remains(object) && (is_ours || draft.evidence.owns_kind_of(object))
         });
         let held = text::some_of(objects);
         if !held.is_empty() {
@@ -55,13 +52,89 @@ pub fn conversions(draft: &Draft) -> Verdicts {
     verdicts
 }
 
+/// Load balancers whose addresses its programs handed out.
+pub fn addresses(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    let is_own = |it: String| {
+        draft.evidence.program_behind(&it).is_some() || draft.evidence.may_be_program(&it)
+    };
+    let all = draft.inventory.seen::<Service>().chain(draft.inventory.seen::<Ingress>());
+    let served = all.filter(|it| {
+        draft.evidence.edits.name_status_of(&it.resource)
+            && draft.remains(it)
+            && authors::of_status(it).any(is_own)
+    });
+    let served = text::some_of(served);
+    if !served.is_empty() && draft.members().any(|member| is_workload(member)) {
+        let message = format!("it handed out the addresses of {served}, which may stop working");
+        verdicts.warn(message, "a cloud's load balancer would be left behind; delete those first");
+    }
+    verdicts
+}
+
+/// An injector marks the pods that it has changed with keys in the domain of its webhook.
+pub fn injected(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    let entries = draft
+        .going_of::<MutatingWebhookConfiguration>()
+        .flat_map(|it| webhooks::entries(it))
+        .flatten();
+    let of_pods = entries.filter(|entry| entry["rules"].to_string().contains("\"pods\""));
+    let names = of_pods.filter_map(|entry| Some(entry["name"].as_str()?.to_owned())).collect_vec();
+    let is_mark = |key: &String| {
+        key.split_once('/').is_some_and(|(domain, _)| {
+            names.iter().any(|name| finalizers::are_related(name, domain))
+        })
+    };
+    let pods = draft.add_on.pods().filter(|(pod, state)| {
+        !names.is_empty()
+            && !state.finished
+            && draft.remains(pod)
+            && pod.meta.annotations.keys().any(is_mark)
+    });
+    let apps = text::some_of(
+        pods.map(|(pod, _)| draft.inventory.top(pod).object).unique_by(|it| it.uid()),
+    );
+    if !apps.is_empty() {
+        verdicts.warn(
+            format!("it has injected parts into {apps}, which may need it"),
+            "restart those afterwards",
+        );
+    }
+    verdicts
+}
+
+/// OLM leaves an operator running when its Subscription goes.
+pub fn subscriptions(draft: &Draft) -> Verdicts {
+    const OLM: &str = "operators.coreos.com";
+    let mut verdicts = Verdicts::default();
+    let is =
+        |object: &Object, kind: &str| object.resource.group == OLM && object.resource.kind == kind;
+    for subscription in draft.members().filter(|member| is(member, "Subscription")) {
+        let namespace = subscription.namespace().unwrap_or_default();
+        let mut going = draft.going.objects().filter(|it| it.namespace() == Some(namespace));
+        if !going.any(|object| is(object, "ClusterServiceVersion")) {
+            let spec = subscription.spec::<Value>().unwrap_or_default();
+            let usual = format!("{OLM}/{}.{namespace}", spec["name"].as_str().unwrap_or_default());
+            let label = subscription.meta.labels.keys().find(|key| finalizers::domain(key) == OLM);
+            let removal =
+                Kubectl::new(["uninstall", "-l", label.unwrap_or(&usual), "-n", namespace]);
+            verdicts.warn(
+                format!("the operator of {subscription} will keep running"),
+                format!("to remove it too: {removal}"),
+            );
+        }
+    }
+    verdicts
+}
+
 /// Pods, claims and Ingresses that stay and name something of the add-on's.
 pub fn users(draft: &Draft) -> Verdicts {
     let candidates = draft.add_on.candidates.iter().map(|candidate| &candidate.object);
-    let kept_claims = candidates.filter(|object| is_volume(object) && remains(draft, object));
+    let kept_claims = candidates.filter(|object| is_volume(object) && draft.remains(object));
     let own = draft.going.objects().filter(|object| !is_volume(object)).chain(kept_claims);
     let own: HashSet<_> = own.map(|object| Key::of(object)).collect();
-    let users = draft.inventory.objects().filter(|object| remains(draft, object));
+    let users = draft.inventory.objects().filter(|object| draft.remains(object));
     let uses =
         users.flat_map(|user| used_by(draft, user).into_iter().map(move |used| (used, user)));
     let mut verdicts = Verdicts::default();

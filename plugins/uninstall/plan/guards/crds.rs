@@ -55,13 +55,27 @@ fn goes_with_owner(draft: &Draft, instance: &Object) -> bool {
 pub fn kept(draft: &Draft) -> Verdicts {
     let mut verdicts = Verdicts::default();
     for crd in draft.staying().filter(|object| object.is::<Crd>() && draft.is_kept(object)) {
-        for instance in draft.inventory.contents(crd) {
-            if !draft.is_named(instance) && !goes_with_owner(draft, instance) {
+        let is_emptied =
+            draft.options.delete_custom_resources && is_only_kept_by_policy(draft, crd);
+        let instances = draft.inventory.contents(crd).into_iter();
+        for instance in instances.filter(|it| !draft.is_named(it) && !goes_with_owner(draft, it)) {
+            if is_emptied {
+                verdicts.remove(instance, Origin::Contained, "--delete-custom-resources");
+                verdicts.irreversible = true;
+            } else {
                 verdicts.keep(instance, "its CRD stays");
             }
         }
     }
     verdicts
+}
+
+/// Helm's policy keeps the kind, and says nothing of its instances.
+pub fn is_only_kept_by_policy(draft: &Draft, crd: &Object) -> bool {
+    let mut candidates = draft.add_on.candidates.iter().filter(|it| it.object.uid() == crd.uid());
+    candidates.any(|it| it.policy.is_some() && it.objection.is_none())
+        && !draft.options.purge
+        && claim_on(crd, draft.add_on).is_none()
 }
 
 fn reason_to_keep(draft: &Draft, instances: &[&Arc<Object>]) -> Option<String> {

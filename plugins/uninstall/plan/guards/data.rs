@@ -1,43 +1,62 @@
 //! Claims and volumes.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use itertools::Itertools;
-use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use kube::core::SelectorExt;
-use serde_json::Value;
-use teardown::object::{Key, Object};
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaimSpec, Secret};
+use teardown::object::{Key, Resource};
 use teardown::text;
 
 use super::{Draft, Verdicts};
-use crate::model::{Origin, is_volume, is_workload, selector_of};
+use crate::model::{Candidate, Origin, is_volume, is_workload};
+use crate::plan::claims::{self, Endangered};
 
-/// The claims that the add-on's StatefulSets made from their templates.
 pub fn stateful_claims(draft: &Draft) -> Verdicts {
-    let live = draft.members().filter(|member| draft.is_named(member)).map(Arc::as_ref);
-    let sets = live.chain(&draft.add_on.absent).filter(|object| object.is::<StatefulSet>());
-    // The StatefulSet controller names a claim TEMPLATE-SET-ORDINAL.
-    let claims = draft.inventory.seen::<PersistentVolumeClaim>().filter_map(|claim| {
-        let (stem, ordinal) = claim.name().rsplit_once('-')?;
-        ordinal.parse::<u32>().ok()?;
-        Some(((claim.namespace(), stem.to_owned()), claim))
-    });
-    let (claims, mut verdicts) = (claims.into_group_map(), Verdicts::default());
-    for set in sets {
-        let (spec, selector) = (set.spec::<Value>().unwrap_or_default(), selector_of(set));
-        let templates = spec["volumeClaimTemplates"].as_array().into_iter().flatten();
-        let names = templates.filter_map(|template| template["metadata"]["name"].as_str());
-        let stems = names.map(|name| (set.namespace(), format!("{name}-{}", set.name())));
-        for claim in stems.filter_map(|stem| claims.get(&stem)).flatten() {
-            let labels = &claim.meta.labels;
-            if labels.is_empty()
-                || selector.as_ref().is_some_and(|selector| selector.matches(labels))
-            {
-                verdicts.remove(claim, Origin::Found, format!("a claim of {set}"));
-            }
+    let mut verdicts = Verdicts::default();
+    for (claim, set) in claims::of_templates(draft) {
+        verdicts.remove(claim, Origin::Found, format!("a claim of {set}"));
+    }
+    verdicts
+}
+
+/// Their volumes are set to `Retain`, if we can see those.
+pub fn operated_claims(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    let gap = draft.inventory.gap(&Resource::of::<PersistentVolume>(), None);
+    for Endangered { claim, by, is_certain } in claims::endangered(draft) {
+        if !is_certain && !draft.stays(claim) {
+            verdicts.spare(claim, format!("it may hold data that {by} looks after"));
         }
+        let is_bound =
+            claim.spec::<PersistentVolumeClaimSpec>().is_ok_and(|it| it.volume_name.is_some());
+        let Some(gap) = gap.as_ref().filter(|_| is_bound) else { continue };
+        let risk = format!("{by} may delete {claim}, whose volume cannot be retained, as {gap}");
+        if is_certain {
+            verdicts.block(
+                risk,
+                "have an administrator run this, or give the data up with --delete-data",
+            );
+        } else {
+            verdicts.warn(risk, "");
+        }
+    }
+    verdicts
+}
+
+/// A Secret that Helm would leave may be the key to a claim's data.
+pub fn keys(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    let is_delete_hook =
+        |object| draft.add_on.release.as_ref().is_some_and(|it| it.is_delete_hook(object));
+    let secrets = draft.removals().filter(|member| member.object.is::<Secret>());
+    let left = secrets.filter_map(|Candidate { object, origin, policy, .. }| {
+        let is_of_hook = *origin == Origin::Hook && !is_delete_hook(object);
+        Some((object, policy.as_deref().or(is_of_hook.then_some("an install hook made it"))?))
+    });
+    let left = left.collect_vec();
+    if let Some(claim) = left.first().and_then(|_| claims::lasting(draft)) {
+        left.iter()
+            .for_each(|(secret, why)| verdicts.spare(secret, format!("{why}, and {claim} stays")));
     }
     verdicts
 }
@@ -45,12 +64,10 @@ pub fn stateful_claims(draft: &Draft) -> Verdicts {
 /// Volumes that nothing could mount or delete once the add-on's CSI driver has gone.
 pub fn served_volumes(draft: &Draft) -> Verdicts {
     let mut verdicts = Verdicts::default();
-    let served = draft.inventory.seen::<PersistentVolume>().filter_map(|volume| {
-        let (driver, claim, phase) = binding(volume)?;
-        let is_free = matches!(phase.as_str(), "Released" | "Available");
-        (!is_free && draft.evidence.owns_driver(&driver)).then_some(claim)
-    });
-    let claims = served.collect_vec();
+    let volumes = draft.profile.volumes.values().flatten();
+    let served = volumes.filter(|it| it.is_bound && draft.evidence.owns_driver(&it.driver));
+    let is_lasting = |claim: &&Key| draft.inventory.get(claim).is_none_or(|live| !draft.goes(live));
+    let claims = served.map(|volume| &volume.claim).filter(is_lasting).sorted().collect_vec();
     if claims.is_empty() || !draft.members().any(|member| is_workload(member)) {
         return verdicts;
     }
@@ -77,27 +94,15 @@ pub fn mounted_claims(draft: &Draft) -> Verdicts {
             holds.extend(claims.map(|claim| format!("{pod} mounts {claim}")));
         }
     }
-    for volume in draft.members().filter(|member| member.is::<PersistentVolume>()) {
-        if let Some((_, claim, phase)) = binding(volume)
-            && phase == "Bound"
-            && !going.contains(&claim)
-        {
-            holds.push(format!("{claim} is bound to {volume}"));
+    for volume in draft.profile.volumes.values().flatten() {
+        if volume.is_bound && draft.is_member(volume.object) && !going.contains(&volume.claim) {
+            holds.push(format!("{} is bound to {}", volume.claim, volume.object));
         }
     }
+    holds.sort();
     if !holds.is_empty() {
         let message = format!("others still use the data: {}", text::some_of(holds));
         verdicts.block(message, "remove those first, or leave out --delete-data");
     }
     verdicts
-}
-
-/// A volume's CSI driver, its claim and its phase. None if it has no claim.
-fn binding(volume: &Object) -> Option<(String, Key, String)> {
-    let (spec, status) = volume.spec_and_status::<Value, Value>().ok()?;
-    let text = |field: &Value| field.as_str().unwrap_or_default().to_owned();
-    let claim = &spec["claimRef"];
-    let claim =
-        Key::named::<PersistentVolumeClaim>(claim["namespace"].as_str(), claim["name"].as_str()?);
-    Some((text(&spec["csi"]["driver"]), claim, text(&status["phase"])))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use teardown::kubectl::Kubectl;
 use teardown::object::Object;
 use teardown::text;
 
@@ -37,9 +38,24 @@ pub fn network(draft: &Draft) -> Verdicts {
         number => text::count(number, "other pod"),
     };
     verdicts.block(
-        format!("{agent} provides the cluster's network (it mounts /etc/cni/net.d) for {users}"),
+        format!("{agent} provides the cluster's network (it mounts the hosts' CNI configuration) for {users}"),
         "install its replacement first, then pass --remove-network",
     );
+    verdicts
+}
+
+/// The taints that are not surely its own. The steps remove the rest.
+pub fn traces(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    let doubtful = draft.profile.traces.iter().flat_map(|(node, traces)| {
+        traces.doubtful_taints.iter().map(move |key| (key, node.name()))
+    });
+    for (key, nodes) in doubtful.into_group_map() {
+        let untaint = Kubectl::new(["taint", "nodes"]).args(&nodes).args([format!("{key}-")]);
+        let message =
+            format!("the taint {key} may be the add-on's, and stays on {}", text::some_of(nodes));
+        verdicts.warn(message, untaint);
+    }
     verdicts
 }
 

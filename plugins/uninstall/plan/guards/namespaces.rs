@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use teardown::object::Object;
+use teardown::kubectl::Kubectl;
+use teardown::object::{Key, Object};
 use teardown::text;
 
 use super::owners::is_users_secret;
@@ -28,7 +29,37 @@ pub fn going(draft: &Draft) -> Verdicts {
                 verdicts.remove(object, Origin::Contained, format!("in {namespace}"));
             }
         }
-        verdicts.irreversible |= draft.options.delete_namespace;
+        verdicts.irreversible |= draft.may_empty(namespace);
+    }
+    verdicts
+}
+
+/// Whoever made a namespace of that name again would get the rights that its accounts had.
+pub fn bindings(draft: &Draft) -> Verdicts {
+    let mut verdicts = Verdicts::default();
+    let named =
+        draft.going_of::<Namespace>().filter(|it| draft.add_on.named.contains(&Key::of(it)));
+    for namespace in named {
+        let is_inside = |account: &Key| account.namespace.as_deref() == Some(namespace.name());
+        let outside = draft
+            .profile
+            .bindings
+            .iter()
+            .filter(|(it, _)| it.namespace() != Some(namespace.name()));
+        for (object, binding) in outside.filter(|(_, it)| it.accounts().any(|it| is_inside(&it))) {
+            if binding.is_only_for(is_inside) && !draft.stays(object) {
+                verdicts.remove(
+                    object,
+                    Origin::Inferred,
+                    format!("it is only for accounts in {namespace}"),
+                );
+            } else {
+                verdicts.warn(
+                    format!("{object} stays, and names an account in {namespace}"),
+                    Kubectl::on("edit", object),
+                );
+            }
+        }
     }
     verdicts
 }
@@ -41,7 +72,9 @@ fn reason_to_keep(draft: &Draft, namespace: &Object, inside: &[&Arc<Object>]) ->
     } else if draft.options.keep_history && namespace.name() == draft.add_on.namespace {
         Some("it holds the release's history".into())
     } else {
-        what_stays(draft, inside).or_else(|| dead_api(draft)).or_else(|| strangers(draft, inside))
+        what_stays(draft, inside)
+            .or_else(|| dead_api(draft))
+            .or_else(|| strangers(draft, namespace, inside))
     }
 }
 
@@ -65,8 +98,8 @@ fn dead_api(draft: &Draft) -> Option<String> {
     Some(format!("the API {group}/{version} does not answer, so it could not be emptied"))
 }
 
-fn strangers(draft: &Draft, inside: &[&Arc<Object>]) -> Option<String> {
-    if draft.options.delete_namespace {
+fn strangers(draft: &Draft, namespace: &Object, inside: &[&Arc<Object>]) -> Option<String> {
+    if draft.may_empty(namespace) {
         return None;
     }
     let is_ours = |object: &Arc<Object>| {

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim, Pod, Secret};
 use teardown::inventory::can_collect;
-use teardown::object::{Data, Object};
+use teardown::object::{Data, Key, Object};
 
 use super::{Draft, Verdicts};
 use crate::model::{Candidate, Origin, is_volume};
@@ -74,11 +74,26 @@ pub fn dependents(draft: &Draft) -> Verdicts {
 
 /// A Secret that a custom resource owns cannot be made again from any manifest.
 pub fn is_users_secret(draft: &Draft, object: &Object) -> bool {
-    let mut owners =
+    let owners =
         object.meta.owner_references.iter().filter_map(|owner| draft.inventory.by_uid(&owner.uid));
+    let mut custom = owners.filter(|owner| owner.resource.is_custom());
     object.is::<Secret>()
         && !draft.is_member(object)
-        && owners.any(|owner| owner.resource.is_custom())
+        && custom.any(|it| !configures(draft, object, it))
+}
+
+/// Whether `secret` only configures the pods of its `owner`, which keep no data that it might be the key to.
+fn configures(draft: &Draft, secret: &Object, owner: &Object) -> bool {
+    let is_stateless = |user: &Object| {
+        let used = draft.profile.pods_of(user).into_iter().flat_map(|pods| &pods.uses);
+        let mut claims = used.filter(|used| used.is::<PersistentVolumeClaim>());
+        claims.all(|claim| draft.inventory.get(claim).is_some_and(|live| draft.goes(live)))
+    };
+    let is_owners =
+        |user: &Object| draft.inventory.owners_above(user).any(|it| it.uid() == owner.uid());
+    let users = draft.profile.users.get(&Key::of(secret)).map_or(&[][..], Vec::as_slice);
+    users.iter().any(|user| user.is::<Pod>())
+        && users.iter().all(|user| is_owners(user) && is_stateless(user))
 }
 
 /// Operators often make a custom resource the owner of something that Kubernetes will never collect.

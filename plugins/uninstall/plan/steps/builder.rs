@@ -13,8 +13,10 @@ use teardown::plan::{StepId, Subject, Verb};
 use teardown::run::actions::{AwaitGone, Delete};
 use teardown::{Plan, Step, text};
 
+use super::volumes;
 use crate::actions::detach::{self, RetainClaims};
-use crate::actions::finalizers::RemoveFinalizers;
+use crate::actions::finalizers::{RemoveFinalizers, disarm, only_if_disarmed};
+use crate::actions::volumes::AwaitReclaim;
 use crate::actions::webhooks::only_if_all_call;
 use crate::model::{Evidence, Origin, webhooks};
 use crate::node_cleanup::actions::abandon;
@@ -122,6 +124,15 @@ impl<'a> Builder<'a> {
         for owner in cascade.objects() {
             firsts.extend(self.detach_from(owner, after));
         }
+        if !draft.profile.deployers.is_empty() {
+            let disarms = cascade.objects().filter_map(|going| self.disarm(going)).collect_vec();
+            firsts
+                .extend(disarms.into_iter().map(|step| self.plan.add(step.after(after.to_vec()))));
+            delete = only_if_disarmed(
+                delete,
+                draft.profile.deployers.iter().copied().cloned().collect(),
+            );
+        }
         if self.orphaning.contains(object.uid()) {
             delete = delete.orphaning();
         }
@@ -141,6 +152,8 @@ impl<'a> Builder<'a> {
             let wait = AwaitGone::new(object).taking(&cascade);
             self.plan.add(Step::new(Verb::WAIT, object, "until it has gone", wait).after([helped]))
         };
+        let volumes = volumes::reclaimed(draft, cascade.objects());
+        let gone = self.add_all(volumes.into_iter().map(AwaitReclaim::step), gone);
         self.done.insert(object.uid().clone(), gone);
         self.remove_orphans_of(object, gone)
     }
@@ -173,6 +186,12 @@ impl<'a> Builder<'a> {
             })
         };
         dependents.into_iter().map(detach).collect()
+    }
+
+    fn disarm(&self, object: &Arc<Object>) -> Option<Step> {
+        let mut names = object.meta.finalizers.clone();
+        names.retain(|name| self.draft.profile.prunes(name));
+        (!names.is_empty()).then(|| disarm(object, names))
     }
 
     /// None if we are to remove none of its finalizers.

@@ -94,7 +94,9 @@ fn remove_remaining_hooks(release: &Release, builder: &mut Builder, after: StepI
         if draft.inventory.get(&target.key).is_some_and(|live| draft.stays(live)) {
             continue;
         }
-        match helm::keep_policy(|key| hook.manifest.helm_annotation(key)) {
+        match helm::keep_policy(|key| hook.manifest.helm_annotation(key))
+            .filter(|_| !draft.options.purge)
+        {
             Some(reason) => builder.plan.keep(target.subject(), reason),
             None => steps.extend(target.remove("a delete hook, once it has run")),
         }

@@ -9,5 +9,8 @@ mod own_rights;
 mod points;
 mod recipe;
 mod stage;
+mod traces;
+mod volumes;
 
-pub use self::order::add;
+pub use self::order::{Turn, add};
+pub use self::volumes::reclaimed;

@@ -1,10 +1,13 @@
 //! The dependency graph. What does not depend on each other runs at once.
 
 use std::collections::{HashMap, HashSet};
+use std::mem::take;
 use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
+use k8s_openapi::api::rbac::v1::ClusterRole;
+use kube::core::{Selector, SelectorExt};
 use teardown::object::{Crd, Key, Object};
 use teardown::plan::{Start, StepId, Subject, Verb};
 use teardown::run::actions::AwaitGone;
@@ -14,11 +17,11 @@ use super::builder::Builder;
 use super::journal::Journals;
 use super::points::{Point, SourceSteps};
 use super::stage::{self, Stage, Stages};
-use super::{cleanup, own_rights};
+use super::{cleanup, own_rights, traces, volumes};
 use crate::actions;
 use crate::actions::leftovers::{Leftovers, unless_taken_over};
 use crate::actions::verify::Verify;
-use crate::model::{AddOn, finalizers, is_workload, webhooks};
+use crate::model::{AddOn, finalizers, is_workload, rbac, webhooks};
 use crate::plan::cleanup::Cleanup;
 use crate::plan::draft::Draft;
 
@@ -45,19 +48,29 @@ fn sources(add_on: &AddOn) -> Vec<&dyn SourceSteps> {
     release.into_iter().chain(recipe).collect()
 }
 
-pub fn add(plan: &mut Plan, draft: &Draft, start: StepId) -> Result<()> {
+/// Where an add-on's two parts begin, or end.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub removal: StepId,
+    /// Its records and its journal, and what must outlast those.
+    pub records: StepId,
+}
+
+pub fn add(plan: &mut Plan, draft: &Draft, start: Turn) -> Result<Turn> {
     let add_on = draft.add_on;
-    let trims = trims(draft);
+    let (trims, traces, released) =
+        (trims(draft), traces::erase(draft), volumes::await_released(draft));
     let has_records = add_on.release.is_some() || !add_on.journals.is_empty();
-    if !has_records && trims.is_empty() && draft.members().next().is_none() {
-        return Ok(());
+    let has_others = !trims.is_empty() || !traces.is_empty() || !released.is_empty();
+    if !has_records && !has_others && draft.members().next().is_none() {
+        return Ok(start);
     }
     let (cleanup, sources) = (Cleanup::of(draft)?, sources(add_on));
     let by_source = sources.iter().flat_map(|source| source.removes(draft)).collect_vec();
     let stages = stage::assign(draft, &cleanup, &by_source);
     let journals = Journals::new(draft, &cleanup, &stages);
     let builder = Builder::new(plan, draft, &cleanup);
-    Order { builder, draft, sources, stages, trims, journals }.add_steps(start)
+    Order { builder, draft, sources, stages, trims, traces, released, journals }.add_steps(start)
 }
 
 /// The steps that take the add-on's entries out of shared webhook configurations.
@@ -77,15 +90,20 @@ struct Order<'a> {
     sources: Vec<&'a dyn SourceSteps>,
     stages: Stages<'a>,
     trims: Vec<(Stage, Step)>,
+    traces: Vec<Step>,
+    /// The waits for volumes that were released before the run.
+    released: Vec<Step>,
     journals: Journals,
 }
 
 impl<'a> Order<'a> {
-    fn add_steps(mut self, start: StepId) -> Result<()> {
-        let mut at = self.webhooks(Stage::DeadWebhook, start);
+    fn add_steps(mut self, start: Turn) -> Result<Turn> {
+        let mut at = self.webhooks(Stage::DeadWebhook, start.removal);
+        at = self.builder.add_all(take(&mut self.released), at);
         at = cleanup::try_pods(&mut self.builder, at);
         let record = self.journals.write(Verb::WRITE_JOURNAL, "what a rerun would need");
         at = self.builder.add_all(record, at);
+        at = self.builder.add_all(volumes::retain(self.draft), at);
         at = cleanup::make_helpers(&mut self.builder, at);
         at = self.point(Point::BeforeRemoval, at)?;
         at = self.set_off_operator(at)?;
@@ -96,18 +114,20 @@ impl<'a> Order<'a> {
         let quiet = self.builder.plan.join([removed, swept]);
         at = self.point(Point::AfterWorkloads, quiet)?;
         at = self.stage(Stage::Late, at);
+        at = self.builder.add_all(take(&mut self.traces), at);
         at = self.stage(Stage::Namespace, at);
         at = self.point(Point::AfterNamespaces, at)?;
         // With no step between them, the two last looks are taken at once.
         let verified = self.verify(if at == quiet { removed } else { at });
-        at = self.builder.plan.join([at, verified]);
+        let removal = self.builder.plan.join([at, verified]);
+        at = self.builder.plan.join([removal, start.records]);
         at = self.point(Point::AfterCheck, at)?;
         at = self.stage(Stage::LastNamespace, at);
         at = self.builder.add_all(self.journals.remove(), at);
         let last = self.members(Stage::OwnRights);
-        own_rights::add_steps(&mut self.builder, last, at);
+        let records = own_rights::add_steps(&mut self.builder, last, at);
         self.builder.finish();
-        Ok(())
+        Ok(Turn { removal, records })
     }
 
     fn members(&self, stage: Stage) -> Vec<&'a Arc<Object>> {
@@ -203,17 +223,23 @@ impl<'a> Order<'a> {
             }
             stopped = self.builder.plan.join(ends);
         }
+        let stopped = self.stage(Stage::Disarmed, stopped);
         let swept = self.leftovers(stopped);
         // A webhook that came back would refuse these deletes.
         let has_webhooks = draft.members().any(|member| webhooks::is_webhook(member));
         let quiet = if has_webhooks { swept } else { self.builder.plan.join(controllers) };
         let mut ends = vec![stopped, quiet];
-        for object in self.members(Stage::Support) {
+        let mut aggregates = Vec::new();
+        for (object, gathers) in aggregates_first(self.members(Stage::Support)) {
             let is_named =
                 NAMED_BY_PODS.contains(&&*object.resource.kind) && !object.resource.is_custom();
             let mut firsts = users.remove(&Key::of(object)).unwrap_or_default();
             firsts.push(if is_named { quiet } else { swept });
-            ends.push(self.builder.remove(object, &firsts));
+            let gathering = aggregates.iter().filter(|(of, _): &&(Vec<_>, _)| is_part(object, of));
+            firsts.extend(gathering.map(|(_, gone)| gone));
+            let gone = self.builder.remove(object, &firsts);
+            aggregates.extend((!gathers.is_empty()).then_some((gathers, gone)));
+            ends.push(gone);
         }
         (self.builder.plan.join(ends), swept)
     }
@@ -267,4 +293,25 @@ impl<'a> Order<'a> {
             Step::new(Verb::CHECK, subject, "nothing is left or terminating", Verify(objects));
         self.builder.plan.add(step.after([after]))
     }
+}
+
+/// Kubernetes applies an aggregated ClusterRole again when one of its parts goes, and so makes it anew.
+/// Each comes with the selectors of its own parts.
+fn aggregates_first(objects: Vec<&Arc<Object>>) -> Vec<(&Arc<Object>, Vec<Selector>)> {
+    let all = objects.into_iter().map(|object| (object, rbac::aggregation(object)));
+    let (mut left, plain): (Vec<_>, Vec<_>) = all.partition(|(_, gathers)| !gathers.is_empty());
+    let mut sorted = Vec::new();
+    while !left.is_empty() {
+        let is_top = |role: &Object| {
+            !left.iter().any(|(it, of)| it.uid() != role.uid() && is_part(role, of))
+        };
+        let top = left.iter().position(|(role, _)| is_top(role)).unwrap_or(0);
+        sorted.push(left.remove(top));
+    }
+    sorted.extend(plain);
+    sorted
+}
+
+fn is_part(role: &Object, selectors: &[Selector]) -> bool {
+    role.is::<ClusterRole>() && selectors.iter().any(|selector| selector.matches(&role.meta.labels))
 }

@@ -39,7 +39,7 @@ pub fn members(draft: &Draft) -> HashSet<Uid> {
     live.filter(|object| draft.is_member(object)).map(|member| member.uid().clone()).collect()
 }
 
-pub fn add_steps(builder: &mut Builder, mut left: Vec<&Arc<Object>>, mut at: StepId) {
+pub fn add_steps(builder: &mut Builder, mut left: Vec<&Arc<Object>>, mut at: StepId) -> StepId {
     left.sort_by_key(|object| {
         let kinds =
             [Object::is::<ClusterRoleBinding>, Object::is::<Namespace>, Object::is::<RoleBinding>];
@@ -61,6 +61,7 @@ pub fn add_steps(builder: &mut Builder, mut left: Vec<&Arc<Object>>, mut at: Ste
             at = builder.plan.add(LastDelete::step(delete, owner, dependents).after(firsts));
         }
     }
+    at
 }
 
 fn can_take(owner: &Object, other: &Object) -> bool {

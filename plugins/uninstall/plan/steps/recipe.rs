@@ -8,6 +8,7 @@ use super::builder::Builder;
 use super::points::{Point, SourceSteps};
 use crate::actions::edits;
 use crate::model::recipes::Recipe;
+use crate::model::traces::Traces;
 
 impl SourceSteps for Recipe {
     fn add_steps(&self, point: Point, builder: &mut Builder, after: StepId) -> Result<StepId> {
@@ -24,8 +25,11 @@ impl SourceSteps for Recipe {
                 }
             }
             Point::AfterNamespaces => {
-                let nodes = draft.inventory.seen::<Node>();
-                steps.extend(nodes.filter_map(|node| edits::unlabel(node, &self.node_labels)));
+                for node in draft.inventory.seen::<Node>() {
+                    let keys = self.node_labels.iter().map(|key| key.0.clone());
+                    let labels = keys.filter(|key| node.meta.label(key).is_some()).collect();
+                    steps.extend(edits::erase(node, Traces { labels, ..Traces::default() }));
+                }
             }
             _ => {}
         }

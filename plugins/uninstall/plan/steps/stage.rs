@@ -26,6 +26,8 @@ pub enum Stage {
     Workload,
     /// Other pods need the network's agent in order to stop.
     Network,
+    /// A GitOps tool's custom resource, which must not go while its controller can see that.
+    Disarmed,
     Lease,
     /// What the pods used, and whatever else there is.
     Support,
@@ -68,12 +70,15 @@ fn stage_of(draft: &Draft, Candidate { object, origin, .. }: &Candidate) -> Stag
     if object.is::<Namespace>() {
         let has_records =
             draft.add_on.records().iter().any(|record| record.namespace() == Some(object.name()));
+        let has_records = has_records || draft.add_on.shared_namespaces.contains(object.name());
         if has_records { Stage::LastNamespace } else { Stage::Namespace }
     } else if webhooks::is_webhook(object) {
         stage_of_webhook(draft, object)
+    } else if object.resource.is_custom() && is_deployers(draft, object) {
+        Stage::Disarmed
     } else if draft.evidence.owns_kind_of(object) || (is_held && object.resource.is_custom()) {
         Stage::CustomResource
-    } else if is_held && !object.is::<Crd>() {
+    } else if (is_held && !object.is::<Crd>()) || needs_own_driver(draft, object) {
         Stage::Finalized
     } else if is_workload(object) {
         let is_network = draft.profile.pods_of(object).is_some_and(PodSummary::is_network);
@@ -84,6 +89,22 @@ fn stage_of(draft: &Draft, Candidate { object, origin, .. }: &Candidate) -> Stag
         Stage::Lease
     } else {
         Stage::Support
+    }
+}
+
+fn is_deployers(draft: &Draft, object: &Object) -> bool {
+    let mut kinds = draft.profile.deployers.iter().flat_map(|deployer| &deployer.kinds);
+    kinds.any(|kind| kind.is_of(object))
+        || object.meta.finalizers.iter().any(|it| draft.profile.prunes(it))
+}
+
+/// A claim whose disk only the add-on can delete. One that its controller mounts has to wait for that.
+fn needs_own_driver(draft: &Draft, claim: &Object) -> bool {
+    let mut volumes = draft.profile.volumes.get(&Key::of(claim)).into_iter().flatten();
+    let mut users = draft.profile.users.get(&Key::of(claim)).into_iter().flatten();
+    volumes.any(|volume| draft.evidence.owns_driver(&volume.driver)) && {
+        let early = early_workloads(draft);
+        users.all(|user| early.contains(draft.inventory.top(user).object.uid()))
     }
 }
 

@@ -69,8 +69,13 @@ pub async fn read(cluster: &Cluster, all: &[Declared<'_>], add_on: &mut AddOn) -
             let is_extra = matches!(manifest.part, Part::ChartCrd | Part::Hook);
             if is_extra { extra.push(key) } else { needed.push(key) }
         } else if let Some(live) = add_on.inventory.get(key) {
-            let objection = helm::objection(manifest, live);
-            add_on.candidates.push(Candidate { objection, ..Candidate::new(live, origin, reason) });
+            let (objection, policy) =
+                (helm::objection(manifest, live), helm::policy(manifest, live));
+            add_on.candidates.push(Candidate {
+                objection,
+                policy,
+                ..Candidate::new(live, origin, reason)
+            });
         } else if manifest.part != Part::Hook {
             add_on.absent.push(manifest.to_object(resource.clone(), key)?);
         }

@@ -2,6 +2,7 @@
 
 mod declared;
 mod manifests;
+mod objects;
 mod recipe;
 mod release;
 mod selectors;
@@ -12,6 +13,7 @@ use teardown::cluster::Cluster;
 use teardown::kubectl::Kubectl;
 
 pub use self::manifests::FromManifests;
+pub use self::objects::FromObjects;
 pub use self::recipe::{FromChart, FromRecipe};
 pub use self::release::FromRelease;
 pub use self::selectors::FromSelectors;

@@ -39,7 +39,9 @@ impl Source for FromRecipe {
         if self.finds_release
             && let Some(name) = self.release_of_its_chart(search, &add_on.namespace)
         {
-            FromRelease { name, must_exist: false }.find(search, add_on).await?;
+            FromRelease { name, must_exist: false, seeks_remains: false }
+                .find(search, add_on)
+                .await?;
         }
         read(search.cluster, &self.recipe, add_on).await?;
         if self.must_exist

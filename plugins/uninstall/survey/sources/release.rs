@@ -10,19 +10,25 @@ use teardown::object::Key;
 use teardown::text;
 
 use super::{Search, Source, declared, see_list};
-use crate::model::AddOn;
 use crate::model::helm::{self, Release, ReleaseName};
+use crate::model::{AddOn, Candidate, Origin};
+use crate::survey::{outline, read_named, remains};
 
 pub struct FromRelease {
     pub name: String,
     pub must_exist: bool,
+    /// Without a record, what still has its marks is the add-on.
+    pub seeks_remains: bool,
 }
 
 #[async_trait(?Send)]
 impl Source for FromRelease {
     async fn find(&self, search: &Search, add_on: &mut AddOn) -> Result<()> {
         let Some(release) = self.open(search).await?.map(Arc::new) else {
-            if self.must_exist && add_on.journals.is_empty() {
+            if self.seeks_remains {
+                self.add_remains(search, add_on).await?;
+            }
+            if self.must_exist && add_on.journals.is_empty() && add_on.candidates.is_empty() {
                 bail!(self.not_found(search, &add_on.namespace));
             }
             return Ok(());
@@ -62,6 +68,22 @@ impl FromRelease {
             };
         }
         Release::of(history)
+    }
+
+    async fn add_remains(&self, search: &Search<'_>, add_on: &mut AddOn) -> Result<()> {
+        let release = ReleaseName { name: self.name.clone(), namespace: add_on.namespace.clone() };
+        let marked =
+            remains::marked(search.cluster, add_on.inventory.catalog(), &release.namespace).await?;
+        let own = marked.objects().filter(|it| remains::release_of(it).as_ref() == Some(&release));
+        let keys = own.map(|object| Key::of(object)).collect_vec();
+        outline::define(search.cluster, &mut add_on.inventory, &keys).await?;
+        read_named(search.cluster, add_on, &keys).await?;
+        let live = keys.iter().filter_map(|key| add_on.inventory.get(key));
+        add_on.candidates.extend(live.map(|live| Candidate {
+            policy: helm::live_policy(live),
+            ..Candidate::new(live, Origin::Declared, "left by the release")
+        }));
+        Ok(())
     }
 
     /// With the likeliest slip.
