@@ -84,8 +84,15 @@ fn a_new_node_takes_over_only_with_its_daemons_and_without_start_up_taints() {
     let agent = daemon_set("agent").pod_set("/spec/tolerations/-", json!({"operator": "Exists"}));
     scene.cluster.create_all([agent, stateful_set("db", 1)]);
     scene.cluster.wait_for_ready_pods(2);
-    let slow = json!({"updateStrategy": {"type": "OnDelete"}, "template": {"metadata": {"annotations": {kubelet::READY_AFTER: "4s"}}}});
-    scene.cluster.patch("DaemonSet", "agent", json!({"spec": slow}));
+    let never_ready = |value: Option<&str>| {
+        let template = json!({"metadata": {"annotations": {kubelet::NEVER_READY: value}}});
+        let spec = json!({"updateStrategy": {"type": "OnDelete"}, "template": template});
+        scene.cluster.patch("DaemonSet", "agent", json!({"spec": spec}));
+        scene.cluster.wait_for("DaemonSet", "agent", |it| {
+            it["status"]["observedGeneration"] == it["metadata"]["generation"]
+        });
+    };
+    never_ready(Some("true"));
     let taint =
         |taints| _ = scene.cluster.patch("Node", "old-2", json!({"spec": {"taints": taints}}));
 
@@ -93,6 +100,8 @@ fn a_new_node_takes_over_only_with_its_daemons_and_without_start_up_taints() {
     wait::until("the new node", || scene.cluster.exists("Node", "old-2"));
     roll.expect("Node old-2 waits for Pod");
     taint(json!([{"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}]));
+    never_ready(None);
+    scene.cluster.delete("Pod", &pods_on(&scene.cluster, "old-2")[0]);
     scene.cluster.wait_for_ready_pods(3);
     roll.expect("still has the taint node.cilium.io/agent-not-ready");
     assert!(cordoned(&scene.cluster).is_empty());
