@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use k8s_openapi::api::core::v1::{Node, NodeSpec, Taint};
 use serde_json::Value;
+use teardown::kubectl::Kubectl;
 use teardown::object::Object;
 
 use super::{Evidence, finalizers};
@@ -67,6 +68,10 @@ impl Traces {
 
 pub fn may_write(evidence: &Evidence, kind: &teardown::object::Resource) -> bool {
     evidence.edits.cover(kind) || evidence.edits.name_status_of(kind)
+}
+
+pub fn untaint<'a>(key: &str, nodes: impl IntoIterator<Item = &'a str>) -> Kubectl {
+    Kubectl::new(["taint", "nodes"]).args(nodes).args([format!("{key}-")])
 }
 
 pub fn taints(object: &Object) -> Vec<Taint> {

@@ -44,8 +44,7 @@ pub fn lasting(draft: &Draft) -> Option<Key> {
     let pods = draft.going.objects().filter_map(|object| draft.profile.pods_of(object));
     let mounted =
         pods.flat_map(|pods| &pods.uses).filter(|used| used.is::<PersistentVolumeClaim>());
-    let mut mounted =
-        mounted.filter(|used| draft.inventory.get(used).is_none_or(|it| !draft.goes(it)));
+    let mut mounted = mounted.filter(|used| !draft.takes(used));
     let mut staying = draft.staying().filter(|object| object.is::<PersistentVolumeClaim>());
     staying.next().map(|claim| Key::of(claim)).or_else(|| mounted.next().cloned())
 }

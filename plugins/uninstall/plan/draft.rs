@@ -10,7 +10,7 @@ use teardown::object::{Key, Object, Uid};
 
 use super::protection;
 use super::verdict::Verdicts;
-use crate::model::{AddOn, Candidate, Evidence, Inventory, Options, Origin, Profile};
+use crate::model::{AddOn, Candidate, Evidence, Inventory, Options, Origin, PodState, Profile};
 
 /// It is asked in every round, and only its blockers and warnings of the last round count.
 pub type Guard = fn(&Draft) -> Verdicts;
@@ -231,6 +231,16 @@ impl Draft<'_> {
     /// Whether it is there after the run.
     pub fn remains(&self, object: &Object) -> bool {
         !self.goes(object) && !object.meta.is_terminating()
+    }
+
+    /// Whether the run takes the object of this name. One that was not read is not taken.
+    pub fn takes(&self, key: &Key) -> bool {
+        self.inventory.get(key).is_some_and(|live| self.goes(live))
+    }
+
+    /// The pods that go on running.
+    pub fn remaining_pods(&self) -> impl Iterator<Item = (&Arc<Object>, &PodState)> {
+        self.add_on.pods().filter(|(pod, state)| self.remains(pod) && !state.finished)
     }
 
     pub fn why_staying(&self, object: &Object) -> Option<&str> {

@@ -209,7 +209,7 @@ fn taints(remains: &Remains) -> Vec<Group> {
     }
     let group = |(key, nodes): (String, Vec<&Arc<Object>>)| {
         let names = nodes.iter().map(|node| node.name());
-        let command = Kubectl::new(["taint", "nodes"]).args(names).args([format!("{key}-")]);
+        let command = traces::untaint(&key, names);
         let evidence = format!("it has the taint {key}, and no program of that name runs");
         Group { command, ..Group::new(finalizers::domain(&key).into(), &evidence, nodes, &[]) }
     };

@@ -86,12 +86,9 @@ pub fn injected(draft: &Draft) -> Verdicts {
             names.iter().any(|name| finalizers::are_related(name, domain))
         })
     };
-    let pods = draft.add_on.pods().filter(|(pod, state)| {
-        !names.is_empty()
-            && !state.finished
-            && draft.remains(pod)
-            && pod.meta.annotations.keys().any(is_mark)
-    });
+    let pods = draft
+        .remaining_pods()
+        .filter(|(pod, _)| !names.is_empty() && pod.meta.annotations.keys().any(is_mark));
     let apps = text::some_of(
         pods.map(|(pod, _)| draft.inventory.top(pod).object).unique_by(|it| it.uid()),
     );

@@ -66,8 +66,11 @@ pub fn served_volumes(draft: &Draft) -> Verdicts {
     let mut verdicts = Verdicts::default();
     let volumes = draft.profile.volumes.values().flatten();
     let served = volumes.filter(|it| it.is_bound && draft.evidence.owns_driver(&it.driver));
-    let is_lasting = |claim: &&Key| draft.inventory.get(claim).is_none_or(|live| !draft.goes(live));
-    let claims = served.map(|volume| &volume.claim).filter(is_lasting).sorted().collect_vec();
+    let claims = served
+        .map(|volume| &volume.claim)
+        .filter(|claim| !draft.takes(claim))
+        .sorted()
+        .collect_vec();
     if claims.is_empty() || !draft.members().any(|member| is_workload(member)) {
         return verdicts;
     }
@@ -88,11 +91,9 @@ pub fn mounted_claims(draft: &Draft) -> Verdicts {
     let going: HashSet<_> = volumes.map(|volume| Key::of(volume)).collect();
     let (mut verdicts, mut holds) = (Verdicts::default(), Vec::new());
     verdicts.irreversible = draft.options.delete_data && !going.is_empty();
-    for (pod, state) in draft.add_on.pods() {
-        if !draft.goes(pod) && !state.finished && !pod.meta.is_terminating() {
-            let claims = state.summary.uses.iter().filter(|used| going.contains(used));
-            holds.extend(claims.map(|claim| format!("{pod} mounts {claim}")));
-        }
+    for (pod, state) in draft.remaining_pods() {
+        let claims = state.summary.uses.iter().filter(|used| going.contains(used));
+        holds.extend(claims.map(|claim| format!("{pod} mounts {claim}")));
     }
     for volume in draft.profile.volumes.values().flatten() {
         if volume.is_bound && draft.is_member(volume.object) && !going.contains(&volume.claim) {

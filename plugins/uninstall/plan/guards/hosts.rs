@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use teardown::kubectl::Kubectl;
 use teardown::object::Object;
 use teardown::text;
 
 use super::{Draft, Verdicts};
+use crate::model::traces::untaint;
 use crate::model::{PodSummary, is_workload};
 use crate::plan::cleanup::Cleanup;
 
@@ -51,10 +51,10 @@ pub fn traces(draft: &Draft) -> Verdicts {
         traces.doubtful_taints.iter().map(move |key| (key, node.name()))
     });
     for (key, nodes) in doubtful.into_group_map() {
-        let untaint = Kubectl::new(["taint", "nodes"]).args(&nodes).args([format!("{key}-")]);
+        let command = untaint(key, nodes.iter().copied());
         let message =
             format!("the taint {key} may be the add-on's, and stays on {}", text::some_of(nodes));
-        verdicts.warn(message, untaint);
+        verdicts.warn(message, command);
     }
     verdicts
 }

@@ -87,7 +87,7 @@ fn configures(draft: &Draft, secret: &Object, owner: &Object) -> bool {
     let is_stateless = |user: &Object| {
         let used = draft.profile.pods_of(user).into_iter().flat_map(|pods| &pods.uses);
         let mut claims = used.filter(|used| used.is::<PersistentVolumeClaim>());
-        claims.all(|claim| draft.inventory.get(claim).is_some_and(|live| draft.goes(live)))
+        claims.all(|claim| draft.takes(claim))
     };
     let is_owners =
         |user: &Object| draft.inventory.owners_above(user).any(|it| it.uid() == owner.uid());

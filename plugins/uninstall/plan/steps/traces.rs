@@ -15,8 +15,8 @@ pub fn erase(draft: &Draft) -> Vec<Step> {
     if draft.staying().any(|object| is_workload(object) || object.is::<ClusterRole>()) {
         return Vec::new();
     }
-    let pods = draft.add_on.pods().filter(|(pod, state)| draft.remains(pod) && !state.finished);
-    let needed: HashSet<_> = pods.flat_map(|(_, state)| &state.summary.node_labels).collect();
+    let needed: HashSet<_> =
+        draft.remaining_pods().flat_map(|(_, state)| &state.summary.node_labels).collect();
     let marked = draft.profile.traces.iter().filter(|(object, _)| draft.remains(object));
     let steps = marked.filter_map(|(object, traces)| {
         let mut traces = traces.clone();
